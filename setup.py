@@ -1,0 +1,31 @@
+"""Build the C core as a plain shared library, so that no Python headers are needed."""
+
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+SOURCE = Path("src/unwarp")
+
+
+class BuildLibrary(build_ext):
+    """Name the library without an interpreter tag: ctypes loads it, `import` does not."""
+
+    def get_ext_filename(self, fullname: str) -> str:
+        return str(Path(*fullname.split(".")).with_suffix(".so"))
+
+
+setup(
+    cmdclass={"build_ext": BuildLibrary},
+    ext_modules=[
+        Extension(
+            "unwarp.native.libunwarp",
+            sources=sorted(map(str, SOURCE.rglob("*.c"))),
+            depends=sorted(map(str, SOURCE.rglob("*.h"))),
+            include_dirs=[str(SOURCE)],
+            extra_compile_args=["-std=c11", "-O2", "-g0", "-pthread"],
+            extra_link_args=["-pthread"],
+            libraries=["m"],
+        )
+    ],
+)

@@ -1,0 +1,33 @@
+"""Check, repair and align the timestamps of traces.
+
+The names in `__all__` are the public interface; the submodules are not. Names are resolved
+on first use, so that importing the package does not import NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from unwarp.errors import UnwarpError as UnwarpError
+    from unwarp.finding import Finding as Finding
+    from unwarp.finding import Place as Place
+    from unwarp.finding import Verdict as Verdict
+
+_HOMES = {
+    "Finding": "finding",
+    "Place": "finding",
+    "UnwarpError": "errors",
+    "Verdict": "finding",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'unwarp' has no attribute {name!r}")
+    return getattr(import_module(f"unwarp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

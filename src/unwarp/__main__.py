@@ -1,0 +1,5 @@
+"""Run the command line as `python -m unwarp`."""
+
+from unwarp.cli.main import main
+
+main()

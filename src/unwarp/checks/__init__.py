@@ -1,0 +1,1 @@
+"""Checks turn batches into findings. They know no output format."""

@@ -1,0 +1,72 @@
+"""The `unwarp` command: finds the subcommand, and turns errors into exit codes.
+
+A command's module defines `command`, and imports the library inside it, so that `--help`
+and shell completion stay quick.
+"""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from unwarp.cli.terminal import printable, progress_bar
+from unwarp.errors import UnwarpError
+
+COMMANDS = (
+    "check", "explain", "dump", "kdump", "fix", "merge", "sync", "order", "export", "clocks", "demo"
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"unwarp.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="unwarp", message="unwarp %(version)s")
+def unwarp() -> None:
+    """Check, repair and align the timestamps of CTF, ktrace and ftrace traces.
+
+    \b
+    Examples:
+      unwarp check trace/
+      unwarp fix trace/ -o fixed/
+      unwarp demo
+    """
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> NoReturn:
+    """Run the command line and exit."""
+    # BLAS starts a thread for each core when NumPy is imported; nothing here gains from them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with progress_bar():
+            status = unwarp.main(prog_name="unwarp", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(130)
+    except UnwarpError as error:
+        _fail(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)
+    except OSError as error:
+        _fail(f"{error.filename or 'output'}: {error.strerror or error}")
+    except MemoryError:
+        _fail("out of memory")
+    sys.exit(status or 0)

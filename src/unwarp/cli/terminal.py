@@ -1,0 +1,56 @@
+"""Writing for a terminal: text that cannot control it, and a progress bar."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from unwarp import progress
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_BAR_WIDTH, _FIRST_DRAW_S, _REDRAW_S = 30, 0.5, 0.1
+_ERASE = "\r\x1b[K"
+
+
+def printable(text: str) -> str:
+    """Return text with every control character but the newline spelled out."""
+    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
+
+
+def _erase_bar() -> None:
+    if sys.stderr.isatty():
+        print(_ERASE, end="", file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    """Print a result that may quote a trace."""
+    _erase_bar()
+    encoding = sys.stdout.encoding
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def warn(text: str) -> None:
+    """Print a warning that may quote a trace."""
+    _erase_bar()
+    print(f"warning: {printable(text)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Draw the progress of long work on standard error, if that is a terminal."""
+    due = time.monotonic() + _FIRST_DRAW_S
+
+    def draw(label: str, done: int, total: int) -> None:
+        nonlocal due
+        if total and time.monotonic() >= due and sys.stderr.isatty():
+            due = time.monotonic() + _REDRAW_S
+            bar = ("#" * (_BAR_WIDTH * done // total)).ljust(_BAR_WIDTH, ".")
+            line = f"{_ERASE}{label} [{bar}] {100 * done // total}%"
+            print(line, end="", file=sys.stderr, flush=True)
+
+    try:
+        with progress.listening(draw):
+            yield
+    finally:
+        _erase_bar()

@@ -1,0 +1,1 @@
+"""The clock engine: evidence about two clocks in, a map with bounds out."""

@@ -1,0 +1,1 @@
+"""CTF metadata: text to schema, and schema back to text."""

@@ -1,0 +1,9 @@
+"""Sizes past which input is refused, so that no file can exhaust memory or time."""
+
+METADATA_BYTES = 32 << 20
+NESTING_DEPTH = 64
+FIELDS_PER_CLASS = 65_536  # with every alias expanded
+ALIGNMENT_BITS = 1 << 19
+EVENT_BYTES = 64 << 20  # so also the longest string, blob or array
+PREAMBLE_BYTES = 64 << 10  # a packet's header and context
+PACKET_BYTES = 1 << 40

@@ -1,0 +1,186 @@
+"""What passes between stages: traces hold streams, and streams yield batches.
+
+A batch is a table of events and a table of the packets that hold their bytes. Times are
+decoded at once; fields are decoded on demand, by `unwarp.decode`. The two record types are
+mirrored in `native/records.h`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp.finding import Finding
+from unwarp.native import address_of
+from unwarp.schema import Clock, EventClass
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Records = NDArray[np.void]
+
+EVENT = np.dtype(
+    [
+        ("time_ns", "i8"),  # NO_TIME without a clock
+        ("earliest_ns", "i8"),  # both bounds equal time_ns unless the event is PLACED
+        ("latest_ns", "i8"),
+        ("ticks", "u8"),  # the stream clock's full value, as decoded
+        ("offset", "u8"),  # of the event in its file, in bytes
+        ("start", "u8"),  # of the event in its packet, in bits
+        ("packet", "u4"),  # row in the batch's packets
+        ("class_id", "u4"),  # position in the batch's catalog
+        ("size_bits", "u4"),
+        ("header_bits", "u2"),  # the contexts and the payload follow
+        ("timestamp_bits", "u1"),  # how much of `ticks` the event itself held; 0 for none
+        ("flags", "u1"),
+    ]
+)
+PLACED = 1  # a clock map gave the time, and the bounds say how far off it may be
+EXCUSED = 2  # out of order by a rule of its format; the reader reported it, order checks skip it
+
+PACKET = np.dtype(
+    [
+        ("data", "u8"),  # address of bit 0; only first_bit to end_bit are in memory
+        ("first_bit", "u8"),
+        ("end_bit", "u8"),
+        ("preamble", "u8"),  # address of the packet's header and context
+        ("preamble_bits", "u8"),
+        ("offset", "u8"),  # in its file, in bytes
+        ("size", "u8"),  # in bytes
+        ("content_bits", "u8"),
+        ("begin_ticks", "u8"),
+        ("end_ticks", "u8"),
+        ("begin_ns", "i8"),
+        ("end_ns", "i8"),
+        ("discarded", "u8"),  # the tracer's running count of dropped events
+        ("sequence", "u8"),
+        ("number", "u8"),  # position in its stream; a long packet recurs in several batches
+        ("file", "u4"),  # position in its stream's files
+        ("stream", "u4"),  # position in the batch's streams
+        ("flags", "u4"),
+        ("begin_bits", "u1"),  # the widths of four fields; 0 for one that the packet lacks
+        ("end_bits", "u1"),
+        ("discarded_bits", "u1"),
+        ("sequence_bits", "u1"),
+    ]
+)
+CLOSES = 1  # this batch holds the packet's last events
+DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
+
+
+class Catalog(Sequence[EventClass]):
+    """The event classes that `class_id` counts, and the programs compiled for them."""
+
+    def __init__(self, classes: Sequence[EventClass]) -> None:
+        self._classes = tuple(classes)
+        self.compiled: dict[object, Any] = {}
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._classes[index]
+
+    def __len__(self) -> int:
+        return len(self._classes)
+
+    def __iter__(self) -> Iterator[EventClass]:
+        return iter(self._classes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Catalog, (self._classes,)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some events of one stream in file order, or of several in time order.
+
+    Whoever receives a batch may keep it, and may change its times.
+    """
+
+    events: Records  # of EVENT; may be empty
+    packets: Records  # of PACKET; empty packets too
+    streams: Sequence[Stream]
+    catalog: Catalog
+    buffers: Sequence[object]  # keeps alive the memory that the packets point into
+    findings: Sequence[Finding] = ()  # what the reader met on the way: damage, losses
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def take(self, rows: slice | NDArray[Any]) -> Batch:
+        """Return some of the events, by slice, row numbers or mask."""
+        if isinstance(rows, slice):
+            return replace(self, events=self.events[rows])
+        chosen = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return replace(self, events=self.events.take(chosen))
+
+    @classmethod
+    def of_records(
+        cls,
+        stream: Stream,
+        events: Records,
+        data: Bytes,
+        preamble: bytes = b"",
+        findings: Sequence[Finding] = (),
+    ) -> Batch:
+        """Wrap the events of a format without packets. Their `start` counts bits of `data`.
+
+        `preamble` holds the stream class's packet context, such as a `cpu_id`.
+        """
+        context = np.frombuffer(preamble, np.uint8)
+        packets = np.zeros(1, PACKET)
+        packets["data"], packets["end_bit"] = address_of(data), 8 * len(data)
+        packets["preamble"], packets["preamble_bits"] = address_of(context), 8 * len(context)
+        return cls(events, packets, (stream,), stream.catalog, (data, context), findings)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Hints to a reader. It may ignore any of them, and yield more than was asked for."""
+
+    begin_ns: int | None = None
+    end_ns: int | None = None
+    fields: bool = True  # False: only times and classes will be looked at
+    window_bytes: int = 1 << 20  # about how much to hold in memory at a time
+
+
+class Stream(ABC):
+    """A sequence of events that should be in time order. Cheap, picklable, and holds no file."""
+
+    name: str  # unique in its trace
+    trace_name: str
+    files: Sequence[Path]
+    clock: Clock | None  # None if its events have no time
+    catalog: Catalog
+
+    @abstractmethod
+    def batches(self, request: Request) -> Iterator[Batch]:
+        """Yield the events in file order. No file stays open between batches."""
+
+    @property
+    def size_bytes(self) -> int:
+        """About how much there is to read."""
+        return sum(file.stat().st_size for file in self.files)
+
+    def split(self, part_bytes: int) -> Sequence[Stream]:
+        """Return consecutive parts of about this size that can be read independently."""
+        return (self,)
+
+
+@dataclass(eq=False)
+class Trace:
+    """Streams that were recorded together."""
+
+    name: str  # unique among those opened together; the readers' detector sees to that
+    path: Path  # its file, or the folder of its (first) metadata
+    format: str  # "ctf", "ktrace" or "ftrace"
+    streams: Sequence[Stream]
+    environment: Mapping[str, int | str] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()  # what was already plain when it was opened
+
+    def inspect(self) -> Sequence[Finding]:
+        """Run the checks that only this format knows. They may read the streams."""
+        return ()

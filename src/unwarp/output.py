@@ -1,0 +1,66 @@
+"""Outputs that appear whole or not at all, and never on top of an input."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from unwarp.errors import UnwarpError
+
+#: The folder inside an output that holds our own files. CTF readers do not look there.
+SIDE_FOLDER = "unwarp"
+
+
+def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a target that would change an input, or that exists and may not be replaced."""
+    resolved = target.resolve()
+    for source in inputs:
+        if source.resolve().is_relative_to(resolved) or resolved.is_relative_to(source.resolve()):
+            raise UnwarpError(
+                target,
+                f"the output overlaps the input {source}, and inputs are never changed",
+                "Choose an output outside it.",
+            )
+    if Path.cwd().is_relative_to(resolved):
+        raise UnwarpError(target, "the output would replace the current folder", "Name a new one.")
+    occupied = any(target.iterdir()) if target.is_dir() else target.exists()
+    if occupied and not force:
+        raise UnwarpError(target, "already exists", "Choose another name, or pass --force.")
+    if occupied and not (target.is_dir() or target.is_file()):
+        raise UnwarpError(target, "is neither a file nor a folder", "Choose another name.")
+
+
+@contextmanager
+def staged(target: Path, force: bool, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a path at which to create a file or a folder, then rename it to `target`.
+
+    After a kill, only a hidden `.NAME.*.partial` folder is left beside the target.
+    """
+    check_target(target, force, inputs)
+    final = target.resolve()
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        stage = Path(tempfile.mkdtemp(".partial", f".{final.name[:100]}.", final.parent))
+    except OSError as error:
+        raise UnwarpError(target, f"cannot be created: {error.strerror}") from None
+    new, old = stage / "new" / final.name, stage / "old"
+    try:
+        new.parent.mkdir()
+        yield new
+        if os.path.lexists(final) and (final.is_dir() or new.is_dir()):
+            final.rename(old)
+        new.replace(final)
+    except OSError as error:
+        if error.filename and not Path(os.fsdecode(error.filename)).is_relative_to(stage):
+            raise
+        raise UnwarpError(
+            target,
+            f"cannot be written: {error.strerror or error}",
+            "Nothing was left under that name. Free some space, or write elsewhere.",
+        ) from None
+    finally:
+        if old.exists() and not final.exists():
+            old.rename(final)
+        shutil.rmtree(stage, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Readers turn the files of one format into traces, streams and batches."""

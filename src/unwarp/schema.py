@@ -1,0 +1,214 @@
+"""How the bytes of an event are laid out: one model for every format.
+
+The types follow CTF 2, of which CTF 1.8 is nearly a subset. A format whose records cannot
+be described this way is repacked by its reader into records that can. Sizes and alignments
+are in bits; alignment counts from the start of the packet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal
+
+ByteOrder = Literal["little", "big"]
+Encoding = Literal["utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"]
+Ranges = tuple[tuple[int, int], ...]  # inclusive at both ends
+
+
+class Scope(IntEnum):
+    """The top-level structures, in decoding order."""
+
+    PACKET_HEADER = 0
+    PACKET_CONTEXT = 1
+    EVENT_HEADER = 2
+    COMMON_CONTEXT = 3
+    EVENT_CONTEXT = 4
+    PAYLOAD = 5
+
+
+class Role(IntEnum):
+    """What a field means to the reader. Fields with a role are not shown as data."""
+
+    MAGIC = 0
+    STREAM_CLASS_ID = 1
+    STREAM_ID = 2
+    PACKET_SIZE = 3
+    CONTENT_SIZE = 4
+    TIMESTAMP = 5  # the packet's begin in a packet context, the event's time in its header
+    PACKET_END = 6
+    DISCARDED = 7
+    SEQUENCE = 8
+    EVENT_CLASS_ID = 9  # the last one decoded wins
+    EARLIEST_NS = 10  # these two are signed 64-bit, in the common context of traces we write
+    LATEST_NS = 11
+    TRACE_UUID = 12  # on a Blob of 16 bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """An earlier integer field, by member names from the root of a scope.
+
+    Arrays, variants and optionals add nothing to the path: it passes through the current
+    element or the selected option.
+    """
+
+    scope: Scope
+    path: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Integer:
+    """An integer of 1 to 64 bits; a `size` of 0 means LEB128."""
+
+    size: int
+    signed: bool = False
+    alignment: int = 8
+    byte_order: ByteOrder = "little"
+    base: int = 10  # for display
+    labels: tuple[tuple[str, Ranges], ...] = ()  # of a bit map, the ranges are bit numbers
+    kind: Literal["integer", "boolean", "bit-array", "bit-map"] = "integer"
+    reversed_bits: bool = False  # the bit order is not the byte order's usual one
+    roles: tuple[Role, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Float:
+    """An IEEE 754 number of 16, 32 or 64 bits."""
+
+    size: int
+    alignment: int = 8
+    byte_order: ByteOrder = "little"
+    reversed_bits: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class String:
+    """Text that ends at a NUL. With a `length` in bytes, that many are consumed regardless."""
+
+    length: int | Location | None = None
+    encoding: Encoding = "utf-8"
+    alignment: int = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    """Raw bytes."""
+
+    length: int | Location
+    alignment: int = 8
+    media_type: str = "application/octet-stream"
+    roles: tuple[Role, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    """`alignment` is a minimum: see `alignment_of`."""
+
+    element: FieldType
+    length: int | Location
+    alignment: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Struct:
+    """Members in order, under unique display names. `alignment` is a minimum."""
+
+    members: tuple[tuple[str, FieldType], ...] = ()
+    alignment: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """One case of a variant. Names are unique within it; an unnamed one has ""."""
+
+    name: str
+    ranges: Ranges
+    type: FieldType
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """The first option whose ranges hold the selector's value."""
+
+    selector: Location
+    options: tuple[Option, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Optional:
+    """Present if the selector's value is in `ranges`, or, with None, is not zero."""
+
+    selector: Location
+    ranges: Ranges | None
+    type: FieldType
+
+
+FieldType = Integer | Float | String | Blob | Array | Struct | Variant | Optional
+
+
+def alignment_of(field_type: FieldType) -> int:
+    """Return the alignment in force. A variant or optional aligns only what it selects."""
+    if isinstance(field_type, Struct):
+        return max([field_type.alignment, *(alignment_of(t) for _, t in field_type.members)])
+    if isinstance(field_type, Array):
+        return max(field_type.alignment, alignment_of(field_type.element))
+    return 1 if isinstance(field_type, Variant | Optional) else field_type.alignment
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A counter, and where its zero lies. Two clocks are unrelated until a map joins them."""
+
+    name: str
+    frequency: int = 10**9
+    offset_seconds: int = 0
+    offset_ticks: int = 0
+    identity: str | None = None  # CTF's UUID: equal identities count the same ticks
+    absolute: bool = False  # its origin is the Unix epoch, declared or implied by the tracer
+    attributes: Mapping[str, Any] = field(default_factory=dict, compare=False)  # kept on rewrite
+
+    def to_ns(self, ticks: int) -> int:
+        """Return the time from the origin, rounded down."""
+        return self.offset_seconds * 10**9 + (self.offset_ticks + ticks) * 10**9 // self.frequency
+
+
+@dataclass(frozen=True, eq=False)
+class StreamClass:
+    """What the events of a stream have in common."""
+
+    id: int = 0
+    clock: Clock | None = None
+    packet_header: Struct = Struct()
+    packet_context: Struct = Struct()
+    event_header: Struct = Struct()
+    common_context: Struct = Struct()
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # kept on rewrite
+
+
+@dataclass(frozen=True, eq=False)
+class EventClass:
+    """One kind of event."""
+
+    name: str
+    id: int
+    stream_class: StreamClass
+    payload: Struct = Struct()
+    context: Struct = Struct()
+    #: A NUL-ended line follows the payload: the event as the format's own tool prints it.
+    #: `dump` shows it after the time, in place of the name and the fields.
+    rendered: bool = False
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # kept on rewrite
+
+    def scope(self, scope: Scope) -> Struct:
+        """Return the structure of one scope."""
+        shared = self.stream_class
+        return (
+            shared.packet_header,
+            shared.packet_context,
+            shared.event_header,
+            shared.common_context,
+            self.context,
+            self.payload,
+        )[scope]

@@ -1,0 +1,1 @@
+"""Many streams as one sequence in time order."""

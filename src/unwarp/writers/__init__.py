@@ -1,0 +1,1 @@
+"""Writers turn batches into files."""
