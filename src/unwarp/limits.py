@@ -7,3 +7,4 @@ ALIGNMENT_BITS = 1 << 19
 EVENT_BYTES = 64 << 20  # so also the longest string, blob or array
 PREAMBLE_BYTES = 64 << 10  # a packet's header and context
 PACKET_BYTES = 1 << 40
+ROW_BYTES = 4 << 20  # of a CSV or JSON Lines file
