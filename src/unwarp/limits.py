@@ -1,8 +1,10 @@
 """Sizes past which input is refused, so that no file can exhaust memory or time."""
 
 METADATA_BYTES = 32 << 20
+METADATA_TOKENS = 2 << 20  # TSDL tokens or JSON values
 NESTING_DEPTH = 64
 FIELDS_PER_CLASS = 65_536  # with every alias expanded
+FIELDS_PER_TRACE = 1 << 20  # over all classes; labels and ranges count too
 ALIGNMENT_BITS = 1 << 19
 EVENT_BYTES = 64 << 20  # so also the longest string, blob or array
 PREAMBLE_BYTES = 64 << 10  # a packet's header and context

@@ -25,3 +25,9 @@ class Metadata:
     #: Located sentences on what was skipped or assumed (an unknown attribute, say).
     warnings: tuple[str, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)  # kept on rewrite
+
+
+def uuid_text(uuid: bytes) -> str:
+    """Return 16 bytes in the usual five groups."""
+    digits = uuid.hex()
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))

@@ -1,0 +1,1 @@
+"""The JSON metadata of CTF 2."""

@@ -1,0 +1,185 @@
+"""Turn drafts into final types, by finding the field that each reference names.
+
+The rule is the same in both versions of CTF: the target is an integer that is decoded before
+the field that needs it. A path may enter an array only on the way to the current element.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from unwarp import limits
+from unwarp.ctf.draft import At, Draft, MetadataError, Reference, over_limit, with_children
+from unwarp.schema import (
+    Array,
+    Blob,
+    FieldType,
+    Integer,
+    Location,
+    Optional,
+    Ranges,
+    Scope,
+    String,
+    Struct,
+    Variant,
+)
+
+#: The drafts from a scope's root down to a field, each with the position of the next.
+Trail = list[tuple[Draft, int]]
+#: The display names on the way to a target, and its drafts: one for each option that has it.
+Found = tuple[tuple[str, ...], list[Draft]]
+
+
+class Resolver:
+    """Resolves the scopes of one trace, and limits the work that they add up to."""
+
+    def __init__(self, tsdl: bool) -> None:
+        self._tsdl = tsdl
+        self._budget = limits.FIELDS_PER_TRACE
+        self._positions: dict[int, tuple[Draft, dict[str, int]]] = {}
+        self._roots: Mapping[Scope, Draft] = {}
+        self._scope = Scope.PAYLOAD
+        self._trail: Trail = []
+
+    def spend(self, at: At, fields: int) -> None:
+        self._budget -= fields
+        if self._budget < 0:
+            raise over_limit(
+                at, f"the trace expands to more than {limits.FIELDS_PER_TRACE:,} fields and labels"
+            )
+
+    def resolve(self, at: At, scope: Scope, roots: Mapping[Scope, Draft]) -> Struct:
+        """Return the structure of `roots[scope]`, whose references may name earlier roots."""
+        self.spend(at, roots[scope].weight)
+        self._roots, self._scope, self._trail = roots, scope, []
+        resolved = self._resolve(roots[scope])
+        if not isinstance(resolved, Struct):
+            name = scope.name.lower().replace("_", " ")
+            raise MetadataError(at, f"the {name} must be a structure")
+        return resolved
+
+    def _resolve(self, draft: Draft) -> FieldType:
+        if not draft.unresolved:
+            return draft.type
+        children = []
+        for position, child in enumerate(draft.children):
+            self._trail.append((draft, position))
+            children.append(self._resolve(child))
+            self._trail.pop()
+        resolved = with_children(draft.type, children)
+        if draft.reference is None:
+            return resolved
+        location, targets = self._locate(draft.reference)
+        if isinstance(resolved, Variant) and self._tsdl:
+            resolved = self._select_by_label(draft.reference, resolved, draft.spellings, targets[0])
+        elif isinstance(resolved, Optional):
+            if any((target.kind == "boolean") != (resolved.ranges is None) for target in targets):
+                raise _refusal(draft.reference, "needs ranges if, and only if, it is an integer")
+        elif any(target.kind != "integer" for target in targets):
+            raise _refusal(draft.reference, "is not an integer")
+        if isinstance(resolved, Variant | Optional):
+            return replace(resolved, selector=location)
+        assert isinstance(resolved, Array | String | Blob)
+        return replace(resolved, length=location)
+
+    def _select_by_label(
+        self, reference: Reference, variant: Variant, spellings: tuple[str, ...], tag: Integer
+    ) -> Variant:
+        """Give each option the values of the label that is spelt like it."""
+        self.spend(reference.at, sum(len(ranges) for _, ranges in tag.labels))
+        labels: dict[str, Ranges] = dict(tag.labels)
+        unclaimed = labels.keys() - spellings
+        options = tuple(
+            replace(option, ranges=labels.get(spelling) or labels[option.name])
+            if spelling in labels or option.name in unclaimed
+            else option
+            for spelling, option in zip(spellings, variant.options, strict=True)
+        )
+        if not any(option.ranges for option in options):
+            raise _refusal(reference, "is not an enumeration with a label for any of the options")
+        return Variant(variant.selector, options)
+
+    def _locate(self, reference: Reference) -> tuple[Location, list[Integer]]:
+        for scope, level in self._starts(reference):
+            if level is None:
+                names, drafts = self._descend(reference, self._roots[scope], reference.path)
+            else:
+                names, drafts = self._follow(reference, level)
+            targets = [draft.type for draft in drafts if isinstance(draft.type, Integer)]
+            if len(targets) < len(drafts):
+                raise _refusal(reference, "is not an integer")
+            if targets:
+                return Location(scope, names), targets
+        raise _refusal(reference, "does not name a field that is decoded before this one")
+
+    def _starts(self, reference: Reference) -> list[tuple[Scope, int | None]]:
+        """Return where to look: a level of the trail, or None for an earlier scope's root."""
+        scope = self._scope
+        if reference.scope == scope:
+            return [(scope, 0)] if self._trail else []
+        earlier = [other for other in sorted(self._roots, reverse=True) if other < scope]
+        if reference.scope is not None:
+            return [(reference.scope, None)] if reference.scope in earlier else []
+        starts: list[tuple[Scope, int | None]] = [
+            (scope, level)
+            for level in reversed(range(len(self._trail)))
+            if isinstance(self._trail[level][0].type, Struct)
+        ]
+        if reference.levels_up is not None:
+            return starts[reference.levels_up : reference.levels_up + 1]
+        return starts + [(other, None) for other in earlier]
+
+    def _follow(self, reference: Reference, start: int) -> Found:
+        """Follow a path down the trail, until it turns into a member that is already decoded."""
+        path = reference.path
+        names: tuple[str, ...] = ()
+        for level, (draft, current) in enumerate(self._trail):
+            if isinstance(draft.type, Struct):
+                if level >= start:
+                    position = self._position(draft, path[0]) if path else None
+                    if position is None or position > current:
+                        break
+                    if position < current:
+                        rest, targets = self._descend(reference, draft, path)
+                        return names + rest, targets
+                    path = path[1:]
+                names += (draft.type.members[current][0],)
+            elif level >= start and path and self._position(draft, path[0]) == current:
+                path = path[1:]  # TSDL names a variant's option; CTF 2's have no spellings
+        return (), []
+
+    def _descend(self, reference: Reference, draft: Draft, path: tuple[str, ...]) -> Found:
+        """Follow a path through a field that is already decoded."""
+        field_type = draft.type
+        if isinstance(field_type, Optional | Variant) and not self._tsdl:
+            self.spend(reference.at, len(draft.children))
+            found = [self._descend(reference, child, path) for child in draft.children]
+            names = next((names for names, targets in found if targets), ())
+            return names, [target for _, targets in found for target in targets]
+        if not path:
+            return (), [draft]
+        position = self._position(draft, path[0])
+        if position is None:
+            return (), []
+        names, targets = self._descend(reference, draft.children[position], path[1:])
+        if isinstance(field_type, Struct):
+            names = (field_type.members[position][0], *names)
+        return names, targets
+
+    def _position(self, draft: Draft, name: str) -> int | None:
+        if id(draft) not in self._positions:
+            positions: dict[str, int] = {}
+            for position, spelling in enumerate(draft.spellings):
+                positions.setdefault(spelling, position)
+            self._positions[id(draft)] = draft, positions  # holding the draft keeps its id unique
+        positions = self._positions[id(draft)][1]
+        # babeltrace2 compares TSDL names without their underscore, and some writers rely on it.
+        for spelling in (name, "_" + name, name.removeprefix("_")) if self._tsdl else (name,):
+            if spelling in positions:
+                return positions[spelling]
+        return None
+
+
+def _refusal(reference: Reference, cause: str) -> MetadataError:
+    return MetadataError(
+        reference.at, f'the length or selector "{".".join(reference.path)}" {cause}'
+    )

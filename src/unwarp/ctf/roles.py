@@ -1,0 +1,80 @@
+"""The fields that mean something to a reader: their names in CTF 1.8, and our own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from unwarp.ctf.draft import At, MetadataError
+from unwarp.schema import Array, Blob, FieldType, Integer, Optional, Role, Scope, Struct, Variant
+
+#: CTF 1.8 gives roles by name. Only in an event header do they count below the top level.
+ROLE_NAMES: Mapping[Scope, Mapping[str, Role]] = {
+    Scope.PACKET_HEADER: {
+        "magic": Role.MAGIC,
+        "uuid": Role.TRACE_UUID,
+        "stream_id": Role.STREAM_CLASS_ID,
+        "stream_instance_id": Role.STREAM_ID,
+    },
+    Scope.PACKET_CONTEXT: {
+        "timestamp_begin": Role.TIMESTAMP,
+        "timestamp_end": Role.PACKET_END,
+        "content_size": Role.CONTENT_SIZE,
+        "packet_size": Role.PACKET_SIZE,
+        "packet_seq_num": Role.SEQUENCE,
+        "events_discarded": Role.DISCARDED,
+    },
+    Scope.EVENT_HEADER: {"id": Role.EVENT_CLASS_ID, "timestamp": Role.TIMESTAMP},
+}
+
+#: A trace with this environment entry keeps each event's bounds in its common context.
+FORMAT_KEY = "unwarp_format"
+FORMAT_VERSION = 1
+BOUND_NAMES = {"earliest_ns": Role.EARLIEST_NS, "latest_ns": Role.LATEST_NS}
+
+
+def children_of(field_type: FieldType) -> list[FieldType]:
+    """Return the types directly inside one."""
+    if isinstance(field_type, Struct):
+        return [member for _, member in field_type.members]
+    if isinstance(field_type, Variant):
+        return [option.type for option in field_type.options]
+    if isinstance(field_type, Array):
+        return [field_type.element]
+    return [field_type.type] if isinstance(field_type, Optional) else []
+
+
+def types_in(field_type: FieldType) -> Iterator[FieldType]:
+    """Yield a type and all those inside it, in decoding order."""
+    pending = [field_type]
+    while pending:
+        yield (current := pending.pop())
+        pending += reversed(children_of(current))
+
+
+def roles_in(field_type: FieldType) -> set[Role]:
+    """Return the roles of a type and of all those inside it."""
+    return {r for t in types_in(field_type) if isinstance(t, Integer | Blob) for r in t.roles}
+
+
+def check_format(at: At, environment: Mapping[str, int | str]) -> None:
+    """Refuse a trace whose bounds a later unwarp wrote in a way that this one cannot know."""
+    version = environment.get(FORMAT_KEY, FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise MetadataError(
+            at,
+            f"the trace has {FORMAT_KEY} = {version!r}, "
+            f"but this unwarp reads only version {FORMAT_VERSION}",
+            "A newer unwarp wrote it. Upgrade unwarp to read it.",
+        )
+
+
+def with_bound_roles(common_context: Struct, environment: Mapping[str, int | str]) -> Struct:
+    """Mark the bounds in the common context of a trace that unwarp wrote."""
+    if FORMAT_KEY not in environment:
+        return common_context
+    members = tuple(
+        (name, replace(member, roles=(BOUND_NAMES[name],)))
+        if name in BOUND_NAMES and isinstance(member, Integer) and member.size == 64
+        else (name, member)
+        for name, member in common_context.members
+    )
+    return Struct(members, common_context.alignment)
