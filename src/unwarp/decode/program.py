@@ -112,6 +112,7 @@ class Compiler:
 
     def __init__(self, roles: bool = False) -> None:
         self.code: list[list[int]] = []
+        self._encoded = np.zeros(0, INSTRUCTION)
         self._notes_roles = roles
         self._registers: dict[Location, int] = {}
         self._register_count = len(Role)
@@ -120,7 +121,10 @@ class Compiler:
         self._pending_flags: int | None = None  # their byte order, where a copy depends on it
 
     def instructions(self) -> NDArray[np.void]:
-        return np.array([(code, a, b & _WORD) for code, a, b in self.code], INSTRUCTION)
+        """Return the program so far. Call it only between entry points."""
+        new = [(code, a, b & _WORD) for code, a, b in self.code[len(self._encoded) :]]
+        self._encoded = np.concatenate([self._encoded, np.array(new, INSTRUCTION)])
+        return self._encoded
 
     @property
     def register_count(self) -> int:
@@ -310,6 +314,13 @@ class Compiler:
 
     def skip_scope(self, struct: Struct, scope: Scope) -> None:
         self.skip(struct, Location(scope, ()))
+
+    def skip_body(self, event_class: EventClass) -> None:
+        """Pass over all that follows an event's header."""
+        for scope in (Scope.COMMON_CONTEXT, Scope.EVENT_CONTEXT, Scope.PAYLOAD):
+            self.keep(references(event_class.scope(scope)))
+        for scope in (Scope.COMMON_CONTEXT, Scope.EVENT_CONTEXT, Scope.PAYLOAD):
+            self.skip_scope(event_class.scope(scope), scope)
 
     def visit_event(
         self,

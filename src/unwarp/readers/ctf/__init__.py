@@ -1,0 +1,1 @@
+"""CTF traces: folders of a metadata file and stream files."""

@@ -1,0 +1,99 @@
+"""What the reader says about bytes that are not what the metadata describes."""
+
+from unwarp.decode.program import Status
+from unwarp.finding import Diagnosis, Verdict
+from unwarp.readers.ctf.scanner import Stop
+
+_SALVAGE = "The intact events are kept. `unwarp fix` writes a copy that other readers open."
+
+TRUNCATED = Diagnosis(
+    "truncated",
+    Verdict.FAULT,
+    "A stream is cut short",
+    "The data ends in the middle of a packet or an event, as after a full disk, a power cut or "
+    "a copy taken while tracing.",
+    _SALVAGE,
+)
+NO_PACKET = Diagnosis(
+    "corrupt",
+    Verdict.FAULT,
+    "Some bytes of a stream are not a packet",
+    "No sound packet starts here: the bytes were zeroed, overwritten, or never were trace data. "
+    "Reading resumes at the next sound packet.",
+    _SALVAGE,
+)
+BAD_PREAMBLE = Diagnosis(
+    "corrupt",
+    Verdict.FAULT,
+    "A packet's header is damaged",
+    "Its magic number, stream id or size is impossible, but its extent follows from its "
+    "neighbours, so its events were read.",
+    _SALVAGE,
+)
+BAD_EVENT = Diagnosis(
+    "corrupt",
+    Verdict.FAULT,
+    "Some events cannot be decoded",
+    "The bytes are not an event that the metadata describes. Reading resumes where a chain of "
+    "events is sound and their times are certain, or else at the next packet. Damage that "
+    "began inside the last event before it cannot be seen in that event's fields.",
+    _SALVAGE,
+)
+BLIND_GAP = Diagnosis(
+    "missed-wrap",
+    Verdict.UNEXPLAINED,
+    "Wraps of the timestamp may be lost in a damaged stretch",
+    "The stream has only narrow timestamps, and some of its events are unreadable. Times after "
+    "the damage assume that less than one period passed in it.",
+    "They may be early by whole periods. The length of the recording, from another source, "
+    "would decide it.",
+)
+FOREIGN_STREAM = Diagnosis(
+    "corrupt",
+    Verdict.UNEXPLAINED,
+    "A stream file names another trace",
+    "The UUID in its first packet is not the metadata's. One of them is damaged, or the two "
+    "come from different recordings.",
+    "With the wrong metadata, names, fields and times may all be wrong. Put the metadata that "
+    "was recorded with this file beside it.",
+)
+STALE_INDEX = Diagnosis(
+    "stale-index",
+    Verdict.FAULT,
+    "An index file disagrees with its stream",
+    "It gives other offsets, sizes or times than the packets themselves. unwarp reads the "
+    "packets; other readers trust the index.",
+    "Delete the index folder, or let `unwarp fix` rebuild it.",
+)
+SHORT_INDEX = Diagnosis(
+    "stale-index",
+    Verdict.BENIGN,
+    "An index file lacks the last packets of its stream",
+    "The tracer writes an entry after its packet, and was stopped in between. The entries that "
+    "are there agree with their packets.",
+    "No time is affected. `unwarp fix` rebuilds the index.",
+)
+OLD_DIALECT = Diagnosis(
+    "metadata",
+    Verdict.BENIGN,
+    "Other readers may refuse this metadata",
+    "It is written in an old or loose dialect of CTF, whose meaning is clear.",
+    "No time is affected. `unwarp fix` writes metadata that current readers accept.",
+)
+SKIPPED_METADATA = Diagnosis(
+    "metadata",
+    Verdict.BENIGN,
+    "Part of the metadata was passed over",
+    "It holds something that CTF does not define, and that does not change how events decode.",
+    "No time is affected.",
+)
+
+#: What is wrong with an event, by the status at which its decoding stopped.
+EVENT_FAULTS: dict[int, str] = {
+    Status.OVERRUN: "runs past the end of its packet",
+    Status.NO_OPTION: "has a selector that matches no option of its variant",
+    Status.TOO_LONG: "has an absurd length",
+    Stop.UNDECLARED: "has the id {id}, which the metadata does not declare",
+    Stop.EMPTY_EVENT: "takes no bits, so the stream would never end",
+    Stop.ZEROS: "is only zeros",
+}

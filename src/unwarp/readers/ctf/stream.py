@@ -1,0 +1,106 @@
+"""One logical CTF stream, which may be spread over files and folders."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from unwarp.model import Batch, Catalog, Records, Request, Stream
+from unwarp.readers.ctf.index import StreamFile
+from unwarp.readers.ctf.scan import Scan
+from unwarp.schema import Clock, StreamClass
+from unwarp.time import SECOND
+
+_SAME_PACKET = ["begin_ticks", "end_ticks", "sequence", "content_bits"]
+
+
+@dataclass(eq=False)
+class CtfStream(Stream):
+    """`packets` is the whole stream's table, in reading order, each packet once."""
+
+    name: str
+    files: Sequence[Path]
+    clock: Clock | None
+    catalog: Catalog
+    stream_class: StreamClass
+    stream_id: int | None
+    packets: Records
+    repeats: Records  # packets that overlapping snapshots hold again; `number` is the first's
+    trace_name: str = ""
+
+    @classmethod
+    def of_files(cls, name: str, files: Sequence[StreamFile], catalog: Catalog) -> CtfStream:
+        """Join files in the order of their contents: a ring of files reuses its names."""
+        if len(files) > 1:
+            key = "sequence" if files[0].packets[0]["sequence_bits"] >= 32 else "begin_ticks"
+            files = sorted(files, key=lambda f: (int(f.packets[0][key]), -len(f.packets)))
+        packets = np.concatenate([file.packets for file in files])
+        packets["file"] = np.repeat(np.arange(len(files)), [len(f.packets) for f in files])
+        original = np.arange(len(packets))
+        if len(files) > 1:
+            same = np.column_stack([packets[column] for column in _SAME_PACKET])
+            _, firsts, groups = np.unique(same, axis=0, return_index=True, return_inverse=True)
+            earlier = firsts[groups.ravel()]
+            original = np.where(packets["file"][earlier] < packets["file"], earlier, original)
+        new = original == np.arange(len(packets))
+        packets["number"] = (np.cumsum(new) - 1)[original]
+        stream_class, paths = files[0].stream_class, tuple(file.path for file in files)
+        return cls(
+            *(name, paths, stream_class.clock, catalog, stream_class, files[0].stream_id),
+            *(packets[new], packets[~new]),
+        )
+
+    @property
+    def size_bytes(self) -> int:
+        return int(self.packets["content_bits"].sum()) // 8
+
+    @property
+    def _packets_stand_alone(self) -> bool:
+        """Whether a packet's times can be decoded without those before it."""
+        return self.clock is None or bool((self.packets["begin_bits"] == 64).all())
+
+    def split(self, part_bytes: int) -> Sequence[Stream]:
+        if not self._packets_stand_alone:
+            return (self,)
+        parts = (np.cumsum(self.packets["content_bits"]) - 1) // np.uint64(8 * part_bytes)
+        cuts = [0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(parts)]
+        return [replace(self, packets=self.packets[a:b]) for a, b in pairwise(cuts)]
+
+    def _wanted(self, request: Request) -> Records:
+        """Return the packets that may hold events in the requested range.
+
+        Tracers let events stray past a packet's bounds, but not past its neighbours' begins,
+        so only begins are relied on, and only while they never decrease.
+        """
+        packets, clock = self.packets, self.clock
+        if clock is None or (request.begin_ns is None and request.end_ns is None):
+            return packets
+        begins = packets["begin_ticks"]
+        if not self._packets_stand_alone or (begins[1:] < begins[:-1]).any():
+            return packets
+
+        def count_before(time_ns: int) -> int:
+            since_offset = time_ns - clock.offset_seconds * SECOND
+            ticks = -(-since_offset * clock.frequency // SECOND) - clock.offset_ticks
+            return int(begins.searchsorted(np.uint64(min(max(ticks, 0), 2**64 - 1))))
+
+        first, last = 0, len(packets)
+        if request.begin_ns is not None:
+            first = max(count_before(request.begin_ns) - 1, 0)
+            while first and clock.to_ns(int(packets[first - 1]["end_ticks"])) >= request.begin_ns:
+                first -= 1
+        if request.end_ns is not None:
+            last = count_before(request.end_ns + 1) + 1
+        return packets[first:last]
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        packets = self._wanted(request)
+        scan = Scan(self, self.stream_class, request.window_bytes)
+        files = packets["file"]
+        cuts = [0, *(np.flatnonzero(files[1:] != files[:-1]) + 1).tolist(), len(packets)]
+        for begin, end in pairwise(cuts if len(packets) else ()):
+            yield from scan.batches(self.files[files[begin]], packets[begin:end])

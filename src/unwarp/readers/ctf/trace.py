@@ -1,0 +1,85 @@
+"""Open CTF folders as traces. The chunks of a rotated session become one trace."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwarp.ctf.load import load_metadata
+from unwarp.ctf.metadata import Metadata
+from unwarp.errors import UnwarpError
+from unwarp.finding import Findings, Place
+from unwarp.model import Catalog, Trace
+from unwarp.readers.ctf import damage
+from unwarp.readers.ctf.index import StreamFile, index_file
+from unwarp.readers.ctf.stream import CtfStream
+from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+
+METADATA = "metadata"
+
+
+@dataclass(eq=False, kw_only=True)
+class CtfTrace(Trace):
+    metadata: Metadata  # of the chunk that declares the most
+    folders: Sequence[Path]
+
+
+def stream_paths(folder: Path) -> list[Path]:
+    """Return the files of a trace folder that every CTF reader takes for streams."""
+    with os.scandir(folder) as entries:
+        names = [e.name for e in entries if e.is_file() and e.name != METADATA and e.name[0] != "."]
+    return [folder / name for name in sorted(names, key=lambda name: (len(name), name))]
+
+
+def open_folders(folders: Sequence[Path]) -> Iterator[CtfTrace]:
+    """Yield the traces in folders that each hold a metadata file."""
+    chunks: dict[object, list[tuple[Path, Metadata]]] = {}
+    for folder in folders:
+        metadata = load_metadata(folder / METADATA)
+        _check_clocks(folder / METADATA, metadata)
+        key = (metadata.identity, metadata.clocks) if metadata.identity else folder
+        chunks.setdefault(key, []).append((folder, metadata))
+    for group in chunks.values():
+        metadata = max((each for _, each in group), key=lambda each: len(each.event_classes))
+        yield _open_trace([folder for folder, _ in group], metadata)
+
+
+def _check_clocks(path: Path, metadata: Metadata) -> None:
+    for clock in (each.clock for each in metadata.stream_classes if each.clock):
+        if not OPEN_EARLY + SECOND < clock.to_ns(0) < OPEN_LATE:
+            raise UnwarpError(
+                path,
+                f'the clock "{clock.name}" starts {clock.to_ns(0) // SECOND:,} seconds from its '
+                "origin, which 64 bits of nanoseconds cannot hold",
+                "Its offset in seconds probably holds nanoseconds: correct it in a copy.",
+            )
+
+
+def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
+    catalog, findings = Catalog(metadata.event_classes), Findings()
+    described = str(folders[0] / METADATA)
+    findings.extend(damage.OLD_DIALECT.at(Place(described, detail=s)) for s in metadata.dialect)
+    findings.extend(damage.SKIPPED_METADATA.at(Place(described, detail=s)) for s in metadata.warnings)
+    groups: dict[object, list[StreamFile]] = {}
+    for path in (path for folder in folders for path in stream_paths(folder)):
+        if not path.stat().st_size:
+            continue
+        if not metadata.stream_classes:
+            raise UnwarpError(path, "holds data, but the metadata declares no kind of stream")
+        file = index_file(path, metadata, catalog)
+        findings.extend(file.findings)
+        if len(file.packets):
+            joinable = file.stream_id is not None and file.packets[0]["begin_bits"]
+            key = (file.stream_class.id, file.stream_id) if joinable else path
+            groups.setdefault(key, []).append(file)
+    streams: dict[str, CtfStream] = {}
+    for files in groups.values():
+        path = files[0].path
+        name = path.name if path.name not in streams else f"{path.name}-{len(streams)}"
+        streams[name] = CtfStream.of_files(name, files, catalog)
+    return CtfTrace(
+        *(folders[0].name, folders[0], "ctf", list(streams.values())),
+        *(metadata.environment, findings.worst_first()),
+        metadata=metadata,
+        folders=folders,
+    )
