@@ -67,7 +67,9 @@ class _Merge:
         self._current: dict[int, tuple[Batch, Records, bytes]] = {}
         self.findings: list[Finding] = []
         heads = sorted(
-            (int(self._current[i][1]["time_ns"][0]), i) for i in range(len(streams)) if self._load(i)
+            (int(self._current[i][1]["time_ns"][0]), i)
+            for i in range(len(streams))
+            if self._load(i)
         )
         self._heap, self.size = np.array(heads, np.int64), len(heads)
 
@@ -104,7 +106,9 @@ class _Merge:
                 batch, _, table = self._current[stream]
                 cursor["packet_base"] = packet_count
                 packet_count += len(batch.packets)
-                held_bytes += int((batch.packets["end_bit"] - batch.packets["first_bit"]).sum()) // 8
+                held_bytes += (
+                    int((batch.packets["end_bit"] - batch.packets["first_bit"]).sum()) // 8
+                )
                 tables.append(table)
                 buffers.append(batch.buffers)
             else:

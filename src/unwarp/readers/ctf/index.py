@@ -116,7 +116,9 @@ class _Indexer:
         """Return the offset of the next packet that starts like the others, or the file's end."""
         walker, sound = self._walker, self._runs[0][0] if self._runs else None
         layout = walker.stream_class
-        if not any(has_role(layout.packet_context, r) for r in (Role.PACKET_SIZE, Role.CONTENT_SIZE)):
+        if not any(
+            has_role(layout.packet_context, r) for r in (Role.PACKET_SIZE, Role.CONTENT_SIZE)
+        ):
             return self._size
         candidates: Iterator[int] | range = range(0)
         if has_role(layout.packet_header, Role.MAGIC):
@@ -136,7 +138,9 @@ class _Indexer:
         if previous is not None and previous["offset"] + previous["size"] != offset:
             previous = None
         suspect = previous is not None and status not in (Stop.CUT, Stop.SIZE)
-        resume = self._next_sound(int(previous["offset"]) + 1 if previous and suspect else offset + 1)
+        resume = self._next_sound(
+            int(previous["offset"]) + 1 if previous and suspect else offset + 1
+        )
         if previous is not None and resume < offset:
             self._shorten(previous, resume, Stop.CUT)
         elif status in (Stop.CUT, Stop.SIZE):

@@ -126,13 +126,17 @@ class Scan:
             self._window_bytes = max(4096, min(self._window_bytes, used * 7 // 8))
         return events[:count], findings.worst_first() if findings else []
 
-    def _step_over(self, status: int, row: Records, events: Records, window: Bytes) -> list[Finding]:
+    def _step_over(
+        self, status: int, row: Records, events: Records, window: Bytes
+    ) -> list[Finding]:
         """Drop the events that damage made, move the scan past it, and say what was lost."""
         state, packet = self._state, row[0]
         base, content = int(packet["offset"]), int(packet["content_bits"])
         position, count = int(state[_POSITION]), int(state[_COUNT])
         window_offset, failed_at = int(state[_OFFSET]), base + position // 8
-        rest = window[failed_at - window_offset : base + int(packet["end_bit"]) // 8 - window_offset]
+        rest = window[
+            failed_at - window_offset : base + int(packet["end_bit"]) // 8 - window_offset
+        ]
         zeros = status == Stop.ZEROS or (len(rest) >= 4 and not rest[:16].any())
         unframed = not any(
             has_role(self._stream_class.packet_context, role)
@@ -150,18 +154,20 @@ class Scan:
         if zeros and count > first and not packet["flags"] & UNSIZED:
             kept -= salvage.lost_its_tail(events[:count], window, window_offset)
         if not cut and kept > first and self._stream.clock:
-            kept = salvage.count_before_garbage(events[:kept], first, packet) if (
-                not zeros or packet["end_bits"] == 64
-            ) else kept
+            kept = (
+                salvage.count_before_garbage(events[:kept], first, packet)
+                if (not zeros or packet["end_bits"] == 64)
+                else kept
+            )
         if kept < count:
             state[_COUNT] = kept
             state[_CLOCK] = events[kept - 1]["ticks"] if kept > first else packet["begin_ticks"]
         lost_from = int(events[kept]["offset"]) if kept < count else failed_at
 
         resume = content
-        if self._stream.clock and not packet["flags"] & UNSIZED and status != Stop.EMPTY_EVENT:
-            if unframed or packet["end_bits"] == 64:
-                resume = self._find_events(row, position // 8 + 1, events[:kept], rest, zeros)
+        sized = not packet["flags"] & UNSIZED and status != Stop.EMPTY_EVENT
+        if self._stream.clock and sized and (unframed or packet["end_bits"] == 64):
+            resume = self._find_events(row, position // 8 + 1, events[:kept], rest, zeros)
         state[_POSITION] = resume
         if packet["flags"] & UNSIZED or (cut and resume == content and not unframed):
             return []  # reported with the packet
@@ -172,7 +178,9 @@ class Scan:
             return [damage.TRUNCATED.at(Place(str(self._path), lost_from, None, time_ns, detail))]
         detail = f"The event at byte {failed_at} {fault}; {skipped:,} bytes are skipped."
         values = {"packet_offset": base}
-        found = [damage.BAD_EVENT.at(Place(str(self._path), lost_from, None, time_ns, detail, values))]
+        found = [
+            damage.BAD_EVENT.at(Place(str(self._path), lost_from, None, time_ns, detail, values))
+        ]
         if resume < content and packet["end_bits"] < 64 and kept:
             bits = int(events[kept - 1]["timestamp_bits"])
             if 0 < bits < 64 and self._may_hide_wrap(events[:kept], skipped, bits):
@@ -186,7 +194,9 @@ class Scan:
         usual = salvage.usual_step(events) or self._usual_step
         return usual is None or (skipped_bytes // smallest + 1) * usual >= 1 << bits
 
-    def _find_events(self, row: Records, byte: int, before: Records, rest: Bytes, zeros: bool) -> int:
+    def _find_events(
+        self, row: Records, byte: int, before: Records, rest: Bytes, zeros: bool
+    ) -> int:
         """Return the bit at which sound events resume in a packet, or its content's end."""
         state, probe = self._state, row.copy()
         saved, base, content = state.copy(), int(row[0]["offset"]), int(row[0]["content_bits"])

@@ -74,11 +74,15 @@ class Scanner:
 
         shared = [stream_class.packet_header, stream_class.packet_context]
         bodies = [stream_class.common_context]
-        bodies += [struct for i in own.values() for struct in (catalog[i].context, catalog[i].payload)]
+        bodies += [
+            struct for i in own.values() for struct in (catalog[i].context, catalog[i].payload)
+        ]
         outer = {r for s in bodies for r in references(s) if r.scope < Scope.COMMON_CONTEXT}
         self._compiler = compiler = Compiler(roles=True)
         compiler.keep(outer)
-        compiler.keep(r for struct in (*shared, stream_class.event_header) for r in references(struct))
+        compiler.keep(
+            r for struct in (*shared, stream_class.event_header) for r in references(struct)
+        )
         preamble = compiler.begin()
         compiler.skip_scope(stream_class.packet_header, Scope.PACKET_HEADER)
         compiler.skip_scope(stream_class.packet_context, Scope.PACKET_CONTEXT)
@@ -134,7 +138,9 @@ class Scanner:
 def has_role(struct: Struct, role: Role) -> bool:
     """Whether a member, at any depth of structs, has a role."""
     return any(
-        has_role(member, role) if isinstance(member, Struct) else role in getattr(member, "roles", ())
+        has_role(member, role)
+        if isinstance(member, Struct)
+        else role in getattr(member, "roles", ())
         for _, member in struct.members
     )
 
@@ -178,7 +184,12 @@ def _usual_header(header: Struct) -> list[int] | None:
             selector = dict(header.members).get(field.selector.path[0])
             by_id = isinstance(selector, Integer) and selector.roles == (Role.EVENT_CLASS_ID,)
             ranges = field.options[0].ranges if field.options else ()
-            if not by_id or field.selector.scope != Scope.EVENT_HEADER or ids[1] < _WORD or not ranges:
+            if (
+                not by_id
+                or field.selector.scope != Scope.EVENT_HEADER
+                or ids[1] < _WORD
+                or not ranges
+            ):
                 return None
             ids = ranges[0]
         elif not isinstance(field, Struct):

@@ -59,7 +59,9 @@ def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
     catalog, findings = Catalog(metadata.event_classes), Findings()
     described = str(folders[0] / METADATA)
     findings.extend(damage.OLD_DIALECT.at(Place(described, detail=s)) for s in metadata.dialect)
-    findings.extend(damage.SKIPPED_METADATA.at(Place(described, detail=s)) for s in metadata.warnings)
+    findings.extend(
+        damage.SKIPPED_METADATA.at(Place(described, detail=s)) for s in metadata.warnings
+    )
     groups: dict[object, list[StreamFile]] = {}
     for path in (path for folder in folders for path in stream_paths(folder)):
         if not path.stat().st_size:

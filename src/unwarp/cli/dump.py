@@ -1,0 +1,56 @@
+"""`unwarp dump`: print the events of traces."""
+
+import sys
+
+import click
+
+from unwarp.cli.terminal import warn
+
+
+@click.command("dump", short_help="Print the events in time order.")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "jsonl", "csv"]),
+    default="text",
+    show_default=True,
+    help="One line an event in each.",
+)
+@click.option(
+    "--time",
+    "time_form",
+    type=click.Choice(["absolute", "delta", "elapsed", "date"]),
+    default="absolute",
+    show_default=True,
+    help="How text shows a time. Dates are in UTC.",
+)
+@click.option("--begin", metavar="T", help="Seconds, a date and time, or +1.5s from the start.")
+@click.option("--end", metavar="T", help="The same; both ends are included.")
+@click.option("--event", "patterns", metavar="GLOB", multiple=True, help="Only these; may repeat.")
+def command(
+    paths: tuple[str, ...],
+    style: str,
+    time_form: str,
+    begin: str | None,
+    end: str | None,
+    patterns: tuple[str, ...],
+) -> None:
+    """Print the events of traces, merged by time. Inside a stream, file order is kept.
+
+    Times are printed as the trace has them. A fault that is met is named on standard error.
+
+    \b
+    Examples:
+      unwarp dump trace/ --begin +1.5s --event 'sched_*'
+      unwarp dump ktrace.out --time delta
+    """
+    from unwarp.api.dump import dump_pages
+    from unwarp.readers.detect import open_traces
+    from unwarp.timeline.selection import Selection
+
+    traces = open_traces(paths)
+    streams = [stream for trace in traces for stream in trace.streams]
+    selection = Selection.parse(streams, begin, end, patterns)
+    for page in dump_pages(traces, selection, style, time_form, lambda f: warn(f.summary)):
+        sys.stdout.buffer.write(page.data)

@@ -1,0 +1,44 @@
+"""Keep every core busy with work that is mostly in C, where the GIL is released."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 8  # past this, the Python between the C calls is the limit
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
+
+
+def map_in_order(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    executor: Executor | None = None,
+    ahead: int | None = None,
+) -> Iterator[Result]:
+    """Yield results in the items' order, with at most `ahead` of them under way.
+
+    Without an executor, the work runs on threads of this process.
+    """
+    if executor is None:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            yield from map_in_order(function, items, pool, ahead)
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) >= (ahead or thread_count() + 1):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
