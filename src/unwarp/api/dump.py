@@ -26,4 +26,6 @@ def dump_pages(
 
     origin = start_ns(streams) if time_form == "elapsed" else None
     batches = merged(streams, Request(), source)
-    return text_pages(batches, Style[style.upper()], time_form, NO_TIME if origin is None else origin)
+    return text_pages(
+        batches, Style[style.upper()], time_form, NO_TIME if origin is None else origin
+    )

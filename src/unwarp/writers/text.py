@@ -56,7 +56,9 @@ class _Lines:
     def of(self, batch: Batch, time_form: int, previous_ns: int, first_ns: int) -> list[Bytes]:
         events, pages = np.ascontiguousarray(batch.events), []
         labels = (native.address_of(self._labels), len(self._labels))
-        state = np.array([0, 0, *labels, self._style, time_form, previous_ns, first_ns, 0], np.int64)
+        state = np.array(
+            [0, 0, *labels, self._style, time_form, previous_ns, first_ns, 0], np.int64
+        )
         size, status = int(self._line_bytes * len(events)) + 4096, int(Status.FULL)
         while status == Status.FULL:
             page = np.empty(size, np.uint8)

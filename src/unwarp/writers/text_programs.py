@@ -103,7 +103,9 @@ class LinePrinter(Compiler):
         if self._for_people:
             self._stream()
             self._say(f" {plain(event_class.name)}")
-            marks = (" {", "}" + " " * bool(payload), "") if context else ("", " " * bool(payload), "")
+            marks = (
+                (" {", "}" + " " * bool(payload), "") if context else ("", " " * bool(payload), "")
+            )
         elif self._style == Style.JSONL:
             self._say(f', "name": {json.dumps(event_class.name)}')
             self._stream()
