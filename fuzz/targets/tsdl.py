@@ -1,0 +1,19 @@
+"""The TSDL parser, and the reading of metadata packets."""
+
+import re
+
+from support.tsdl import EVERYTHING, event_with, packetized
+from unwarp.ctf.load import parse_metadata
+
+WORDS = sorted(set(re.findall(rb"[a-z_.]{3,}|:=", EVERYTHING.encode())))
+
+
+def seeds():
+    small = event_with("u8 n; enum : u8 { a, b } k; variant <k> { u8 a[n]; string b; } v;")
+    yield from (EVERYTHING.encode(), small.encode())
+    for order, version in (("<", b"\1\x08"), (">", b"\1\x08"), ("<", b"")):
+        yield packetized(small, order, version)
+
+
+def run(data, folder):
+    parse_metadata(data)
