@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from unwarp.api.order import order as order
     from unwarp.errors import UnwarpError as UnwarpError
     from unwarp.finding import Finding as Finding
     from unwarp.finding import Place as Place
@@ -18,6 +19,7 @@ _HOMES = {
     "Place": "finding",
     "UnwarpError": "errors",
     "Verdict": "finding",
+    "order": "api.order",
 }
 
 __all__ = list(_HOMES)

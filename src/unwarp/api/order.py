@@ -1,0 +1,41 @@
+"""`unwarp.order`: which of two events came first, and how sure that is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+
+from unwarp.errors import UnwarpError
+from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.rules import Rule, match
+from unwarp.rules.ordering import Ordering
+
+
+@dataclass(frozen=True)
+class OrderResult:
+    """The counts are sums over `links`, which has an item for each `<` of the rule."""
+
+    links: tuple[Ordering, ...]
+    pairs: int
+    certain: int
+    reversed: int
+    unknown: int
+
+
+def order(paths: AnyPath | Iterable[AnyPath], rule: str) -> OrderResult:
+    """Pair the events of a rule such as `'submit < dma_start by id'`, and judge each pair.
+
+    A pair is certain or reversed only if the bounds of its two times prove it.
+    """
+    parsed = Rule.parse(rule)
+    listed = [paths] if isinstance(paths, str | PathLike) else paths
+    links = tuple(map(Ordering.of, match(open_traces(listed), [parsed])))
+    for link in links:
+        if not link.pairs:
+            raise UnwarpError(
+                f"rule '{link.rule}'",
+                f"it matches no pair: {link.unmatched:,} events have no partner, and "
+                f"{link.ambiguous:,} are ambiguous",
+                "The key must be equal in both events, and tell one pair from another.",
+            )
+    counts = ("pairs", "certain", "reversed", "unknown")
+    return OrderResult(links, *(sum(getattr(link, name) for link in links) for name in counts))

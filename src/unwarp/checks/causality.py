@@ -1,0 +1,184 @@
+"""Check rules: an event that must follow another may not be stamped before it.
+
+When every broken pair has one end in a certain stream, or on a certain host, and one constant
+added to its times would mend them all and break no other, that clock is named too.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
+from unwarp.model import Ints, Trace
+from unwarp.rules import Order, Pairs, Rule, match
+from unwarp.rules.pairs import Mask
+from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
+
+_REVERSED = Diagnosis(
+    "causality",
+    Verdict.FAULT,
+    "Events are stamped in an order that a rule forbids.",
+    "The rule '{rule}' is broken by more than the bounds of the times allow.",
+    "Either a clock is wrong or the rule does not hold. If it must hold, give it as --match: to "
+    "`unwarp fix` for the CPUs of one host, or to `unwarp merge` for hosts and devices.",
+)
+_OPEN = Diagnosis(
+    "causality",
+    Verdict.UNEXPLAINED,
+    "Events are shown in an order that a rule forbids, but their bounds overlap.",
+    "The times break the rule '{rule}' by less than they may be wrong, so its order is left open.",
+    "More clock samples or tighter limits would decide. If the rule must hold, merge with it as "
+    "--match.",
+)
+_UNRELATED = Diagnosis(
+    "causality",
+    Verdict.UNEXPLAINED,
+    "A rule could not be checked.",
+    "The events of '{rule}' are on clocks that nothing relates, or have no time.",
+    "Put the traces on one clock with `unwarp merge`, and check its output.",
+)
+_NO_PAIRS = Diagnosis(
+    "causality",
+    Verdict.UNEXPLAINED,
+    "A rule matched no pair of events, so it checked nothing.",
+    "No two events of '{rule}' could be told to belong together.",
+    "Look at the events with `unwarp dump --event`. The key must be equal in both, and tell one "
+    "pair from another.",
+)
+_DOUBTFUL = Diagnosis(
+    "causality",
+    Verdict.UNEXPLAINED,
+    "Some events cannot be paired, and may break a rule.",
+    "The keys of '{rule}' are used again, and these events follow no partner of their own: it "
+    "was lost, or it is stamped after them.",
+    "Add a field to the key that tells the uses apart.",
+)
+_SKEWED = Diagnosis(
+    "clock-mismatch",
+    Verdict.FAULT,
+    "One clock is offset from the others.",
+    "One constant added to its times mends every broken pair, and pairs in both directions "
+    "bound that constant.",
+    "Give the rule as --match to `unwarp {command}`, which shifts it.",
+)
+_MAYBE_SKEWED = Diagnosis(
+    "clock-mismatch",
+    Verdict.UNEXPLAINED,
+    "One clock may be offset from the others.",
+    "One constant added to its times mends every broken pair, but the pairs all go one way, so "
+    "any larger one would too.",
+    "A rule for events that go the other way would decide, and bound the offset.",
+)
+
+
+@dataclass(frozen=True)
+class Skew:
+    """Adding from `least_ns` to `most_ns` to these streams mends every pair. A side may be open."""
+
+    streams: Ints  # positions in `Pairs.clocks.streams`
+    whole_host: bool
+    least_ns: int
+    most_ns: int
+
+
+def check_rules(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Finding]:
+    """Return what is wrong with the order of the events that the rules name."""
+    return check_pairs(match(traces, rules))
+
+
+def check_pairs(links: Sequence[Pairs]) -> list[Finding]:
+    """Return the findings for pairs that one `Matcher` made."""
+    findings = Findings(finding for pairs in links for finding in _check(pairs))
+    if skew := find_skew(links):
+        findings.add(_skew_finding(links[0], skew))
+    return findings.worst_first()
+
+
+def _broken(pairs: Pairs) -> Mask:
+    shown_reversed = pairs.comparable() & (pairs.second["latest_ns"] < pairs.first["earliest_ns"])
+    broken: Mask = shown_reversed | (pairs.verdicts() == Order.REVERSED)
+    return broken
+
+
+def _check(pairs: Pairs) -> Iterator[Finding]:
+    def about(diagnosis: Diagnosis) -> Diagnosis:
+        return replace(diagnosis, cause=diagnosis.cause.format(rule=pairs.rule))
+
+    latencies, broken, comparable = pairs.latencies_ns(), _broken(pairs), pairs.comparable()
+    unknown = ~broken & (pairs.verdicts() == Order.UNKNOWN)
+    for diagnosis, chosen in (
+        (_REVERSED, broken),
+        (_OPEN, unknown & comparable & (latencies < 0)),
+        (_UNRELATED, unknown & ~comparable),
+    ):
+        if len(rows := np.flatnonzero(chosen)):
+            sized = diagnosis is not _UNRELATED
+            places = (_place(pairs, row, -int(latencies[row]) if sized else None) for row in rows)
+            worst_ns = -int(latencies[rows].min()) if sized else None
+            yield about(diagnosis).at_many(places, len(rows), worst_ns)
+    if not len(pairs):
+        detail = f"{pairs.unmatched:,} events have no partner; {pairs.ambiguous:,} are ambiguous."
+        files = [file for stream in pairs.clocks.streams for file in stream.files]
+        yield about(_NO_PAIRS).at(Place(str(files[0]), detail=detail))
+    elif len(pairs.doubtful):
+        places = (pairs.place(event, None, "") for event in pairs.doubtful)
+        yield about(_DOUBTFUL).at_many(places, len(pairs.doubtful), None)
+
+
+def _place(pairs: Pairs, row: int | np.intp, early_ns: int | None) -> Place:
+    ahead, behind = pairs.rule.events or ("its sending", "the segment")
+    first = pairs.first[row]
+    how = "is matched with" if early_ns is None else f"is {format_duration(early_ns)} before"
+    detail = (
+        f"With {pairs.describe(int(row))}, {behind} {how} {ahead} "
+        f"({pairs.clocks.label(first['stream'])}, byte {first['offset']})."
+    )
+    return pairs.place(pairs.second[row], early_ns, detail)
+
+
+def find_skew(links: Sequence[Pairs]) -> Skew | None:
+    """Return the host, or else the stream, whose offset would explain every broken pair.
+
+    If either of two would do, the later is named: the first is taken as the reference.
+    """
+    if not any(_broken(pairs).any() for pairs in links):
+        return None
+    usable = [(pairs, pairs.comparable()) for pairs in links]
+    first = np.concatenate([pairs.first[chosen] for pairs, chosen in usable])
+    second = np.concatenate([pairs.second[chosen] for pairs, chosen in usable])
+    exact = (first["earliest_ns"] == first["latest_ns"]) & (
+        second["earliest_ns"] == second["latest_ns"]
+    )
+    latencies = second["time_ns"] - first["time_ns"]
+    if not exact.all() or latencies.min(initial=0) >= 0:  # a map, not an offset, placed them
+        return None
+    sources, worst = links[0].clocks.sources, np.argmin(latencies)
+    for groups in (sources, np.arange(len(sources))):
+        senders, receivers = groups[first["stream"]], groups[second["stream"]]
+        for group in sorted({senders[worst], receivers[worst]}, reverse=True):
+            leaves, enters = senders == group, receivers == group
+            least = -int(latencies[enters & ~leaves].min(initial=OPEN_LATE))
+            most = int(latencies[leaves & ~enters].min(initial=OPEN_LATE))
+            if least <= most and (latencies[leaves == enters] >= 0).all():
+                least = OPEN_EARLY if least == -OPEN_LATE else least
+                return Skew(np.flatnonzero(groups == group), groups is sources, least, most)
+    return None
+
+
+def _skew_finding(pairs: Pairs, skew: Skew) -> Finding:
+    stream = pairs.clocks.streams[skew.streams[0]]
+    single = len(skew.streams) == 1
+    name = pairs.clocks.label(skew.streams[0]) if single else stream.trace_name
+    near, far = sorted((abs(skew.least_ns), abs(skew.most_ns)))
+    bounded = far < OPEN_LATE
+    size = f"{near:,} to {far:,} ns" if bounded else f"at least {near:,} ns"
+    limits = {"min_shift_ns": skew.least_ns, "max_shift_ns": skew.most_ns}
+    place = Place(
+        str(stream.files[0] if single else stream.files[0].parent),
+        magnitude_ns=(near + far) // 2 if bounded else near,
+        detail=f"{name} is {size} {'behind' if skew.least_ns > 0 else 'ahead'}.",
+        values={key: value for key, value in limits.items() if abs(value) < OPEN_LATE},
+    )
+    advice = _SKEWED.advice.format(command="merge" if skew.whole_host else "fix")
+    return (replace(_SKEWED, advice=advice) if bounded else _MAYBE_SKEWED).at(place)

@@ -1,0 +1,23 @@
+"""Orders that must hold among events that share a key, and the pairs of events they name.
+
+    for pairs in match(traces, ["push < pop by item"]):
+        pairs.first["time_ns"], pairs.second["stream"], pairs.verdicts()
+
+The events that a rule names are held in memory; no others are.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from unwarp.model import Trace
+from unwarp.rules.matching import Matcher
+from unwarp.rules.pairs import Order, Pairs
+from unwarp.rules.rule import Rule
+
+__all__ = ["Matcher", "Order", "Pairs", "Rule", "match"]
+
+
+def match(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Pairs]:
+    """Return the pairs of each `<` of each rule, in order."""
+    parsed = [rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules]
+    matcher = Matcher(traces, parsed)
+    return [pairs for rule in parsed for pairs in matcher.pairs(rule)]

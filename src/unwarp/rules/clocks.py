@@ -1,0 +1,53 @@
+"""Which streams count the same clock, and whose times may be compared.
+
+A *source* is the counter that stamped a stream: one for each host or device. A *timeline* is
+what its times now count from. They are the same until `merge` moves a trace onto another's
+clock, which it records in the trace's environment.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp.model import Ints, Stream, Trace
+
+TIMELINE_KEY = "unwarp_timeline"
+
+
+@dataclass(frozen=True)
+class Clocks:
+    """Each array has an item for each stream."""
+
+    streams: Sequence[Stream]
+    sources: Ints
+    timelines: Ints
+    absolute: NDArray[np.bool_]  # it claims to count from the Unix epoch
+    #: What brings its times to the offset of the first stream with the same counter.
+    shifts_ns: Ints
+
+    @classmethod
+    def of(cls, traces: Sequence[Trace]) -> "Clocks":
+        sources: dict[object, int] = {}
+        timelines: dict[object, int] = {}
+        origins: dict[object, int] = {}
+        rows = []
+        for trace in traces:
+            merged = trace.environment.get(TIMELINE_KEY)
+            for stream in trace.streams:
+                clock = stream.clock
+                own = clock and (clock.identity or (trace.name, clock.name))
+                source = sources.setdefault(own or (trace.name, None), len(sources))
+                timeline = timelines.setdefault(merged or own or trace.name, len(timelines))
+                origin = clock.to_ns(0) if clock and not merged else 0
+                shift = origins.setdefault((merged, source), origin) - origin
+                rows.append((source, timeline, bool(clock and clock.absolute), shift))
+        columns = np.array(rows, object).reshape(-1, 4).T
+        columns[3, abs(columns[3]) >= 2**62] = 0  # such an offset is reported by `check`
+        source_ids, timeline_ids, absolute, shifts = columns.astype(np.int64)
+        streams = [stream for trace in traces for stream in trace.streams]
+        return cls(streams, source_ids, timeline_ids, absolute != 0, shifts)
+
+    def label(self, stream: int) -> str:
+        return f"{self.streams[stream].trace_name}/{self.streams[stream].name}"

@@ -1,0 +1,119 @@
+"""Collect where and when some kinds of event occur, with their keys, in one pass."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp.decode.columns import Column, Numbers, by_class, columns
+from unwarp.model import Batch, Ints, Records, Request
+from unwarp.progress import Task
+from unwarp.rules.clocks import Clocks
+from unwarp.schema import EventClass, Location
+from unwarp.time import NO_TIME, OPEN_LATE
+
+OCCURRENCE = np.dtype(
+    [
+        ("time_ns", "i8"),
+        ("earliest_ns", "i8"),
+        ("latest_ns", "i8"),
+        ("ticks", "u8"),
+        ("offset", "u8"),  # in its file, in bytes
+        ("position", "i8"),  # among all the events of its stream, from 0
+        ("stream", "u4"),  # position among the streams of all the traces
+        ("file", "u4"),  # position in its stream's files
+    ]
+)
+Keys = NDArray[np.uint64]  # a line for each event, a column for each key
+#: Given a batch, a class and its rows, return the rows that count and their keys.
+KeyReader = Callable[[Batch, int, Ints], tuple[Ints, Keys]]
+Selection = Mapping[EventClass, KeyReader]
+
+# Keys that are not integers are numbered from here, far from any id or address.
+_FIRST_WORD = 0xA5C3_96E1 << 32
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    """Events, stream after stream and in file order."""
+
+    events: Records  # of OCCURRENCE
+    keys: Keys
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+
+class Words:
+    """Stands a number in for each text or list, so that every key is a number."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def numbers(self, column: Column) -> NDArray[np.uint64]:
+        if isinstance(column, Numbers) and column.values.dtype.kind != "f":
+            return column.values.astype(np.uint64)
+        words = list(map(str, column.to_list()))
+        for word in dict.fromkeys(words).keys() - self._numbers.keys():
+            digits = word.removesuffix(".0")  # one side may have an id as text, or as a float
+            whole = digits.isascii() and digits.isdigit() and len(digits) < 20
+            self._numbers[word] = int(digits) if whole else _FIRST_WORD + len(self._numbers)
+        return np.fromiter(map(self._numbers.__getitem__, words), np.uint64, len(words))
+
+    def spell(self, number: int) -> str:
+        if 0 <= number - _FIRST_WORD < len(self._numbers):
+            return repr(next((w for w, own in self._numbers.items() if own == number), number))
+        return str(number)
+
+    def reader(self, locations: Sequence[Location]) -> KeyReader:
+        """Return a reader of these fields as keys."""
+        fields = {str(at): location for at, location in enumerate(locations)}
+
+        def read(batch: Batch, class_id: int, rows: Ints) -> tuple[Ints, Keys]:
+            decoded = columns(batch, class_id, rows, fields).values()
+            return rows, np.column_stack([self.numbers(column) for column in decoded])
+
+        return read
+
+
+def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list[Occurrences]:
+    """Return the occurrences of each selection, given with its number of keys."""
+    parts = [
+        [Occurrences(np.empty(0, OCCURRENCE), np.empty((0, width), np.uint64))]
+        for _, width in selections
+    ]
+    wanted = {event_class for selection, _ in selections for event_class in selection}
+    streams = [(at, s) for at, s in enumerate(clocks.streams) if not wanted.isdisjoint(s.catalog)]
+    task = Task("matching", len(streams))
+    for number, stream in streams:
+        position = 0
+        for batch in stream.batches(Request()):
+            for class_id, rows in by_class(batch):
+                for found, (selection, _) in zip(parts, selections, strict=True):
+                    if read := selection.get(batch.catalog[class_id]):
+                        kept, keys = read(batch, class_id, rows)
+                        events = _located(batch, kept, int(clocks.shifts_ns[number]))
+                        events["stream"], events["position"] = number, position + kept
+                        found.append(Occurrences(events, keys))
+            position += len(batch)
+        task.advance(1)
+    return [_in_file_order(found) for found in parts]
+
+
+def _located(batch: Batch, rows: Ints, shift_ns: int) -> Records:
+    chosen, events = batch.events.take(rows), np.empty(len(rows), OCCURRENCE)
+    for name in ("time_ns", "earliest_ns", "latest_ns"):
+        times = chosen[name]
+        events[name] = times + shift_ns * ((times != NO_TIME) & (times != OPEN_LATE))
+    events["ticks"], events["offset"] = chosen["ticks"], chosen["offset"]
+    events["file"] = batch.packets["file"][chosen["packet"]]
+    return events
+
+
+def _in_file_order(parts: list[Occurrences]) -> Occurrences:
+    events = np.concatenate([part.events for part in parts])
+    keys = np.concatenate([part.keys for part in parts])
+    parts.clear()
+    order = np.lexsort((events["position"], events["stream"]))
+    return Occurrences(events.take(order), keys[order])

@@ -1,0 +1,149 @@
+"""Decide which first event goes with which second one, when keys may be used again.
+
+A key seen once on each side is a pair. If every key is seen equally often on both sides,
+nothing was cut or lost, and the n-th goes with the n-th. Otherwise, on one clock, a key's
+events are taken in time order, and a second event goes with the first one just before it.
+On two clocks, `laps` looks for the offset at which the rhythms of the two sides agree.
+
+Whatever these leave open is counted as ambiguous, and is never paired by a guess.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from unwarp.model import Ints
+from unwarp.rules.laps import pair_by_rhythm
+from unwarp.rules.occurrences import Keys
+from unwarp.rules.pairs import Mask
+
+
+@dataclass(frozen=True)
+class Side:
+    """Some events of one side: their rows, and each one's key number, time and stream."""
+
+    rows: Ints
+    keys: Ints
+    times: Ints
+    streams: Ints
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, chosen: Ints | Mask) -> "Side":
+        return Side(self.rows[chosen], self.keys[chosen], self.times[chosen], self.streams[chosen])
+
+    def by_key(self) -> "Side":
+        """Return them by key, then in the order in which they happened."""
+        if len(self) and (self.streams == self.streams[0]).all():
+            return self.take(np.argsort(self.keys, kind="stable"))
+        return self.take(np.lexsort((self.times, self.keys)))
+
+
+@dataclass
+class Pairing:
+    """Rows of the two sides, gathered in parts."""
+
+    first: list[Ints] = field(default_factory=list)
+    second: list[Ints] = field(default_factory=list)
+    #: The rows that had partners to choose from, whether or not one was chosen.
+    contested_first: list[Ints] = field(default_factory=list)
+    contested_second: list[Ints] = field(default_factory=list)
+    doubtful: list[Ints] = field(default_factory=list)
+
+    def add(self, first: Ints, second: Ints) -> None:
+        self.first.append(first)
+        self.second.append(second)
+
+    def contest(self, first: Ints, second: Ints) -> None:
+        self.contested_first.append(first)
+        self.contested_second.append(second)
+
+
+def number_keys(first: Keys, second: Keys) -> tuple[Ints, Ints]:
+    """Return small numbers that are equal where all the keys are."""
+    keys = np.concatenate([first, second])
+    order = np.lexsort(keys.T)
+    changes = np.zeros(len(keys), np.int64)
+    changes[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
+    numbers = np.empty(len(keys), np.int64)
+    numbers[order] = np.cumsum(changes)
+    return numbers[: len(first)], numbers[len(first) :]
+
+
+def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
+    """Pair two sides. `related` says that their times may be compared."""
+    size = int(max(first.keys.max(initial=0), second.keys.max(initial=0))) + 1
+    firsts, seconds = (np.bincount(side.keys, minlength=size) for side in (first, second))
+    once, shared = (firsts == 1) & (seconds == 1), (firsts > 0) & (seconds > 0)
+    into.add(*(side.take(once[side.keys]).by_key().rows for side in (first, second)))
+    reused = shared & ~once
+    if not reused.any():
+        return
+    first, second = (side.take(reused[side.keys]).by_key() for side in (first, second))
+    complete = bool((firsts == seconds).all())
+    if related:
+        _pair_in_time_order(first, second, firsts == seconds, complete, into)
+    elif complete:
+        into.add(first.rows, second.rows)
+    else:
+        chosen, partners = pair_by_rhythm(first.keys, first.times, second.keys, second.times)
+        into.add(first.rows[chosen], second.rows[partners])
+        into.contest(first.rows, second.rows)
+
+
+def _pair_in_time_order(
+    first: Side, second: Side, balanced: Mask, complete: bool, into: Pairing
+) -> None:
+    """`balanced` says of each key that it has as many events on each side."""
+    ahead, behind = first.take(balanced[first.keys]), second.take(balanced[second.keys])
+    backwards = behind.times < ahead.times
+    if complete and backwards.all() and (ahead.streams != behind.streams).all():
+        # A skewed clock, or a full queue traced from its middle: they look the same.
+        into.contest(first.rows, second.rows)
+        into.doubtful.append(second.rows)
+        return
+    # Within one stream no skew can be to blame, so the trace began between two partners.
+    suspect = backwards & (ahead.streams == behind.streams) if complete else backwards
+    balanced[ahead.keys[suspect]] = False
+    into.add(first.rows[balanced[first.keys]], second.rows[balanced[second.keys]])
+
+    first, second = first.take(~balanced[first.keys]), second.take(~balanced[second.keys])
+    keys, times = np.append(first.keys, second.keys), np.append(first.times, second.times)
+    order = np.lexsort((times, keys))
+    rows, keys, is_first = (
+        np.append(first.rows, second.rows)[order],
+        keys[order],
+        order < len(first),
+    )
+
+    # A second event with no first before it, then a first with no second after it: a swap.
+    swaps = _find(keys, is_first, "^S", "SF", "F$")
+    into.add(rows[swaps + 1], rows[swaps])
+    rest = np.delete(np.arange(len(rows)), [swaps, swaps + 1])
+    rows, keys, is_first = rows[rest], keys[rest], is_first[rest]
+    plain = _find(keys, is_first, "^S", "FS", "FS$")
+    into.add(rows[plain], rows[plain + 1])
+
+    left = np.ones(len(rows), bool)
+    left[plain] = left[plain + 1] = False
+    opens, closes = np.diff(keys, prepend=-1) != 0, np.diff(keys, append=-1) != 0
+    inner = left & ~np.where(is_first, closes, opens)  # the others' partners were not traced
+    into.contest(rows[inner & is_first], rows[inner & ~is_first])
+    last_left = np.zeros(len(balanced), np.int64)
+    np.maximum.at(last_left, keys[left & is_first], np.flatnonzero(left & is_first))
+    repeats = inner & ~is_first & ~np.roll(is_first, 1)
+    into.doubtful.append(rows[repeats & (np.arange(len(rows)) < last_left[keys])])
+
+
+def _find(keys: Ints, is_first: Mask, before: str, pattern: str, after: str) -> Ints:
+    """Return where two events of one key spell `pattern`, between the neighbours allowed.
+
+    F is a first event, S a second, and ^ and $ the two ends of a key's events.
+    """
+    letters = np.where(is_first, "F", "S")
+    previous = np.where(np.diff(keys, prepend=-1) == 0, np.roll(letters, 1), "^")
+    following = np.where(np.diff(keys, append=-1) == 0, np.roll(letters, -1), "$")
+    found = (letters == pattern[0]) & (following == pattern[1])
+    found &= np.isin(previous, list(before)) & np.isin(np.roll(following, -1), list(after))
+    return np.flatnonzero(found)

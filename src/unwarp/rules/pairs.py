@@ -1,0 +1,100 @@
+"""Matched events, and what their times and bounds say about which came first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp.finding import Place
+from unwarp.model import Ints, Records
+from unwarp.rules.clocks import Clocks
+from unwarp.rules.occurrences import Keys
+from unwarp.rules.rule import Rule
+from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
+
+Mask = NDArray[np.bool_]
+
+
+class Order(IntEnum):
+    CERTAIN = 0
+    REVERSED = 1
+    UNKNOWN = 2
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The pairs of one `<`. The counts are of events that are in no pair."""
+
+    rule: Rule
+    clocks: Clocks
+    first: Records  # of OCCURRENCE; `stream` is a position in `clocks.streams`
+    second: Records
+    keys: Keys
+    spell: Callable[[int], str]  # gives a key back as it was written
+    unmatched: int  # they have no partner
+    ambiguous: int  # they have several that would do
+    doubtful: Records  # the ambiguous second events that may have come before their partner
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def _same(self, of_stream: Ints) -> Mask:
+        same: Mask = of_stream[self.first["stream"]] == of_stream[self.second["stream"]]
+        return same
+
+    def _timed(self) -> Mask:
+        timed: Mask = (self.first["time_ns"] != NO_TIME) & (self.second["time_ns"] != NO_TIME)
+        return timed
+
+    def related(self) -> Mask:
+        """Return where the two times count the same clock."""
+        return self._same(self.clocks.timelines) & self._timed()
+
+    def comparable(self) -> Mask:
+        """Return where readers show both on one timeline, be it only as two wall clocks."""
+        absolute = self.clocks.absolute
+        both: Mask = absolute[self.first["stream"]] & absolute[self.second["stream"]]
+        return self.related() | (both & self._timed())
+
+    def latencies_ns(self) -> Ints:
+        """Return the differences of the stamped times, and 0 where one has no time."""
+        return np.where(self._timed(), self.second["time_ns"] - self.first["time_ns"], 0)
+
+    def _by_file_order(self) -> Ints:
+        """Return 1 or -1 for two events of a stream whose times agree with their places, or 0."""
+        places = np.sign(self.second["position"] - self.first["position"])
+        agree = places * np.sign(self.latencies_ns()) >= 0
+        order: Ints = places * (agree & (self.first["stream"] == self.second["stream"]))
+        return order
+
+    def intervals_ns(self) -> tuple[Ints, Ints]:
+        """Return the least and the most that each latency can be; either may be open."""
+        first, second, related = self.first, self.second, self.related()
+        closed = related & (second["earliest_ns"] != OPEN_EARLY) & (first["latest_ns"] != OPEN_LATE)
+        least = np.where(closed, second["earliest_ns"] - first["latest_ns"], OPEN_EARLY)
+        closed = related & (first["earliest_ns"] != OPEN_EARLY) & (second["latest_ns"] != OPEN_LATE)
+        most = np.where(closed, second["latest_ns"] - first["earliest_ns"], OPEN_LATE)
+        order = self._by_file_order()
+        least[(order > 0) & (least < 0)] = 0
+        most[(order < 0) & (most > 0)] = 0
+        return least, most
+
+    def verdicts(self) -> Ints:
+        """Return each pair's `Order`."""
+        (least, most), order = self.intervals_ns(), self._by_file_order()
+        known = [(least > 0) | (order > 0), (most < 0) | (order < 0)]
+        return np.select(known, [Order.CERTAIN.value, Order.REVERSED.value], Order.UNKNOWN.value)
+
+    def place(self, event: np.void, magnitude_ns: int | None, detail: str) -> Place:
+        """Return the place of one of the events."""
+        file = self.clocks.streams[event["stream"]].files[event["file"]]
+        time_ns = None if event["time_ns"] == NO_TIME else int(event["time_ns"])
+        return Place(str(file), int(event["offset"]), magnitude_ns, time_ns, detail)
+
+    def describe(self, row: int) -> str:
+        """Return a pair's key, such as `id = 7`."""
+        names = [names[0] for names in self.rule.keys]
+        values = map(self.spell, self.keys[row].tolist())
+        return ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))

@@ -1,0 +1,48 @@
+"""The text of a rule: `app:submit < dma_start < app:complete by id`, or `tcp`."""
+
+import re
+from dataclasses import dataclass
+
+from unwarp.errors import UnwarpError
+
+_FORM = "Write it like 'app:submit < dma_start < app:complete by id', in quotes, or as tcp."
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`keys` holds, for each key, the names that its field may have. `tcp` has no events."""
+
+    events: tuple[str, ...]
+    keys: tuple[tuple[str, ...], ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Rule":
+        if text.strip().lower() == "tcp":
+            return TCP
+        match = re.fullmatch(r"(.*)\sby\s(.*)", text.strip(), re.IGNORECASE | re.DOTALL)
+        events = tuple(name.strip() for name in (match[1] if match else text).split("<"))
+        keys = tuple(
+            tuple(name.strip() for name in key.split("="))
+            for key in (match[2] if match else "").split(",")
+        )
+        if len(events) < 2 or not all(events) or any(name.startswith("=") for name in events):
+            cause = 'it must have "<" between two or more events'
+        elif not all(all(names) for names in keys):
+            cause = 'it must end with "by" and the fields that its events share'
+        elif len(set(events)) < len(events):
+            cause = "it names an event twice"
+        else:
+            return cls(events, keys)
+        raise UnwarpError(f"rule '{text}'", cause, _FORM)
+
+    def links(self) -> list["Rule"]:
+        """Return a rule for each `<`."""
+        starts = range(len(self.events) - 1)
+        return [Rule(self.events[at : at + 2], self.keys) for at in starts] or [self]
+
+    def __str__(self) -> str:
+        keys = ", ".join("=".join(names) for names in self.keys)
+        return f"{' < '.join(self.events)} by {keys}" if self.events else "tcp"
+
+
+TCP = Rule((), (("seq",), ("ack_seq",), ("flags",), ("window", "window_size")))

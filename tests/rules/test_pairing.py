@@ -1,0 +1,191 @@
+import numpy as np
+import pytest
+
+from support.memory_traces import memory_trace
+from unwarp import UnwarpError
+from unwarp.checks.causality import check_rules
+from unwarp.rules import Order, Rule, match
+from unwarp.rules.ordering import Latency, Ordering
+
+RULE = "a < b by id"
+
+
+def events(name, times, ids=None):
+    ids = range(len(times)) if ids is None else ids
+    return [(time, name, {"id": key}) for time, key in zip(times, ids, strict=True)]
+
+
+def spelled(text):
+    """Two streams of one key, from text in which each letter is 10 ns after the last."""
+    times = {name: [10 * at for at, own in enumerate(text) if own == name] for name in "ab"}
+    return memory_trace("t", **{n: events(n, at, [7] * len(at)) for n, at in times.items()})
+
+
+def paired_times(pairs):
+    return list(zip(pairs.first["time_ns"].tolist(), pairs.second["time_ns"].tolist(), strict=True))
+
+
+def test_a_rule_is_split_into_its_links():
+    rule = Rule.parse(" app:submit<dma start < done BY id=tag,queue ")
+
+    assert [str(link) for link in rule.links()] == [
+        "app:submit < dma start by id=tag, queue",
+        "dma start < done by id=tag, queue",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("a by id", 'have "<"'),
+        ("a <= b by id", 'have "<"'),
+        ("a < b", 'end with "by"'),
+        ("a < b by id,", 'end with "by"'),
+        ("a < a by id", "twice"),
+        ("a < submit by id", 'no event is called "submit"\n.*Did you mean app:submit'),
+        ("a < app:submit by idd", '"a" has no field "idd"\n.*Did you mean id'),
+        ("tcp", "no trace has events with TCP headers"),
+    ],
+)
+def test_a_bad_rule_is_explained(rule, message):
+    trace = memory_trace("t", s=events("a", [1]) + events("app:submit", [2]))
+
+    with pytest.raises(UnwarpError, match=message):
+        match([trace], [rule])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "unmatched", "ambiguous"),
+    [
+        ("abab", [(0, 10), (20, 30)], 0, 0),
+        ("aabb", [(0, 20), (10, 30)], 0, 0),
+        ("babab", [(10, 20), (30, 40)], 1, 0),  # traced from the middle of a request
+        ("ababa", [(0, 10), (20, 30)], 1, 0),
+        ("abaabab", [(0, 10), (50, 60)], 0, 3),  # one reply is lost: nothing says which
+        ("abbaaba", [(0, 10), (30, 20), (40, 50)], 1, 0),  # one pair is reversed
+        ("baba", [], 0, 4),
+    ],
+)
+def test_a_reused_key_is_paired_or_counted(text, expected, unmatched, ambiguous):
+    (pairs,) = match([spelled(text)], [RULE])
+
+    assert paired_times(pairs) == expected
+    assert (pairs.unmatched, pairs.ambiguous) == (unmatched, ambiguous)
+
+
+def wrapping_ids(gaps_ns, seed):
+    """A device with a drifting clock that missed the first 700 requests, and a few others."""
+    rng = np.random.default_rng(seed)
+    sent = np.cumsum(gaps_ns(rng))
+    seen = ((sent + rng.integers(2000, 4000, len(sent))) * 1.0001).astype(int) + 10**12
+    kept = np.flatnonzero(rng.random(len(sent)) > 0.01)[700:]
+    host = memory_trace("host", s=events("a", sent.tolist(), np.arange(len(sent)) % 16))
+    (pairs,) = match(
+        [host, memory_trace("dev", s=events("b", seen[kept].tolist(), kept % 16))], [RULE]
+    )
+    return pairs, kept
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wrapping_ids_on_unrelated_clocks_are_paired_by_their_rhythm(seed):
+    pairs, kept = wrapping_ids(lambda rng: rng.integers(50_000, 2_000_000, 20_000), seed)
+
+    assert (kept[pairs.second["position"]] == pairs.first["position"]).all()
+    assert len(pairs) > 0.99 * len(kept)
+
+
+def test_wrapping_ids_of_periodic_traffic_are_not_guessed():
+    pairs, kept = wrapping_ids(lambda _: np.full(3000, 1_000_000), 0)
+
+    assert (len(pairs), pairs.ambiguous) == (0, 3000 + len(kept))
+
+
+def test_hosts_that_use_the_same_names_and_ids_are_paired_across():
+    client = memory_trace("client", s=events("a", [10]) + events("b", [40]))
+    server = memory_trace("server", s=events("b", [1020]) + events("a", [1030]))
+
+    (pairs,) = match([client, server], [RULE])
+
+    assert paired_times(pairs) == [(1030, 40), (10, 1020)]
+    assert (pairs.verdicts() == Order.UNKNOWN).all()
+
+
+def test_bounds_decide_between_streams_and_file_order_within_one():
+    starts = events("a", [100, 200, 300])
+    placed = events("b", [(101, 110, 120), (195, 205, 215), (280, 290, 299)])
+    close = events("a", [(400, 410, 420)], [9]) + events("b", [(401, 411, 421)], [9])
+
+    (pairs,) = match([memory_trace("t", host=starts, device=placed + close)], [RULE])
+
+    assert pairs.verdicts().tolist() == [
+        Order.CERTAIN,
+        Order.UNKNOWN,
+        Order.REVERSED,
+        Order.CERTAIN,
+    ]
+    assert [side.tolist() for side in pairs.intervals_ns()] == [[1, -5, -20, 0], [20, 15, -1, 21]]
+    assert Ordering.of(pairs).latency(1.0) == Latency(10, 1, 21)
+
+
+def verdicts(*traces):
+    return [(finding.code, finding.verdict) for finding in check_rules(traces, [RULE])]
+
+
+def test_a_reversal_inside_the_bounds_is_left_open():
+    host = events("a", [100])
+
+    assert verdicts(memory_trace("t", h=host, d=events("b", [(80, 90, 99)]))) == [
+        ("causality", "fault")
+    ]
+    assert verdicts(memory_trace("t", h=host, d=events("b", [(80, 90, 101)]))) == [
+        ("causality", "unexplained")
+    ]
+    assert verdicts(memory_trace("t", h=host, d=events("b", [(80, 102, 110)]))) == []
+
+
+def test_a_rule_that_checks_nothing_does_not_pass():
+    no_pair = memory_trace("t", s=events("a", [1], [1]) + events("b", [2], [2]))
+    unrelated = memory_trace("x", s=events("a", [1])), memory_trace("y", s=events("b", [2]))
+
+    assert verdicts(no_pair) == verdicts(*unrelated) == [("causality", "unexplained")]
+
+
+@pytest.mark.parametrize(("back_at", "skewed"), [(280, True), (230, False)])
+def test_an_offset_is_blamed_only_if_one_would_mend_every_pair(back_at, skewed):
+    cpu0 = events("a", [100], [1]) + events("b", [back_at], [2])
+    cpu1 = events("b", [60], [1]) + events("a", [200], [2])
+
+    found = check_rules([memory_trace("t", cpu0=cpu0, cpu1=cpu1)], [RULE])
+
+    assert [finding.code for finding in found] == ["causality", "clock-mismatch"][: 1 + skewed]
+    if skewed:
+        (place,) = found[1].places
+        assert (place.file, place.values) == ("cpu1", {"min_shift_ns": 40, "max_shift_ns": 80})
+
+
+def segment(time, way, seq):
+    return time, f"inet_sock_local_{way}", {"seq": seq, "ack_seq": 1, "flags": 0x8010, "window": 9}
+
+
+def test_tcp_leaves_out_retransmissions_but_not_bursts():
+    sends = [(0, 1), (10, 2), (15, 2), (20, 3), (200_000_000, 3)]
+    sender = memory_trace("a", s=[segment(time, "out", seq) for time, seq in sends])
+    receiver = memory_trace("b", s=[segment(1000 + seq, "in", seq) for seq in (1, 2, 3)])
+
+    (pairs,) = match([sender, receiver], ["tcp"])
+
+    assert paired_times(pairs) == [(0, 1001), (10, 1002)]
+    assert pairs.ambiguous == 3
+
+
+def test_tcp_through_two_routers_pairs_only_what_is_certain():
+    hosts = [
+        memory_trace("origin", s=[segment(0, "out", 1)]),
+        memory_trace("near", s=[segment(10, "in", 1), segment(11, "out", 1)]),
+        memory_trace("far", s=[segment(20, "in", 1), segment(21, "out", 1)]),
+        memory_trace("end", s=[segment(30, "in", 1)]),
+    ]
+
+    (pairs,) = match(hosts, ["tcp"])
+
+    assert paired_times(pairs) == [(0, 10), (0, 20), (0, 30), (11, 30), (21, 30)]
