@@ -120,10 +120,10 @@ class BinaryBlock(Block):
         text = np.ascontiguousarray(values).view(np.uint8).reshape(len(self), -1)
         return Cells.of_rows(values, np.logical_and.accumulate(text != 0, axis=1).sum(axis=1))
 
-    def numbers(self, column: int, grouped: bool = False) -> tuple[Bytes, Counters]:
+    def numbers(self, column: int, groups: int = 0) -> tuple[Bytes, Counters]:
         values = self.values(column)
         if values.dtype.kind not in "ui":
-            return super().numbers(column, grouped)
+            return super().numbers(column, groups)
         kinds = np.full(len(self), Kind.UNSIGNED.value, np.uint8)
         if values.dtype.kind == "i":
             kinds[values < 0] = Kind.NEGATIVE.value

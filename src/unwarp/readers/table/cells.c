@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum { EMPTY = 1, UNSIGNED = 2, NEGATIVE = 4, HEX = 8, REAL = 16, TEXT = 32, NUL = 64 };
+enum { NO_GROUPS, ANY_GROUPS }; /* any other value is the first byte of the one mark allowed */
 
 static int digit_of(uint8_t byte, int base)
 {
@@ -37,8 +38,8 @@ static bool read_digits(const uint8_t **at, const uint8_t *end, int base, uint64
     return *at > start;
 }
 
-/* Read 1234, or 1,234,567 if `grouped`. One comma or point alone might be a decimal mark. */
-static bool read_decimal(const uint8_t *at, const uint8_t *end, bool grouped, uint64_t *value)
+/* Read 1234 or 1,234,567. One comma or point alone might be a decimal mark, unless it is given. */
+static bool read_decimal(const uint8_t *at, const uint8_t *end, int groups, uint64_t *value)
 {
     const uint8_t *start = at;
     if (!read_digits(&at, end, 10, value))
@@ -46,10 +47,11 @@ static bool read_decimal(const uint8_t *at, const uint8_t *end, bool grouped, ui
     if (at == end)
         return true;
     /* Below 2^53, a counter that passed through a double, as in pandas, is still exact. */
-    if (grouped && end - at == 2 && at[0] == '.' && at[1] == '0')
+    if (groups == ANY_GROUPS && end - at == 2 && at[0] == '.' && at[1] == '0')
         return *value < (uint64_t)1 << 53;
     uint8_t mark = *at;
-    if (!grouped || at - start > 3 || (end - at == 4 && (mark == '.' || mark == ',')))
+    bool unclear = end - at == 4 && (mark == '.' || mark == ',');
+    if (at - start > 3 || (groups == ANY_GROUPS ? unclear : groups != mark))
         return false;
     while (at < end) {
         int length = *at == mark ? group_mark(at, end) : 0;
@@ -84,7 +86,7 @@ static bool is_real(const uint8_t *start, const uint8_t *end)
     return at == end;
 }
 
-static uint8_t classify(const uint8_t *start, const uint8_t *end, bool grouped, uint64_t *value)
+static uint8_t classify(const uint8_t *start, const uint8_t *end, int groups, uint64_t *value)
 {
     *value = 0;
     if (start == end)
@@ -95,7 +97,7 @@ static uint8_t classify(const uint8_t *start, const uint8_t *end, bool grouped, 
         at = start + 2;
         if (read_digits(&at, end, 16, value) && at == end)
             return HEX;
-    } else if (read_decimal(at, end, grouped, value)) {
+    } else if (read_decimal(at, end, groups, value)) {
         if (!negative || !*value)
             return UNSIGNED;
         *value = -*value;
@@ -107,10 +109,10 @@ static uint8_t classify(const uint8_t *start, const uint8_t *end, bool grouped, 
 }
 
 int64_t table_numbers(const uint8_t *text, const int64_t *starts, const int64_t *ends,
-                      int64_t count, int64_t grouped, uint8_t *kinds, uint64_t *values)
+                      int64_t count, int64_t groups, uint8_t *kinds, uint64_t *values)
 {
     for (int64_t row = 0; row < count; row++)
-        kinds[row] = classify(text + starts[row], text + ends[row], grouped, values + row);
+        kinds[row] = classify(text + starts[row], text + ends[row], (int)groups, values + row);
     return 0;
 }
 

@@ -14,6 +14,7 @@ from unwarp.model import Bytes, Ints
 from unwarp.native import call
 
 Counters = NDArray[np.uint64]
+ANY_GROUPS = 1
 
 
 class Kind(IntFlag):
@@ -66,13 +67,14 @@ class Cells:
         starts, ends = np.ascontiguousarray(self.starts), np.ascontiguousarray(self.ends)
         return call(name, self.text, starts, ends, len(self), *arguments)
 
-    def numbers(self, grouped: bool = False) -> tuple[Bytes, Counters]:
+    def numbers(self, groups: int = 0) -> tuple[Bytes, Counters]:
         """Return each cell's `Kind`, and its value if that is whole.
 
-        `grouped` is for columns known to be whole: it also reads `1,234,567` and `12.0`.
+        `groups` is the first byte of the mark between thousands, or `ANY_GROUPS` for a column
+        known to be whole, which reads `1,234,567` and `12.0` too.
         """
         kinds, values = np.empty(len(self), np.uint8), np.empty(len(self), np.uint64)
-        self._call("table_numbers", int(grouped), kinds, values)
+        self._call("table_numbers", groups, kinds, values)
         return kinds, values
 
     def reals(self) -> NDArray[np.float64]:

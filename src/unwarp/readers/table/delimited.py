@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unwarp.errors import UnwarpError
-from unwarp.readers.table.cells import Cells, Kind
+from unwarp.readers.table.cells import ANY_GROUPS, Cells, Kind
 from unwarp.readers.table.source import Text
 from unwarp.readers.table.table import BLOCK_ROWS, MAX_COLUMNS, Block, Table, column_key
 from unwarp.readers.table.text import TextBlock, split
@@ -50,7 +50,7 @@ def _headers(text: Text, separator: str, expected: Collection[str]) -> Iterator[
         for row, width in enumerate(widths)
     ]
     numbers = (Kind.UNSIGNED | Kind.NEGATIVE | Kind.HEX | Kind.REAL).value
-    numeric = [bool((cells.numbers(grouped=True)[0] & numbers).any()) for cells in rows]
+    numeric = [bool((cells.numbers(ANY_GROUPS)[0] & numbers).any()) for cells in rows]
     for row, cells in enumerate(rows):
         names = [" ".join(cells[column].split()) for column in range(len(cells))]
         if names and names[0].startswith("#"):  # as numpy.savetxt and gnuplot write a header

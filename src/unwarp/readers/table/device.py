@@ -68,7 +68,16 @@ class DeviceStream(Stream):
         # A header that shouts TICKS for ticks means id by ID.
         self._lower_case = time_column.islower() and not table.names[self.time_column].islower()
         self.rows = 0
+        self._groups = self._thousands_mark()
         self._survey()
+
+    def _thousands_mark(self) -> int:
+        """Return the mark that groups the counter's digits, which the fields may then use too."""
+        block = next(self.table.blocks(), None)
+        if block is None or isinstance(block, BinaryBlock):
+            return 0
+        grouped = re.fullmatch(r"\d{1,3}(\W)\d{3}(\1\d{3})+", block.cells(self.time_column)[-1])
+        return grouped[1].encode()[0] if grouped else 0
 
     def _survey(self) -> None:
         shapes: dict[_Shape, None] = {}
@@ -80,7 +89,9 @@ class DeviceStream(Stream):
             if len(shapes) > MAX_CLASSES:
                 raise self._too_many_classes()
             if not isinstance(block, BinaryBlock):
-                kinds = {at: seen | _kinds_in(block, at) for at, seen in kinds.items()}
+                kinds = {
+                    at: seen | _kinds_in(block, at, self._groups) for at, seen in kinds.items()
+                }
         self._types = [
             _binary_type(self.table.layout.fields[at])
             if isinstance(self.table, BinaryTable)
@@ -187,7 +198,7 @@ class DeviceStream(Stream):
         for at, (column, kind) in enumerate(zip(self._columns, self._types, strict=True)):
             present = self._present[:, at][class_ids]
             if isinstance(kind, Integer | Float):
-                values = _values(block, column, kind, present)
+                values = _values(block, column, kind, self._groups)
                 parts.append(Cells.of_rows(values, present * values.itemsize))
             else:
                 ends = Cells.of_rows(np.zeros(len(block), np.uint8), present.astype(np.int64))
@@ -195,21 +206,20 @@ class DeviceStream(Stream):
         return joined(parts, len(block))
 
 
-def _values(
-    block: Block, column: int, kind: Integer | Float, present: NDArray[np.bool_]
-) -> NDArray[Any]:
+def _values(block: Block, column: int, kind: Integer | Float, groups: int) -> NDArray[Any]:
     if isinstance(block, BinaryBlock):
         values = block.values(column)
         return values.astype(values.dtype.newbyteorder("<"))
+    kinds, values = block.numbers(column, groups)
     if isinstance(kind, Integer):
-        return block.numbers(column)[1].astype("<u8")
-    reals = np.zeros(len(block), "<f8")
-    reals[present] = block.cells(column).take(present).reals()
+        return values.astype("<u8")
+    reals, fractions = values.view(np.int64).astype("<f8"), kinds == Kind.REAL.value
+    reals[fractions] = block.cells(column).take(fractions).reals()
     return reals
 
 
-def _kinds_in(block: Block, column: int) -> int:
-    kinds, values = block.numbers(column)
+def _kinds_in(block: Block, column: int, groups: int) -> int:
+    kinds, values = block.numbers(column, groups)
     seen = int(np.bitwise_or.reduce(kinds))
     if seen & Kind.NUL:
         raise block.refuse(int(np.argmax(kinds == Kind.NUL.value)), column, "no zero byte")

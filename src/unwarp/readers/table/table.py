@@ -9,7 +9,7 @@ import numpy as np
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 from unwarp.model import Bytes, Ints
-from unwarp.readers.table.cells import Cells, Counters, Kind
+from unwarp.readers.table.cells import ANY_GROUPS, Cells, Counters, Kind
 from unwarp.readers.table.source import Source
 
 MAX_COLUMNS = 1024
@@ -40,9 +40,9 @@ class Block(ABC):
     def cells(self, column: int) -> Cells:
         """Return the cells as written, without their quotes and the blanks around them."""
 
-    def numbers(self, column: int, grouped: bool = False) -> tuple[Bytes, Counters]:
+    def numbers(self, column: int, groups: int = 0) -> tuple[Bytes, Counters]:
         """Return what `Cells.numbers` does."""
-        return self.cells(column).numbers(grouped)
+        return self.cells(column).numbers(groups)
 
     def refuse(self, row: int, column: int, wanted: str, advice: str = "") -> UnwarpError:
         """Return the error for a cell that does not hold what its column must."""
@@ -67,7 +67,7 @@ class Block(ABC):
         return values.view(np.int64)
 
     def _whole(self, column: int) -> tuple[Bytes, Counters]:
-        kinds, values = self.numbers(column, grouped=True)
+        kinds, values = self.numbers(column, ANY_GROUPS)
         whole = Kind.UNSIGNED | Kind.NEGATIVE | Kind.HEX
         if len(rows := np.flatnonzero(kinds & whole.value == 0)):
             raise self.refuse(
@@ -84,7 +84,7 @@ def _advice(cell: str) -> str:
         return _ROUNDED
     if re.fullmatch(r"[+-]?\d*[.,]\d+", cell):
         return "Give whole ticks or nanoseconds, with no decimal mark or thousands separator."
-    if re.fullmatch(r"[+-]?\d+|0[xX][0-9a-fA-F]+", cell):
+    if re.fullmatch(r"[+-]?[0-9]+|0[xX][0-9a-fA-F]+", cell):
         return "It does not fit in 64 bits."
     if re.fullmatch(r"[0-9a-fA-F]+h?", cell):
         return "If the column is hexadecimal, write 0x before each value."

@@ -1,0 +1,79 @@
+import struct
+
+import pytest
+
+from unwarp import UnwarpError
+from unwarp.decode.columns import by_class, columns
+from unwarp.decode.program import payload_fields
+from unwarp.model import Request
+from unwarp.readers.table import open_table
+from unwarp.readers.table.device import DeviceStream, parse_names
+
+
+@pytest.fixture
+def events_of(tmp_path):
+    def read(content, layout=None, **options):
+        path = tmp_path / "t.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        stream = DeviceStream(open_table(path, layout, ["ticks"]), "board", **options)
+        (batch,), events = stream.batches(Request()), {}
+        for class_id, rows in by_class(batch):
+            kind = batch.catalog[class_id]
+            found = columns(batch, class_id, rows, payload_fields(kind))
+            for at, row in enumerate(rows):
+                fields = {name: column.to_list()[at] for name, column in found.items()}
+                events[row] = int(batch.events["ticks"][row]), kind.name, fields
+        return [events[row] for row in sorted(events)]
+
+    return read
+
+
+def test_each_column_gets_the_type_that_loses_nothing(events_of):
+    events = events_of(
+        "ticks,event,count,level,volts,address,note,long\n"
+        '1,a,18446744073709551615,-2,1.5,0xff,"x, ""y""",9007199254740993\n'
+        "2,a,0,3,-2,16,7,0.5\n"
+    )
+
+    assert [list(fields.values()) for _, _, fields in events] == [
+        [2**64 - 1, -2, 1.5, 255, 'x, "y"', "9007199254740993"],
+        [0, 3, -2.0, 16, "7", "0.5"],
+    ]
+
+
+def test_an_empty_cell_is_an_absent_number_or_empty_text(events_of):
+    assert events_of("ticks,event,id,note\n1,a,5,hi\n2,a,,\n3,b,6,\n") == [
+        (1, "a", {"id": 5, "note": "hi"}),
+        (2, "a", {"note": ""}),
+        (3, "b", {"id": 6}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "TICKS,EVENT,BYTES\n1234567,a,8192\n",
+        'ticks,event,bytes\n"1,234,567",a,"8,192"\n',
+        "ticks;event;bytes\n1.234.567;a;8.192\n",
+        "ticks;event;bytes\n1\u00a0234\u00a0567;a;8\u00a0192\n",
+    ],
+)
+def test_fields_follow_the_way_that_the_counter_is_written(events_of, content):
+    assert events_of(content) == [(1234567, "a", {"bytes": 8192})]
+
+
+def test_binary_records_are_named_by_number(events_of):
+    records = struct.pack(">QHhQHh", 10, 1, -5, 20, 2, 6)
+    options = {"layout": ">ticks:u64,kind:u16,level:i16", "name_column": "kind"}
+
+    assert events_of(records, **options, names=parse_names("1=start, 0x2=done")) == [
+        (10, "start", {"level": -5}),
+        (20, "done", {"level": 6}),
+    ]
+    assert [name for _, name, _ in events_of(records, **options)] == ["kind_1", "kind_2"]
+    with pytest.raises(UnwarpError, match=r"record 2, at byte 12: .*\n.*Add 2=NAME"):
+        events_of(records, **options, names={1: "start"})
+
+
+def test_without_a_name_column_events_are_named_after_the_device(events_of):
+    assert events_of("ticks\n5\n") == [(5, "board", {})]
