@@ -1,0 +1,139 @@
+"""Explain contradictions inside an epoch: by a few wrong rows, or by cutting the map.
+
+A wrong row conflicts with the rows on both of its sides, which agree with each other. After a
+step or the start of a slew, the rows that follow agree among themselves. A forward pass finds
+the last place at which such a fault can lie and a backward pass the first; the rows between
+them could belong to either side, and bound neither.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+
+from unwarp.clock.bounds import Windows, reach
+from unwarp.clock.evidence import Ints, Mask
+from unwarp.clock.limits import Slopes
+
+_WINDOW = 96  # rows after a conflict that must agree with the past for it not to be a cut
+_CLEAR = 16  # as many, after a row that conflicts with both sides
+_DOUBTFUL_MESSAGES = 2  # conflicts in a window that may be blamed on less than that
+_WRONG_SAMPLES, _WRONG_MESSAGES = 2, 12  # in a cluster; more are a change of the clock
+_WRONG_IN_A_ROW = 5
+_LARGEST_CONFLICT = 8
+_ROWS_PER_CUT = 6  # with fewer, it is the limits that are wrong
+_HOPELESS_CUTS = 1000
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Ranges of rows, each of which one clock explains, and the rows that were rejected."""
+
+    pieces: list[tuple[int, int]]
+    rejected: Mask
+    hopeless: bool  # contradictions are everywhere; `pieces` may stop short
+
+
+def partition(turns: Windows, is_message: Mask, slopes: Slopes) -> Partition:
+    """Split rows, sorted by ticks, wherever they contradict the limits."""
+    search, count = _Search(turns, is_message, slopes), len(turns.ticks)
+    starts, resume = [0], 0
+    while True:
+        failed = search.reach(resume, count)
+        if failed == count and resume > starts[-1]:
+            failed = search.reach(starts[-1], count)
+        if failed == count:
+            break
+        if wrong := search.reject(starts[-1], failed):
+            resume = max(starts[-1], min(wrong) - _WINDOW)
+            continue
+        resume = max(failed, starts[-1] + 1)
+        starts.append(resume)
+        if len(starts) > _HOPELESS_CUTS and len(starts) * _ROWS_PER_CUT > failed:
+            count = failed + 1
+            break
+    pieces = [(starts[-1], count)]
+    for start in reversed(starts[:-1]):
+        following, stop = pieces[-1]
+        conflict = search.reach(stop - 1, start - 1)
+        pieces.append((start, min(max(conflict, start) + 1, following)))
+    hopeless = len(starts) > 3 and len(starts) * _ROWS_PER_CUT > count
+    return Partition(pieces[::-1], search.skipped, hopeless)
+
+
+class _Search:
+    def __init__(self, turns: Windows, is_message: Mask, slopes: Slopes) -> None:
+        self._turns, self._is_message, self._slopes = turns, is_message, slopes
+        self.skipped = np.zeros(len(is_message), bool)
+
+    def reach(self, first: int, stop: int) -> int:
+        return reach(self._turns, self.skipped, first, stop, self._slopes)
+
+    def reject(self, start: int, failed: int) -> list[int]:
+        """Skip the few rows that explain a conflict and return them, or return none."""
+        first = max(start, self.reach(failed, start - 1) - _WINDOW)
+        stop = min(len(self.skipped), failed + _WINDOW)
+        allowed = _WRONG_MESSAGES if self._is_message[failed] else _WRONG_SAMPLES
+        wrong: list[int] = []
+        doubtful = in_a_row = 0
+        for _ in range(allowed):
+            if self._conflicts_with_future(failed):
+                blamed = [failed]
+            else:
+                blamed = self._blame(first, failed, stop)
+                doubtful += 1
+            if not blamed or doubtful > _DOUBTFUL_MESSAGES:
+                break
+            wrong += blamed
+            self.skipped[blamed] = True
+            onward = self.reach(first, stop)
+            if onward == stop or (not doubtful and onward > failed + _CLEAR):
+                return wrong
+            in_a_row = in_a_row + 1 if onward <= failed + 2 else 0
+            if in_a_row >= _WRONG_IN_A_ROW:
+                break
+            failed = onward
+        self.skipped[wrong] = False
+        return []
+
+    def _conflicts_with_future(self, row: int) -> bool:
+        """Whether the following rows refute this one, even with a second wrong row among them."""
+        stop = min(len(self.skipped), row + _WINDOW)
+        conflict = self.reach(row, stop)
+        if conflict == stop:
+            return False
+        if self.reach(row + 1, stop) > conflict:
+            return True
+        self.skipped[conflict] = True
+        refuted = self.reach(row, stop) < self.reach(row + 1, stop)
+        self.skipped[conflict] = False
+        return refuted
+
+    def _blame(self, first: int, failed: int, stop: int) -> list[int]:
+        """Return the messages of a conflict whose removal helps most. A tie blames them all."""
+        progress = {}
+        for row in self._conflict(first, failed):
+            if self._is_message[row]:
+                self.skipped[row] = True
+                progress[row] = self.reach(first, stop)
+                self.skipped[row] = False
+        best = max(progress.values(), default=failed)
+        return [row for row, reached in progress.items() if reached == best > failed]
+
+    def _conflict(self, first: int, failed: int) -> list[int]:
+        """Return rows that contradict each other, none of which can be spared."""
+        members = [failed]
+        rest = first + np.flatnonzero(~self.skipped[first:failed])[::-1]
+
+        def contradicts(extra: Ints) -> bool:
+            rows = np.sort(np.append(extra, members))
+            none = np.zeros(len(rows), bool)
+            return reach(self._turns[rows], none, 0, len(rows), self._slopes) < len(rows)
+
+        while len(members) < _LARGEST_CONFLICT:
+            needed = bisect_left(range(len(rest) + 1), True, key=lambda n: contradicts(rest[:n]))
+            if not 0 < needed <= len(rest):
+                break
+            members.append(int(rest[needed - 1]))
+            rest = rest[: needed - 1]
+        return members

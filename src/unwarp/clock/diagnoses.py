@@ -1,0 +1,54 @@
+"""What the clock engine can find, in words."""
+
+from unwarp.finding import Diagnosis, Verdict
+
+STEP = Diagnosis(
+    "clock-step",
+    Verdict.FAULT,
+    "The evidence contradicts the stated limits, so the map is cut.",
+    "No clock within the limits fits the rows on both sides. One of the clocks was stepped or "
+    "slewed, or the limits are too tight.",
+    "Events at a cut get the bounds of both sides. Many cuts mean that the limits are wrong, and "
+    "the bounds with them: raise --max-rate-change, or state --min-speed if the counter halts. "
+    "CLOCK_MONOTONIC_RAW is never stepped or slewed.",
+)
+RESET = Diagnosis(
+    "clock-reset",
+    Verdict.FAULT,
+    "The counter starts again, so the map is cut.",
+    "The counter jumps while the reference goes on, and the rows that follow confirm it.",
+    "Each run of the counter has its own map. Keep events in the order in which they happened, "
+    "so that each is placed in its run. If the counter wraps, state its width with --bits.",
+)
+LOST_LAPS = Diagnosis(
+    "undecided-lap",
+    Verdict.UNEXPLAINED,
+    "A gap in the evidence hides how often the counter wrapped, so the map is cut.",
+    "More than one number of laps fits the gap within the stated rate limit.",
+    "State a smaller --max-rate-error, or sample the counter more often.",
+)
+WRONG_RATE = Diagnosis(
+    "clock-rate",
+    Verdict.FAULT,
+    "The counter does not run at the stated rate.",
+    "No clock within the stated rate error fits the evidence. The bounds rest on the wider "
+    "limits given with each place.",
+    "Check --hz, raise --max-rate-error, or state --min-speed if the counter halts.",
+)
+REJECTED = Diagnosis(
+    "rejected-evidence",
+    Verdict.UNEXPLAINED,
+    "Some rows of evidence contradict the rest, and were left out.",
+    "The rows around them agree with each other. These may be wrongly matched messages or "
+    "failed reads, or quicker than --min-latency allows.",
+    "The bounds hold if these rows are wrong. If they are right, a clock jumped near them.",
+)
+UNDECIDED = Diagnosis(
+    "undecided-lap",
+    Verdict.UNEXPLAINED,
+    "Some events fit more than one lap or run of the counter.",
+    "The counter shows the same value more than once, and neither the order of the events nor "
+    "the span of the evidence tells which time is meant.",
+    "Their bounds cover every choice, and their times are a guess. State about when the first "
+    "event happened with --start, and keep events in order and less than a lap apart.",
+)

@@ -1,0 +1,205 @@
+"""Put evidence in the order in which it happened, unwrap the counter, and split it at resets.
+
+Laps between two rows are counted from the reference time between them, so a gap may last many
+periods. A reset is a drop of the counter that the following rows confirm. Jumps that keep the
+counter rising are left to `cuts.py`.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unwarp.clock.evidence import Evidence, Floats, Ints, Kind, Mask
+from unwarp.clock.limits import Limits, Slopes
+from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+
+_NEIGHBOURS = 5  # rows on each side of a drop whose median confirms it
+_ONE_WAY_ROWS = 65_536  # a backlog of late arrivals is taken to clear within so many rows
+_JUMP_OVER_JITTER = 100
+_STEERING = 0.1  # no time daemon changes a clock's rate by more than this share
+#: A wrapping counter that jumps by more than its period over this has lost count of its laps.
+_LAP_SHARE = 16
+
+
+@dataclass(frozen=True)
+class Run:
+    """The evidence of one epoch, sorted by unwrapped ticks that count from `origin`."""
+
+    origin: int
+    rows: Evidence
+    lost_laps: bool  # it begins after a gap whose laps the limits do not decide
+
+
+def signed(ticks: Ints, bits: int) -> Ints:
+    """Return differences of readings as the nearest step, forwards or backwards."""
+    return ticks << (64 - bits) >> (64 - bits)
+
+
+def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run], Evidence]:
+    """Return the epochs in order, and the rows that no epoch can use."""
+    earliest, latest = evidence.window(limits)
+    unusable = evidence[earliest > latest]
+    rows = evidence[earliest <= latest] if len(unusable) else evidence
+    if not len(rows):
+        return [], unusable
+    line = _in_order(rows, limits, slopes)
+    if (spikes := line.spikes()).any():
+        unusable = Evidence.combined([unusable, line.rows[spikes]])
+        line = _Line(line.rows[~spikes], limits, slopes)
+    lost = set(line.undecided.tolist())
+    starts = [0, *sorted(lost | set(line.resets()))]
+    runs = []
+    for start, stop in zip(starts, [*starts[1:], len(line.rows)], strict=True):
+        part = replace(line.rows[start:stop], ticks=line.ticks[start:stop] - line.ticks[start])
+        if (part.ticks[1:] <= part.ticks[:-1]).any():
+            part = part[np.lexsort((part.host_ns, part.ticks))]
+        runs.append(Run(int(line.rows.ticks[start]), part, start in lost))
+    return runs, unusable
+
+
+def _in_order(rows: Evidence, limits: Limits, slopes: Slopes) -> "_Line":
+    """Sort by reference time, unless that clock stepped back and another order is far smoother."""
+    by_host = _Line(rows[np.argsort(rows.host_ns, kind="stable")], limits, slopes)
+    if len(rows) < 3 or (np.diff(by_host.ticks) >= 0).all():
+        return by_host
+    others = [_Line(rows, limits, slopes)]
+    if limits.bits == 64:
+        others.append(_Line(rows[np.argsort(by_host.since(rows), kind="stable")], limits, slopes))
+    jitter = min(line.jitter() for line in (by_host, *others))
+    best = min(others, key=lambda line: line.jumps(jitter))
+    return best if 2 * best.jumps(jitter) < by_host.jumps(jitter) else by_host
+
+
+class _Line:
+    """Rows in one order, with the counter unwrapped along it."""
+
+    def __init__(self, rows: Evidence, limits: Limits, slopes: Slopes) -> None:
+        self.rows, self._limits, self._slopes = rows, limits, slopes
+        self._host = rows.host_ns
+        elapsed = np.diff(self._host).astype(np.float64)
+        steps = signed(np.diff(rows.ticks), limits.bits)
+        self.undecided: Ints = np.empty(0, np.int64)
+        if limits.bits < 64:
+            period = 2.0**limits.bits
+            fewest, most = elapsed / slopes.most, elapsed / slopes.least
+            laps = ((fewest + most) / 2 - steps) / period
+            rival = (1 - np.abs(laps - np.rint(laps))) * period
+            undecided = rival <= np.abs(most - fewest) / 2
+            self.undecided = np.flatnonzero(undecided) + 1
+            laps = np.where(undecided, 0, np.rint(laps))
+            steps = steps + (laps.astype(np.int64) << limits.bits)
+        self.ticks: Ints = np.append(0, np.cumsum(steps))
+        self._offset: Floats = (self._host - self._host[0]) - self.ticks * slopes.nominal
+        earliest, latest = rows.window(limits)
+        pair = rows.kind == Kind.PAIR
+        self._low = np.where(earliest == OPEN_EARLY, -np.inf, earliest - self._host)
+        self._high = np.where(latest == OPEN_LATE, np.inf, latest - self._host)
+        self._low = np.where(pair, 0, self._low) + self._offset - slopes.nominal
+        self._high = np.where(pair, 0, self._high) + self._offset
+
+    def since(self, rows: Evidence) -> Ints:
+        ticks: Ints = rows.ticks - self.rows.ticks[0]
+        return ticks
+
+    def _unexplained(self) -> Floats:
+        """How far each step between rows is from any that the rate limit allows, in ns."""
+        elapsed, counted = np.diff(self._host), np.diff(self.ticks) * self._slopes.nominal
+        ends = [
+            elapsed * (self._slopes.nominal / s) for s in (self._slopes.least, self._slopes.most)
+        ]
+        excess: Floats = np.abs(counted - counted.clip(np.minimum(*ends), np.maximum(*ends)))
+        return excess
+
+    def jitter(self) -> float:
+        return float(np.median(np.abs(np.diff(self._offset))))
+
+    def jumps(self, jitter: float) -> int:
+        floor = self._slopes.nominal + (0 if self._limits.halts else _JUMP_OVER_JITTER * jitter)
+        return int((self._unexplained() > floor).sum())
+
+    def spikes(self) -> Mask:
+        """Mark samples far from both neighbours, which agree: torn or failed reads."""
+
+        def conflict(distance: int) -> Mask:
+            elapsed = np.abs(self._host[distance:] - self._host[:-distance])
+            fell = self._low[:-distance] - self._high[distance:]
+            rose = self._low[distance:] - self._high[:-distance]
+            drift = max(_STEERING, 1 - self._slopes.nominal / self._slopes.most)
+            fall = max(_STEERING, self._slopes.nominal / self._slopes.least - 1)
+            far: Mask = (fell > fall * elapsed) | (rose > drift * elapsed)
+            return far
+
+        spikes = np.zeros(len(self.rows), bool)
+        if len(spikes) > 2:
+            adjacent = conflict(1)
+            spikes[1:-1] = adjacent[:-1] & adjacent[1:] & ~conflict(2)
+        spikes[self.rows.kind != Kind.SAMPLE] = False
+        return spikes
+
+    def resets(self) -> list[int]:
+        """Return the rows at which the counter has begun again."""
+        steps, jumps = np.diff(self.ticks), np.diff(self._offset)
+        suspect = steps < 0
+        if self._limits.bits < 64 and len(steps):
+            period_ns = 2.0**self._limits.bits * self._slopes.nominal
+            suspect |= self._unexplained() > period_ns / _LAP_SHARE
+        at = np.flatnonzero(suspect) + 1
+        lows, highs = np.flatnonzero(self._low > -np.inf), np.flatnonzero(self._high < np.inf)
+        if not len(at):
+            return []
+        if not len(lows) or not len(highs):
+            return self._one_way_resets(at, jumps[at - 1])
+        rose = _medians(self._low, lows, at, 1) - _medians(self._high, highs, at, -1)
+        fell = _medians(self._low, lows, at, -1) - _medians(self._high, highs, at, 1)
+        size = np.abs(jumps[at - 1])
+        exact = np.isin(self.rows.kind, (Kind.SAMPLE, Kind.PAIR))
+        trusted = exact[at] & exact[at - 1]
+        if self._limits.bits == 64:
+            # Latency reorders messages too, but does not set several of them back in a row.
+            everywhere, ticks = np.arange(len(self.ticks)), self.ticks.astype(np.float64)
+            dropped = _medians(ticks, everywhere, at, 1) < _medians(ticks, everywhere, at, -1)
+        else:
+            dropped = np.ones(len(at), bool)
+        inside = (at >= _NEIGHBOURS) & (at <= len(self.ticks) - _NEIGHBOURS)
+        shift = np.where(jumps[at - 1] > 0, rose, fell)
+        # Messages do not fix the offset more closely than the clocks drift between them.
+        around = self._host[(at + np.array([[-1], [1]]) * _NEIGHBOURS).clip(0, len(steps))]
+        drift = np.abs(around[1] - around[0]) * (1 - self._slopes.least / self._slopes.nominal)
+        confirmed = (shift > size / 2) & (trusted | (dropped & inside & (shift > 4 * drift)))
+        return self._without_echoes(at[confirmed].tolist())
+
+    def _one_way_resets(self, at: Ints, jumps: Floats) -> list[int]:
+        """Without an opposite limit, a reset is a lasting shift of the least delay."""
+        sign = 1 if (self._high < np.inf).any() else -1
+        delays, least = sign * self._offset, SECOND
+        if self._limits.bits < 64:
+            least = min(least, int(2.0**self._limits.bits * self._slopes.nominal) // _LAP_SHARE)
+        found: list[int] = []
+        for row, jump in zip(at.tolist(), jumps.tolist(), strict=True):
+            if abs(jump) < least or not 2 <= row <= len(delays) - 2:
+                continue
+            # Look far on the side that seems late, since it may be only a backlog.
+            back, ahead = (_NEIGHBOURS, _ONE_WAY_ROWS)[:: 1 if sign * jump > 0 else -1]
+            before = delays[max(row - back, found[-1] if found else 0) : row].min()
+            if sign * (delays[row : row + ahead].min() - before) / jump > 0.5:
+                found.append(row)
+        return self._without_echoes(found)
+
+    def _without_echoes(self, rows: list[int]) -> list[int]:
+        """Messages in flight across one reset repeat its jump; keep the first."""
+        kept: list[int] = []
+        for row in rows:
+            if kept and row - kept[-1] <= 2 * _NEIGHBOURS:
+                jump = self._offset[row] - self._offset[row - 1]
+                if abs(self._offset[row] - self._offset[kept[-1]]) < abs(jump) / 2:
+                    continue
+            kept.append(row)
+        return kept
+
+
+def _medians(values: Floats, usable: Ints, at: Ints, direction: int) -> Floats:
+    """Return the median of the usable values that follow, or precede, each position."""
+    steps = np.arange(_NEIGHBOURS) if direction > 0 else -1 - np.arange(_NEIGHBOURS)
+    picks = np.searchsorted(usable, at)[:, None] + steps
+    medians: Floats = np.median(values[usable[picks.clip(0, len(usable) - 1)]], axis=1)
+    return medians

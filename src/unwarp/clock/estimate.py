@@ -1,0 +1,208 @@
+"""The best guess inside the bounds.
+
+Each kind of evidence becomes points for the smoother: the middles of bracketed reads, the
+least delayed message of each window, or bare pairs. Too few points leave the middle of the
+bounds. A constant difference between the delays of the two directions cannot be seen, nor can
+the least delay of one-way evidence; either shifts the whole estimate.
+"""
+
+from fractions import Fraction
+
+import numpy as np
+
+from unwarp.clock.bounds import distinct
+from unwarp.clock.evidence import Evidence, Floats, Ints, Kind, Mask
+from unwarp.clock.segment import TICKS, Segment
+from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
+from unwarp.time import OPEN_EARLY, OPEN_LATE
+
+_ONE_WAY_WINDOWS = (180, 60, 20)  # rows; the first that resolves the clock's wander is used
+_TWO_WAY_WINDOWS = (30, 10, 3, 1)  # rows of one direction
+_LOWEST = 5  # rows of a window whose spread tells how near the floor its best one is
+_CONGESTED = 4  # a window with so many times the usual spread counts for less
+_STEP_OVER_NOISE = 30
+
+
+def estimated(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
+    """Return the segment, whose knots have bounds, with an estimate from its rows."""
+    frame = _Frame(segment, rows, hz)
+    curve = frame.curve()
+    at = np.rint(curve.x / frame.tick_ns).astype(np.int64) + segment.first
+    ticks = distinct(segment.knots[:, TICKS], at)
+    x = frame.x(ticks)
+    time_ns = frame.origin_ns + np.rint(x + curve.at(x)).clip(-(2.0**62), 2.0**62).astype(np.int64)
+    bounds = segment.place(hz, ticks)
+    return segment.with_estimate(hz, ticks, time_ns.clip(bounds.earliest_ns, bounds.latest_ns))
+
+
+def causal(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
+    """Bend the estimate so that it puts every row between its own readings of the reference.
+
+    The bounds alone miss that by up to a tick. Two rows on one tick may leave no way.
+    """
+    rows = rows[rows.kind != Kind.PAIR]
+    if not len(rows):
+        return segment
+    floor = np.append(OPEN_EARLY, np.maximum.accumulate(rows.before_ns))
+    ceiling = np.append(np.minimum.accumulate(rows.after_ns[::-1])[::-1], OPEN_LATE)
+    pinned: Ints = np.empty(0, np.int64)
+    while True:
+        time_ns = segment.place(hz, rows.ticks).time_ns
+        outside = rows.ticks[(time_ns < rows.before_ns) | (time_ns > rows.after_ns)]
+        if len(more := distinct(pinned, outside)) == len(pinned):
+            return segment
+        pinned = more
+        ticks = distinct(segment.knots[:, TICKS], pinned)
+        time_ns = segment.place(hz, ticks).time_ns.clip(
+            floor[np.searchsorted(rows.ticks, ticks, "right")],
+            ceiling[np.searchsorted(rows.ticks, ticks, "left")],
+        )
+        segment = segment.with_estimate(hz, ticks, time_ns)
+
+
+def steps_in_pairs(rows: Evidence, tick_ns: float) -> list[int]:
+    """Return the bare pairs before which the offset jumps, for good, far beyond its noise."""
+    if len(rows) < FEWEST_POINTS:
+        return []
+    elapsed = np.diff(rows.ticks) * tick_ns
+    change = np.diff(rows.host_ns) - elapsed
+    change -= np.median(change / np.maximum(elapsed, tick_ns)) * elapsed
+    noise = np.quantile(np.abs(change), 0.9, method="lower") + tick_ns
+    stretch = np.maximum(elapsed / max(np.median(elapsed), tick_ns), 1)  # a gap hides drift
+    level, steps = np.append(0, np.cumsum(change)), []
+    for row in (np.flatnonzero(np.abs(change) > _STEP_OVER_NOISE * noise * stretch) + 1).tolist():
+        shift = np.median(level[row : row + _LOWEST]) - np.median(
+            level[max(row - _LOWEST, 0) : row]
+        )
+        if shift / change[row - 1] > 0.5 and 2 <= row <= len(rows) - 2:
+            steps.append(row)
+    return steps
+
+
+class _Frame:
+    """A segment's evidence as floats: x is the counter's own time, y the offset from it."""
+
+    def __init__(self, segment: Segment, rows: Evidence, hz: Fraction) -> None:
+        self._segment, self._rows, self._hz = segment, rows, hz
+        self._slopes = segment.limits.slopes(hz)
+        self.tick_ns, self.origin_ns = self._slopes.nominal, int(rows[:1].host_ns[0])
+
+    def x(self, ticks: Ints) -> Floats:
+        return (ticks - self._segment.first).astype(np.float64) * self.tick_ns
+
+    def _offsets(self, ticks: Ints, time_ns: Ints) -> Floats:
+        return (time_ns - self.origin_ns) - self.x(ticks)
+
+    def _of_kind(self, *kinds: Kind) -> Evidence:
+        chosen: Mask = np.isin(self._rows.kind, kinds)
+        return self._rows if chosen.all() else self._rows[chosen]
+
+    def curve(self) -> Curve:
+        samples, pairs = self._of_kind(Kind.SAMPLE), self._of_kind(Kind.PAIR)
+        inward = self._of_kind(Kind.ARRIVAL, Kind.TO_HOST)
+        outward = self._of_kind(Kind.TO_DEVICE)
+        halts = self._segment.limits.halts
+        if len(samples) and (halts or self._samples_decide(samples, len(inward) + len(outward))):
+            return self._through(self._middles(samples))
+        two_way = bool(len(samples) or (len(inward) and len(outward)))
+        if len(pairs) and not two_way:
+            x = self.x(pairs.ticks)
+            y = self._offsets(pairs.ticks, pairs.host_ns)
+            return self._through(Points(x, y, np.ones_like(x), np.zeros_like(x)))
+        curve = self._from_bounds(two_way, bool(len(inward)))
+        if halts or (len(samples) and not (len(inward) and len(outward))):
+            return curve
+        least = self._segment.limits.min_latency_ns
+        series = [
+            (sign, self.x(rows.ticks), self._offsets(rows.ticks, rows.host_ns - sign * least))
+            for sign, rows in ((1, inward), (-1, outward))
+            if len(rows)
+        ]
+        return _along_floors(series, curve)
+
+    def _samples_decide(self, samples: Evidence, other_rows: int) -> bool:
+        """Whether the samples are many, and about as narrow as all the evidence together."""
+        if not other_rows:
+            return len(samples) >= FEWEST_POINTS
+        bounds = self._segment.place(self._hz, samples.ticks)
+        narrowest = np.median(bounds.latest_ns - bounds.earliest_ns)
+        widths = samples.after_ns - samples.before_ns
+        return len(samples) >= FEWEST_POINTS and bool(np.median(widths) <= 4 * narrowest)
+
+    def _middles(self, samples: Evidence) -> Points:
+        """A read that took longer than the quickest may have spent the excess on either leg."""
+        widths = (samples.after_ns - samples.before_ns).astype(np.float64)
+        excess = widths - widths.min()
+        sigma = np.hypot(excess, np.median(excess) / 2 + self.tick_ns)
+        y = self._offsets(samples.ticks, samples.before_ns) + widths / 2
+        return Points(self.x(samples.ticks), y, sigma, np.zeros_like(y))
+
+    def _through(self, points: Points) -> Curve:
+        if not self._segment.limits.halts:
+            return self._plausible(smooth(points))
+        x, firsts, counts = np.unique(points.x, return_index=True, return_counts=True)
+        slope = straight(points).slope_after
+        return Curve(x, np.add.reduceat(points.y, firsts) / counts, slope, slope)
+
+    def _plausible(self, curve: Curve) -> Curve:
+        low, high = (slope / self.tick_ns - 1 for slope in (self._slopes.least, self._slopes.most))
+        before, after = np.clip([curve.slope_before, curve.slope_after], low, high)
+        return curve._replace(slope_before=before, slope_after=after)
+
+    def _from_bounds(self, two_way: bool, inward: bool) -> Curve:
+        """Follow the middle of the bounds, or with one-way evidence the side that it gives."""
+        segment = self._segment
+        ticks = segment.knots[:, TICKS]
+        ticks = ticks[(ticks >= segment.first) & (ticks <= segment.last)]
+        _, earliest, latest = segment.place(self._hz, ticks)
+        low, high = self._offsets(ticks, earliest), self._offsets(ticks, latest)
+        use_low = (earliest != OPEN_EARLY) & (two_way or not inward)
+        use_high = (latest != OPEN_LATE) & (two_way or inward)
+        known = use_low & use_high if (use_low & use_high).any() else use_low | use_high
+        if not known.any():
+            return Curve(np.zeros(1), np.zeros(1))
+        y = np.where(use_low & use_high, (low + high) / 2, np.where(use_low, low, high))[known]
+        x = self.x(ticks[known])
+        sigma = np.where(use_low & use_high, high - low, 0)[known] + self.tick_ns
+        slope = straight(Points(x, y, sigma, np.zeros_like(x))).slope_after
+        # Evidence too short to show a rate must not suggest a wild one.
+        allowed = (1 - self._slopes.least / self.tick_ns) * (x[-1] - x[0]) / 10
+        slope *= allowed**2 / (allowed**2 + sigma.min() ** 2)
+        return self._plausible(Curve(x, y, slope, slope))
+
+
+def _along_floors(series: list[tuple[int, Floats, Floats]], pilot: Curve) -> Curve:
+    """Smooth the least delayed rows of one direction, or of both with a common delay."""
+    two_way = len(series) == 2
+    fewest = min(len(x) for _, x, _ in series)
+    curve = pilot
+    for size in _TWO_WAY_WINDOWS if two_way else _ONE_WAY_WINDOWS:
+        if fewest < FEWEST_POINTS * max(size, 4):
+            continue
+        curve = pilot
+        for _ in range(2):
+            parts = [_floor(x, y, sign, curve, size * len(x) // fewest) for sign, x, y in series]
+            x, y, sigma, side = np.concatenate(parts, axis=1)
+            points = Points(x, y, sigma, side * two_way)
+            curve = smooth(points[np.argsort(x, kind="stable")])
+        if curve.resolved:
+            break
+    return curve
+
+
+def _floor(x: Floats, y: Floats, sign: int, pilot: Curve, size: int) -> Floats:
+    """Return x, y, sigma and side of the least delayed row among each `size` rows."""
+    delays = sign * (y - pilot.at(x))
+    # The last window overlaps the one before it, so that the end is covered too.
+    starts = np.minimum(np.arange(0, len(x), size), len(x) - size)
+    windows = delays[starts[:, None] + np.arange(size)]
+    best = starts + windows.argmin(axis=1)
+    if size >= 2 * _LOWEST:
+        fifth = np.partition(windows, _LOWEST - 1, axis=1)[:, _LOWEST - 1]
+        spread = (fifth - delays[best]) / (_LOWEST - 1)
+        usual = float(np.median(spread))
+        sigma = np.where(spread > _CONGESTED * usual, spread, usual)
+    else:
+        excess = np.maximum(delays[best] - np.quantile(delays[best], 0.1), 0)
+        usual, sigma = 0.0, np.hypot(excess, np.median(excess))
+    return np.array([x[best], y[best] - sign * usual, sigma + 1, np.full(len(best), sign)])

@@ -1,0 +1,81 @@
+"""What a user states about a clock. Every bound is a proof from these limits alone."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from unwarp.errors import UnwarpError
+from unwarp.time import SECOND, format_duration
+
+_LONGEST_LATENCY_NS = 10**18
+
+
+class Slopes(NamedTuple):
+    """Limits on reference time as a function of ticks. `slopes.h` mirrors it."""
+
+    nominal: float  # ns per tick
+    least: float
+    most: float  # infinite if the counter may stop
+    bend: float  # ns per tick squared; infinite if the rate may jump
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How a counter may behave against the reference clock. The defaults suit any crystal."""
+
+    bits: int = 64  # the counter's width
+    max_rate_error_ppm: float = 500.0  # how far its rate may be from the nominal one
+    max_rate_change_ppb_s: float | None = 10_000.0  # None: the rate may jump
+    min_speed: float = 1.0  # of the full rate, when halted; below 1, the rate may jump
+    min_latency_ns: int = 0  # of a message, an arrival, and each leg of a bracketed read
+    max_latency_ns: int | None = None
+
+    def __post_init__(self) -> None:
+        change, longest = self.max_rate_change_ppb_s, self.max_latency_ns
+        for holds, wanted in (
+            (2 <= self.bits <= 64, "the counter's width must be from 2 to 64 bits"),
+            (0 <= self.max_rate_error_ppm < math.inf, "the rate error must be 0 ppm or more"),
+            (change is None or 0 <= change < math.inf, "the rate change must be 0 ppb/s or more"),
+            (0 <= self.min_speed <= 1, "the least speed must be a fraction from 0 to 1"),
+            (
+                0 <= self.min_latency_ns <= _LONGEST_LATENCY_NS,
+                "the least latency must be from 0 ns to 30 years",
+            ),
+            (
+                longest is None or self.min_latency_ns <= longest <= _LONGEST_LATENCY_NS,
+                "the greatest latency must be from the least latency to 30 years",
+            ),
+        ):
+            if not holds:
+                raise UnwarpError(None, wanted)
+
+    @property
+    def halts(self) -> bool:
+        return self.min_speed < 1
+
+    def slopes(self, hz: Fraction) -> Slopes:
+        """Restate the limits, which describe ticks over time, for time over ticks."""
+        tick_ns, error = float(SECOND / hz), self.max_rate_error_ppm * 1e-6
+        slowest = self.min_speed * (1 - error)
+        if slowest <= 0:
+            return Slopes(tick_ns, tick_ns / (1 + error), math.inf, math.inf)
+        bend = math.inf
+        if self.max_rate_change_ppb_s is not None and not self.halts:
+            # The second derivative of an inverse function is -f'' / f'^3.
+            bend = self.max_rate_change_ppb_s * 1e-18 * tick_ns**2 / slowest**3
+        return Slopes(tick_ns, tick_ns / (1 + error), tick_ns / slowest, bend)
+
+    def __str__(self) -> str:
+        change = self.max_rate_change_ppb_s
+        parts = [f"{self.bits}-bit counter", f"rate within {self.max_rate_error_ppm:,.10g} ppm"]
+        if self.halts:
+            parts.append(f"may slow to {self.min_speed:g} of it" if self.min_speed else "may stop")
+        elif change is None:
+            parts.append("may jump")
+        else:
+            parts.append(f"changing by at most {change:,.10g} ppb/s")
+        latency = f"latency at least {format_duration(self.min_latency_ns)}"
+        if self.max_latency_ns is not None:
+            latency += f" and at most {format_duration(self.max_latency_ns)}"
+        return ", ".join([*parts, latency])

@@ -1,0 +1,110 @@
+"""A map in a few lines or figures, always with the limits that its bounds rest on."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from unwarp.clock.map import ClockMap
+from unwarp.clock.overview import margins, spaced
+from unwarp.clock.segment import place
+from unwarp.time import SECOND, format_duration
+
+_PROBES = 4001
+_NOUNS = {
+    "sample": "sample{s}",
+    "arrival": "arrival{s}",
+    "to_device": "message{s} to the device",
+    "to_host": "message{s} to the host",
+    "pair": "bare pair{s}",
+}
+
+
+def figures(clock_map: ClockMap) -> dict[str, Any]:
+    """Return the summary as JSON values. A width is None where a side is open."""
+    hz, epochs = clock_map.hz, clock_map.epochs
+    whole = sum(epoch.last - epoch.first for epoch in epochs)
+    widths, times = [], []
+    for epoch in epochs:
+        count = max(_PROBES * (epoch.last - epoch.first) // max(whole, 1), 2)
+        placed = place(epoch.segments, hz, spaced(epoch.first, epoch.last, count))
+        below, above = margins(placed)
+        widths.append(above - below)
+        times += placed.time_ns[[0, -1]].tolist()
+    median, widest = np.sort(np.concatenate(widths))[[sum(map(len, widths)) // 2, -1]]
+    longest = max((s for e in epochs for s in e.segments), key=lambda s: s.last - s.first)
+    begin_ns, end_ns = longest.place(hz, np.array([longest.first, longest.last])).time_ns.tolist()
+    rate_ppm = None
+    if end_ns > begin_ns:
+        counted_ns = (longest.last - longest.first) * SECOND / hz
+        rate_ppm = round(float(counted_ns / (end_ns - begin_ns) - 1) * 1e6, 3)
+    return {
+        "hz": float(hz),
+        "limits": asdict(clock_map.limits),
+        "rows": dict(clock_map.rows),
+        "rejected_rows": clock_map.rejected_rows,
+        "first_ns": min(times),
+        "last_ns": max(times),
+        "rate_ppm": rate_ppm,
+        "median_width_ns": int(median) if np.isfinite(median) else None,
+        "max_width_ns": int(widest) if np.isfinite(widest) else None,
+        "cuts": [cut._asdict() for cut in clock_map.cuts],
+        "notes": notes(clock_map),
+    }
+
+
+def notes(clock_map: ClockMap) -> list[str]:
+    """Return what this kind of evidence cannot tell, and what else the bounds assume."""
+    kinds, limits, found = set(clock_map.rows), clock_map.limits, []
+    early, late = kinds & {"sample", "to_device"}, kinds & {"sample", "arrival", "to_host"}
+    if not early and not late:
+        found.append("Bare pairs give an estimate and no bound: both sides are open.")
+    elif not early or not late:
+        found.append(
+            "The evidence is one-way, so the latency floor is unknown: every time is "
+            f"{'late' if late else 'early'} by as much as the floor exceeds --min-latency."
+        )
+        if limits.max_latency_ns is None:
+            side = "earliest" if late else "latest"
+            found.append(f"The {side} time is open; --max-latency would close it.")
+    if limits.halts:
+        found.append("Where the counter halted between two rows is a guess; the bounds are not.")
+    if limits.bits < 64 or len(clock_map.epochs) > 1:
+        found.append(
+            "Events are taken to be in order, less than a lap apart, and recorded while the "
+            "evidence was."
+        )
+    widened = {s.limits for epoch in clock_map.epochs for s in epoch.segments} - {limits}
+    found += [
+        f"Where those limits are broken, the bounds rest on: {w}."
+        for w in sorted(map(str, widened))
+    ]
+    return found
+
+
+def describe(clock_map: ClockMap) -> str:
+    """Return the summary for people. It counts the cuts, and leaves the findings to a report."""
+    facts = figures(clock_map)
+    rows = " and ".join(
+        f"{count:,} {_NOUNS.get(kind, kind).format(s='s' * (count != 1))}"
+        for kind, count in clock_map.rows.items()
+    )
+    rows += f" over {format_duration(facts['last_ns'] - facts['first_ns'])}"
+    if clock_map.rejected_rows:
+        rows += f", {clock_map.rejected_rows:,} rejected"
+    rate = f"{facts['hz']:,.12g} Hz nominal"
+    if facts["rate_ppm"] is not None:
+        rate += f", estimated {facts['rate_ppm']:+,.3f} ppm from it on average"
+    median, widest = (
+        "open" if width is None else f"{format_duration(width)} wide"
+        for width in (facts["median_width_ns"], facts["max_width_ns"])
+    )
+    lines = [
+        ("evidence", rows),
+        ("rate", rate),
+        ("bounds", median if median == widest else f"{median} at the median, {widest} at most"),
+        ("cuts", f"{len(clock_map.cuts):,}" if clock_map.cuts else "none"),
+        ("limits", str(clock_map.limits)),
+        *(("note", note) for note in facts["notes"]),
+    ]
+    return "\n".join(f"{label + ':':<10}{text}" for label, text in lines)
