@@ -13,7 +13,7 @@ from unwarp.readers.ctf.trace import METADATA, open_folders
 
 #: The formats that live in one file, surest first. Each module has `recognises(head)` and
 #: `open_trace(path)`, and is imported only when a file is met.
-_FILE_FORMATS: tuple[str, ...] = ()
+_FILE_FORMATS: tuple[str, ...] = ("ftrace.dat", "ftrace.text")
 _HEAD_BYTES = 64 << 10
 _SUPPORTED = (
     "unwarp reads CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr), BSD ktrace files and "
