@@ -9,17 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unwarp.api.order import order as order
+    from unwarp.api.sync import sync as sync
+    from unwarp.clock.evidence import Evidence as Evidence
+    from unwarp.clock.limits import Limits as Limits
+    from unwarp.clock.map import ClockMap as ClockMap
     from unwarp.errors import UnwarpError as UnwarpError
     from unwarp.finding import Finding as Finding
     from unwarp.finding import Place as Place
     from unwarp.finding import Verdict as Verdict
 
 _HOMES = {
+    "ClockMap": "clock.map",
+    "Evidence": "clock.evidence",
     "Finding": "finding",
+    "Limits": "clock.limits",
     "Place": "finding",
     "UnwarpError": "errors",
     "Verdict": "finding",
     "order": "api.order",
+    "sync": "api.sync",
 }
 
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@ and no later than another. A side that was not observed is open. Rows may be in 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, Self
 
@@ -60,6 +60,8 @@ class Evidence:
     kind: NDArray[np.uint8]
     row: Ints  # what findings call each row: its number from 1, unless a reader knows better
     source: str = "evidence"  # what findings give as the file
+    row_name: str = "row"
+    in_ns: bool = False  # whether the counter is known to count nanoseconds
 
     @classmethod
     def samples(cls, ticks: ArrayLike, before_ns: ArrayLike, after_ns: ArrayLike) -> Self:
@@ -102,7 +104,12 @@ class Evidence:
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
         }
-        return cls(**columns, source=", ".join(dict.fromkeys(part.source for part in parts)))
+        return cls(
+            **columns,
+            source=", ".join(dict.fromkeys(part.source for part in parts)),
+            row_name=parts[0].row_name,
+            in_ns=all(part.in_ns for part in parts),
+        )
 
     @classmethod
     def _of(cls, kind: ArrayLike, ticks: Ints, before_ns: Ints, after_ns: Ints) -> Self:
@@ -136,7 +143,7 @@ class Evidence:
         return earliest, latest
 
 
-_COLUMNS = [field.name for field in fields(Evidence) if field.name != "source"]
+_COLUMNS = ("ticks", "before_ns", "after_ns", "kind", "row")
 
 
 def _columns(**given: ArrayLike) -> list[Ints]:

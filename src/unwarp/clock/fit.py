@@ -222,7 +222,8 @@ class _EpochFit:
 
 def _place(rows: Evidence, index: int, magnitude_ns: int | None, detail: str) -> Place:
     row, time_ns = int(rows.row[index]), int(rows[index : index + 1].host_ns[0])
-    return Place(rows.source, None, magnitude_ns, time_ns, f"Row {row}: {detail}", {"row": row})
+    detail = f"{rows.row_name.capitalize()} {row}: {detail}"
+    return Place(rows.source, None, magnitude_ns, time_ns, detail, {rows.row_name: row})
 
 
 def _cut_place(cut: Cut, following: Evidence, what: str) -> Place:

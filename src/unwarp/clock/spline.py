@@ -50,7 +50,8 @@ class Curve(NamedTuple):
     def at(self, x: Floats) -> Floats:
         before, after = np.minimum(x - self.x[0], 0), np.maximum(x - self.x[-1], 0)
         inside: Floats = np.interp(x, self.x, self.y)
-        return inside + before * self.slope_before + after * self.slope_after
+        inside += before * self.slope_before + after * self.slope_after
+        return inside
 
 
 def smooth(points: Points) -> Curve:

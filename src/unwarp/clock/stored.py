@@ -1,6 +1,7 @@
 """A map as JSON. `docs/sync.md` describes the format."""
 
 import json
+import re
 from dataclasses import asdict, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -68,6 +69,16 @@ def from_json(document: Any, source: str = "map") -> ClockMap:
 def dumps(clock_map: ClockMap) -> str:
     """Return the text of a map's file."""
     return json.dumps(to_json(clock_map), separators=(",", ":")) + "\n"
+
+
+def is_map(path: Path) -> bool:
+    """Whether a file looks like a map, however it was indented or its keys were sorted."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        head = file.read(4096)
+    keys = rb'"(format"\s*:\s*"unwarp-clock-map|cuts"\s*:\s*\[)'
+    return re.match(rb"\W*\{\s*" + keys, head.replace(b"\0", b"")) is not None
 
 
 def load(path: Path) -> ClockMap:

@@ -1,0 +1,83 @@
+"""`unwarp.sync`: map one clock onto another, with bounds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from unwarp.clock import stored
+from unwarp.clock.evidence import Evidence
+from unwarp.clock.fit import fit
+from unwarp.clock.limits import Limits
+from unwarp.clock.map import ClockMap
+from unwarp.errors import UnwarpError
+from unwarp.output import check_target, staged
+from unwarp.readers.evidence import (
+    evidence_from,
+    read_evidence,
+)
+from unwarp.time import SECOND, parse_frequency
+
+Source = str | PathLike[str] | Evidence | Mapping[str, Any]
+
+
+def sync(
+    evidence: Source | Sequence[Source],
+    hz: Fraction | float | str | None = None,
+    limits: Limits | None = None,
+    *,
+    output: str | PathLike[str] | None = None,
+    force: bool = False,
+    **stated: Any,
+) -> ClockMap:
+    """Return the map from a counter of nominal rate `hz` onto the reference clock.
+
+    `evidence` is a file, named columns, an `Evidence`, or a list of those. It may instead be a
+    map that was saved to `output` earlier. Keywords set single limits:
+
+        clock_map = unwarp.sync("samples.csv", hz=125e6, bits=32, output="map.json")
+        time_ns, earliest_ns, latest_ns = unwarp.sync("map.json").apply(ticks)
+    """
+    sources = list(evidence) if isinstance(evidence, list | tuple) else [evidence]
+    paths = [Path(source) for source in sources if isinstance(source, str | PathLike)]
+    if output is not None:
+        check_target(Path(output), force, paths)
+    if saved := next(filter(stored.is_map, paths), None):
+        if len(sources) > 1 or hz is not None or limits is not None or stated:
+            raise UnwarpError(
+                saved,
+                "is a finished map, which keeps the rate and the limits that it was made with",
+                "Give it alone, or make a new one from the evidence.",
+            )
+        clock_map = stored.load(saved)
+    else:
+        clock_map = _fitted(sources, hz, replace(limits or Limits(), **stated))
+    if output is not None:
+        with staged(Path(output), force, paths) as target:
+            target.write_text(stored.dumps(clock_map))
+    return clock_map
+
+
+def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: Limits) -> ClockMap:
+    if not sources:
+        raise UnwarpError(None, "no evidence was given")
+    parts = [_evidence_of(source) for source in sources]
+    if hz is None:
+        if unknown := [part.source for part in parts if not part.in_ns]:
+            raise UnwarpError(
+                unknown[0],
+                "the counter's nominal rate is not known",
+                "State it: --hz 125e6, or --hz 1e9 for a clock that counts nanoseconds.",
+            )
+        hz = SECOND
+    return fit(Evidence.combined(parts), limits, parse_frequency(hz) if isinstance(hz, str) else hz)
+
+
+def _evidence_of(source: Any) -> Evidence:
+    if isinstance(source, str | PathLike):
+        return read_evidence(source)
+    if isinstance(source, Evidence):
+        return source
+    return evidence_from(source.to_pydict() if hasattr(source, "to_pydict") else source)

@@ -1,0 +1,113 @@
+"""`unwarp sync`: map one clock onto another."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from unwarp.cli.limits import FREQUENCY, limit_options
+from unwarp.cli.terminal import show
+from unwarp.clock.limits import Limits
+from unwarp.output import check_target
+from unwarp.time import parse_instant
+
+if TYPE_CHECKING:
+    from unwarp.clock.map import ClockMap
+    from unwarp.clock.placer import Placer
+
+
+@click.command("sync", short_help="Map one clock onto another, with bounds.")
+@click.argument("evidence", metavar="EVIDENCE...", nargs=-1, required=True)
+@click.option("--hz", type=FREQUENCY, help="The counter's nominal rate: 125e6 or 125MHz.")
+@limit_options
+@click.option("-o", "--output", metavar="MAP.json", help="Save the map.")
+@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+@click.option("--apply", "events", metavar="EVENTS.csv", help="Print these events with times.")
+@click.option("--time-column", metavar="NAME", help="The events' counter.  [default: ticks]")
+@click.option(
+    "--start",
+    metavar="T",
+    help="About when the first event happened, if laps or resets leave that open: seconds, a "
+    "date and time, or +1.5s from the first evidence.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+def command(
+    evidence: tuple[str, ...],
+    hz: Fraction | None,
+    limits: Limits | None,
+    output: str | None,
+    force: bool,
+    events: str | None,
+    time_column: str | None,
+    start: str | None,
+    as_json: bool,
+) -> int:
+    """Map a counter onto a reference clock, and bound the error of every time.
+
+    EVIDENCE is a map saved earlier, or tables whose columns give their kind:
+
+    \b
+      ticks,before_ns,after_ns  the counter was read between two reference times
+      ticks,arrival_ns          something stamped with it arrived later
+      direction,send,receive    messages, to_device or to_host
+      ticks,host_ns             bare pairs: an estimate, and no bounds
+
+    The bounds are a proof from the limits, which are printed with them. With --apply, the
+    events go to standard output as CSV and the summary goes to standard error.
+
+    \b
+    Examples:
+      unwarp sync samples.csv --hz 125e6 --bits 32 -o map.json
+      unwarp sync map.json --apply events.csv > timed.csv
+    """
+    from unwarp.api.sync import sync
+    from unwarp.clock.summary import figures
+    from unwarp.readers.evidence import COUNTER_NAMES, counter_column, readings
+    from unwarp.readers.table import open_table
+    from unwarp.writers.placed_table import placed_pages
+
+    if events is None:
+        if time_column or start:
+            raise click.UsageError("--time-column and --start describe the events of --apply")
+        _report(sync(evidence, hz, limits, output=output, force=force), None, "", as_json)
+        return 0
+    if events == "-" and "-" in evidence:
+        raise click.UsageError("standard input can hold the evidence or the events, not both")
+    if output is not None:
+        check_target(Path(output), force, [Path(events)])
+    table = open_table(events, expected=[time_column] if time_column else COUNTER_NAMES)
+    counter = table.column(time_column) if time_column else counter_column(table)
+    clock_map = sync(evidence, hz, limits, output=output, force=force)
+    start_ns = parse_instant(start, figures(clock_map)["first_ns"]) if start else None
+    placer = clock_map.placer((readings(block, counter) for block in table.blocks()), start_ns)
+    for page in placed_pages(table, counter, placer):
+        sys.stdout.buffer.write(page)
+    sys.stdout.flush()
+    with redirect_stdout(sys.stderr):
+        _report(clock_map, placer, table.source.label, as_json)
+    return 0
+
+
+def _report(clock_map: "ClockMap", placer: "Placer | None", events: str, as_json: bool) -> None:
+    from unwarp.clock.summary import describe, figures
+
+    findings = [*clock_map.findings, *(placer.findings(events) if placer else ())]
+    if as_json:
+        document = {"schema": 1, **figures(clock_map)}
+        if placer:
+            document |= {"events": placer.events, "events_outside_evidence": placer.outside}
+        show(json.dumps(document | {"findings": [asdict(f) for f in findings]}, indent=2))
+        return
+    show(describe(clock_map))
+    if placer:
+        outside = f", {placer.outside:,} of them outside the evidence's span" * (placer.outside > 0)
+        show(f"events:   {placer.events:,}{outside}")
+    for finding in findings:
+        details = [place.detail for place in finding.places[:5]]
+        lines = [finding.summary, *details, finding.cause, finding.advice]
+        show("\n  ".join([f"\n{finding.verdict}  {finding.code}", *lines]))
