@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from unwarp.finding import Finding as Finding
     from unwarp.finding import Place as Place
     from unwarp.finding import Verdict as Verdict
+    from unwarp.readers.ktrace import ktrace_layout as ktrace_layout
 
 _HOMES = {
     "ClockMap": "clock.map",
@@ -26,6 +27,7 @@ _HOMES = {
     "Place": "finding",
     "UnwarpError": "errors",
     "Verdict": "finding",
+    "ktrace_layout": "readers.ktrace",
     "order": "api.order",
     "sync": "api.sync",
 }

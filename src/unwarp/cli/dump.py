@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from unwarp.cli.ktrace_layout import ktrace_layout_option
 from unwarp.cli.terminal import warn
 
 
@@ -28,6 +29,7 @@ from unwarp.cli.terminal import warn
 @click.option("--begin", metavar="T", help="Seconds, a date and time, or +1.5s from the start.")
 @click.option("--end", metavar="T", help="The same; both ends are included.")
 @click.option("--event", "patterns", metavar="GLOB", multiple=True, help="Only these; may repeat.")
+@ktrace_layout_option
 def command(
     paths: tuple[str, ...],
     style: str,

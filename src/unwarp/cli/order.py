@@ -4,6 +4,7 @@ import json
 
 import click
 
+from unwarp.cli.ktrace_layout import ktrace_layout_option
 from unwarp.cli.terminal import show
 
 
@@ -11,6 +12,7 @@ from unwarp.cli.terminal import show
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.argument("rule")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@ktrace_layout_option
 def command(paths: tuple[str, ...], rule: str, as_json: bool) -> int:
     """Say which of two events came first, and how sure that is.
 

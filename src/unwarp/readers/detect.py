@@ -13,7 +13,7 @@ from unwarp.readers.ctf.trace import METADATA, open_folders
 
 #: The formats that live in one file, surest first. Each module has `recognises(head)` and
 #: `open_trace(path)`, and is imported only when a file is met.
-_FILE_FORMATS: tuple[str, ...] = ("ftrace.dat", "ftrace.text")
+_FILE_FORMATS: tuple[str, ...] = ("ftrace.dat", "ktrace", "ftrace.text", "ktrace.pasted")
 _HEAD_BYTES = 64 << 10
 _SUPPORTED = (
     "unwarp reads CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr), BSD ktrace files and "
@@ -81,7 +81,10 @@ def _find(root: Path) -> Iterator[tuple[Path, Trace | None]]:
             others.insert(0, path)
     if others and _head(others[0]).startswith(_CTF_STARTS):
         raise _orphan_stream(others[0])
-    if not found:
+    # A ktrace file has no magic to lose, and can be read even if its whole start is destroyed.
+    if not found and is_file and (trace := import_module("unwarp.readers.ktrace").search(root)):
+        yield root, trace
+    elif not found:
         raise _unsupported(root, _head(others[0]) if others else b"")
 
 
