@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from unwarp.api.check import check as check
     from unwarp.api.order import order as order
     from unwarp.api.sync import sync as sync
+    from unwarp.checks.diagnose import Report as Report
     from unwarp.clock.evidence import Evidence as Evidence
     from unwarp.clock.limits import Limits as Limits
     from unwarp.clock.map import ClockMap as ClockMap
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from unwarp.readers.ktrace import ktrace_layout as ktrace_layout
 
 _HOMES = {
+    "check": "api.check",
+    "Report": "checks.diagnose",
     "ClockMap": "clock.map",
     "Evidence": "clock.evidence",
     "Finding": "finding",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from unwarp.checks.watch import Watch
 from unwarp.finding import Finding
 from unwarp.model import Batch, Bytes, Request, Stream, Trace
 from unwarp.time import NO_TIME
@@ -20,9 +21,10 @@ def dump_pages(
 ) -> Iterator[Bytes]:
     """Yield the lines, and pass each kind of fault to `warn` when it is first met."""
     streams = [stream for trace in traces for stream in trace.streams]
+    watch = Watch(traces, warn)
 
     def source(stream: Stream, request: Request) -> Iterator[Batch]:
-        return selection.read(stream, request)
+        return map(selection.apply, watch.read(stream, selection.request(request)))
 
     origin = start_ns(streams) if time_form == "elapsed" else None
     batches = merged(streams, Request(), source)

@@ -4,12 +4,13 @@ import sys
 
 import click
 
+from unwarp.cli import options
 from unwarp.cli.ktrace_layout import ktrace_layout_option
 from unwarp.cli.terminal import warn
 
 
 @click.command("dump", short_help="Print the events in time order.")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+@options.paths
 @click.option(
     "--format",
     "style",
@@ -48,11 +49,12 @@ def command(
       unwarp dump ktrace.out --time delta
     """
     from unwarp.api.dump import dump_pages
+    from unwarp.checks.watch import one_line
     from unwarp.readers.detect import open_traces
     from unwarp.timeline.selection import Selection
 
     traces = open_traces(paths)
     streams = [stream for trace in traces for stream in trace.streams]
     selection = Selection.parse(streams, begin, end, patterns)
-    for page in dump_pages(traces, selection, style, time_form, lambda f: warn(f.summary)):
+    for page in dump_pages(traces, selection, style, time_form, lambda f: warn(one_line(f))):
         sys.stdout.buffer.write(page.data)

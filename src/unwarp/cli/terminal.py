@@ -30,6 +30,13 @@ def show(text: str) -> None:
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
+def show_json(value: object) -> None:
+    """Print a result for scripts."""
+    import json
+
+    show(json.dumps(value, indent=2))
+
+
 def warn(text: str) -> None:
     """Print a warning that may quote a trace."""
     _erase_bar()

@@ -181,6 +181,11 @@ class LinePrinter(Compiler):
             self._say("false")
             self.land(done)
             return
+        if field.kind != "integer" and not self._for_people:  # bits are not a quantity
+            self._say_json('"')
+            self.emit(_RADIX, _DIGIT_BITS[16], 2**field.size - 1)
+            self._say_json('"')
+            return
         labelled = self._for_people and bool(field.labels)
         if labelled:
             self._labels(field)

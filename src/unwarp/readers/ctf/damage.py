@@ -49,13 +49,13 @@ BLIND_GAP = Diagnosis(
     "would decide it.",
 )
 FOREIGN_STREAM = Diagnosis(
-    "corrupt",
-    Verdict.UNEXPLAINED,
-    "A stream file names another trace",
-    "The UUID in its first packet is not the metadata's. One of them is damaged, or the two "
-    "come from different recordings.",
-    "With the wrong metadata, names, fields and times may all be wrong. Put the metadata that "
-    "was recorded with this file beside it.",
+    "metadata",
+    Verdict.BENIGN,
+    "A stream file and its metadata have different UUIDs",
+    "Generated and edited traces often do, and no reader minds. Every packet and event is "
+    "checked against this metadata all the same.",
+    "None, unless the metadata was copied from another recording: then its clock's offset is "
+    "that recording's, and absolute times are off by a constant.",
 )
 STALE_INDEX = Diagnosis(
     "stale-index",

@@ -257,5 +257,6 @@ def index_file(path: Path, metadata: Metadata, catalog: Catalog) -> StreamFile:
         packets = indexer.packets()
         if _foreign(walker, first, list(packets[:1]), metadata.uuid):
             indexer.findings.add(damage.FOREIGN_STREAM.at(Place(str(path), first)))
-    indexer.findings.extend(_compare_index(path, packets))
+    if not any(finding.verdict.is_bad for finding in indexer.findings.worst_first()):
+        indexer.findings.extend(_compare_index(path, packets))
     return StreamFile(path, walker.stream_class, stream_id, packets, indexer.findings.worst_first())

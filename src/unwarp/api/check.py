@@ -1,0 +1,34 @@
+"""Can these timestamps be trusted?"""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+
+from unwarp.checks.diagnose import Report, diagnose
+from unwarp.checks.falls import Counter
+from unwarp.model import Trace
+from unwarp.readers.detect import AnyPath, open_traces
+
+
+def check(
+    *paths: AnyPath,
+    rules: Sequence[str] = (),
+    counter: str | None = None,
+    executor: Executor | None = None,
+) -> Report:
+    """Check the traces in some files and folders.
+
+    `rules` are orders that must hold, such as `"submit < done by id"`. `counter` states a
+    hardware counter's width and rate, such as `"32@48e6"`. The reading is spread over
+    `executor`, whose workers must see the same files, or else over this machine's cores.
+    """
+    return check_traces(open_traces(paths), rules, counter, executor)
+
+
+def check_traces(
+    traces: Sequence[Trace],
+    rules: Sequence[str] = (),
+    counter: str | None = None,
+    executor: Executor | None = None,
+) -> Report:
+    """Check traces that are already open."""
+    return diagnose(traces, Counter.parse(counter) if counter else None, executor)[0]

@@ -1,0 +1,113 @@
+"""Check that the clocks of traces opened together agree with each other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.model import Trace
+from unwarp.schema import Clock
+from unwarp.time import format_seconds
+
+_SAMPLING_NS = 1_000
+
+SAMPLED_TWICE = Diagnosis(
+    "clock-mismatch",
+    Verdict.BENIGN,
+    "Two traces give one clock slightly different offsets",
+    "Each trace samples the wall clock for itself. Checked: the clock's UUID is the same, and "
+    "the difference is under a microsecond.",
+    "Order between the two traces is uncertain within that difference.",
+)
+TWO_OFFSETS = Diagnosis(
+    "clock-mismatch",
+    Verdict.FAULT,
+    "Two traces give one clock different offsets",
+    "The clock's UUID is the same, so the raw values compare. The wall clock moved between the "
+    "two samples of the offset, as after an NTP step or a suspend.",
+    "Readers show one trace shifted against the other. `unwarp fix` gives all the first's offset.",
+)
+TWO_RATES = Diagnosis(
+    "clock-mismatch",
+    Verdict.UNEXPLAINED,
+    "Two traces give one clock different frequencies",
+    "The clock's UUID and name are the same, so one frequency is wrong, or the UUID is.",
+    "Correct the metadata, or relate the traces with `unwarp merge --match`.",
+)
+NOT_ABSOLUTE = Diagnosis(
+    "clock-mismatch",
+    Verdict.FAULT,
+    "Other readers will refuse to open these traces together",
+    "They share a clock, but only one counts as absolute. (An LTTng clock does so because of "
+    "the tracer's name, without saying it.)",
+    'No time is wrong. `unwarp fix` adds "absolute = true;" to the other.',
+)
+UNRELATED = Diagnosis(
+    "clock-mismatch",
+    Verdict.UNEXPLAINED,
+    "Nothing relates the clocks of these traces",
+    "They share neither a UUID nor the Unix epoch as their origin. Each trace may be sound "
+    "alone, but other readers will refuse to open them together.",
+    "Order between them means nothing. `unwarp merge` can join them, given events that must be "
+    "in order (--match) or readings of both clocks (--samples).",
+)
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """A trace's clock, and what it should be, if that is known."""
+
+    trace: Trace
+    clock: Clock
+    mended: Clock | None
+    finding: Finding
+
+
+def _found(
+    diagnosis: Diagnosis,
+    trace: Trace,
+    clock: Clock,
+    mended: Clock | None,
+    size_ns: int,
+    detail: str,
+) -> Disagreement:
+    file = trace.path / "metadata" if trace.path.is_dir() else trace.path
+    return Disagreement(
+        trace, clock, mended, diagnosis.at(Place(str(file), None, size_ns, None, detail))
+    )
+
+
+def disagreements(traces: Sequence[Trace]) -> Iterator[Disagreement]:
+    """Compare each trace's clocks with the first that has the same identity, and with the rest."""
+    clocks = [
+        (trace, clock)
+        for trace in traces
+        for clock in dict.fromkeys(stream.clock for stream in trace.streams if stream.clock)
+    ]
+    absolute = {clock.identity for _, clock in clocks if clock.absolute and clock.identity}
+    # Where one copy of a clock is absolute, only its offset is known to reach the epoch.
+    clocks.sort(key=lambda pair: not pair[1].absolute)
+    firsts: dict[tuple[str, str], tuple[Trace, Clock]] = {}
+    for trace, clock in clocks:
+        owner, first = firsts.setdefault(
+            (clock.identity or str(id(trace)), clock.name), (trace, clock)
+        )
+        shift_ns = clock.to_ns(0) - first.to_ns(0)
+        if clock.frequency != first.frequency:
+            detail = f"{clock.frequency:,} Hz here, {first.frequency:,} Hz in {owner.name}."
+            yield _found(TWO_RATES, trace, clock, None, 0, detail)
+        elif shift_ns:
+            detail = f"Its offset is {format_seconds(shift_ns)} s from that of {owner.name}."
+            far = abs(shift_ns) >= _SAMPLING_NS
+            offset = {"offset_seconds": first.offset_seconds, "offset_ticks": first.offset_ticks}
+            mended = replace(clock, **offset) if far else None  # type: ignore[arg-type]
+            yield _found(
+                TWO_OFFSETS if far else SAMPLED_TWICE, trace, clock, mended, abs(shift_ns), detail
+            )
+        lead_trace, lead = clocks[0]
+        shared = clock.identity and clock.identity == lead.identity and not lead.absolute
+        if not clock.absolute and clock.identity in absolute and first.absolute:
+            detail = f'The clock "{clock.name}" is absolute in {owner.name}, but not here.'
+            yield _found(NOT_ABSOLUTE, trace, clock, replace(clock, absolute=True), 0, detail)
+        elif trace is not lead_trace and not (clock.absolute or shared):
+            detail = f'Its clock "{clock.name}" against "{lead.name}" of {lead_trace.name}.'
+            yield _found(UNRELATED, trace, clock, None, 0, detail)

@@ -1,0 +1,127 @@
+"""The first pass over a stream: counts, a table of its packets, and grounds for suspicion.
+
+A healthy stream is read only this once. Parts of a stream can be surveyed apart and joined.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from unwarp import native
+from unwarp.finding import Findings
+from unwarp.model import CLOSES, PACKET, Batch, Records, Request, Stream
+from unwarp.schema import FieldType, Integer, Role, Struct, Variant
+from unwarp.time import NO_TIME, OPEN_LATE
+
+TALLY = np.dtype(
+    [(name, "u8") for name in ("count", "last_ticks", "lowest_ticks", "highest_ticks")]
+    + [(name, "u8") for name in ("early", "early_offset", "late", "late_offset", "backward")]
+)
+_STATE = np.dtype(
+    [(name, "u8") for name in ("near_wrap_ticks", "count", "backward", "near_wraps")]
+    + [(name, "i8") for name in ("earliest_ns", "latest_ns", "first_ns", "previous_ns")]
+    + [(name, "u8") for name in ("first_ticks", "previous_ticks")]
+    + [(name, "i8") for name in ("backward_row", "backward_from_ns", "near_wrap_row")]
+    + [("open", TALLY)]
+)
+#: Every pass must see the same events, and salvage depends a little on the window.
+TIMES_ONLY = Request(fields=False)
+#: A step this near to a whole period, as a power of two, is suspect.
+NEAR_WRAP_BITS = 13
+
+
+def _stamp_sizes(field: FieldType) -> Iterator[int]:
+    if isinstance(field, Struct):
+        for _, member in field.members:
+            yield from _stamp_sizes(member)
+    elif isinstance(field, Variant):
+        for option in field.options:
+            yield from _stamp_sizes(option.type)
+    elif isinstance(field, Integer) and Role.TIMESTAMP in field.roles:
+        yield field.size or 64
+
+
+def stamp_sizes(stream: Stream) -> set[int]:
+    """Return the widths that the timestamp in a stream's event header may have."""
+    stream_class = getattr(stream, "stream_class", None)
+    return set(_stamp_sizes(stream_class.event_header)) if stream_class else set()
+
+
+class Survey:
+    """Give it each batch of one stream, in order."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.state = np.zeros((), _STATE)
+        self.findings = Findings()  # the reader's
+        self.lost_order = False  # between two parts
+        self._packets: list[bytes] = []
+        self._tallies: list[bytes] = []
+        period = 1 << min(stamp_sizes(stream), default=64)
+        self.state["near_wrap_ticks"] = period - max(period >> NEAR_WRAP_BITS, 1)
+        self.state["earliest_ns"] = OPEN_LATE
+        self.state["latest_ns"] = self.state["first_ns"] = self.state["previous_ns"] = NO_TIME
+
+    def tally(self, batch: Batch) -> tuple[Records, Records]:
+        """Count a batch in, and return the packets that it closes with their tallies."""
+        events, closed = np.ascontiguousarray(batch.events), np.empty(len(batch.packets), TALLY)
+        count = native.call(
+            "unwarp_survey", self.state, events, len(events), batch.packets, len(closed), closed
+        )
+        whole = count == len(closed)
+        return batch.packets if whole else batch.packets[
+            batch.packets["flags"] & CLOSES > 0
+        ], closed[:count]
+
+    def add(self, batch: Batch) -> None:
+        packets, tallies = self.tally(batch)
+        self.findings.extend(batch.findings)
+        if len(packets):
+            self._packets.append(packets.tobytes())
+            self._tallies.append(tallies.tobytes())
+
+    def join(self, later: "Survey") -> None:
+        """Take in the survey of the part that follows."""
+        own, other = self.state, later.state
+        falls = NO_TIME < int(other["first_ns"]) < int(own["previous_ns"])
+        self.lost_order |= later.lost_order or falls
+        for name in ("count", "backward", "near_wraps"):
+            own[name] += other[name]
+        own["earliest_ns"] = min(own["earliest_ns"], other["earliest_ns"])
+        own["latest_ns"] = max(own["latest_ns"], other["latest_ns"])
+        if own["first_ns"] == NO_TIME:
+            own["first_ns"], own["first_ticks"] = other["first_ns"], other["first_ticks"]
+        if other["previous_ns"] != NO_TIME:
+            own["previous_ns"], own["previous_ticks"] = (
+                other["previous_ns"],
+                other["previous_ticks"],
+            )
+        self.findings.extend(later.findings.worst_first())
+        self._packets += later._packets
+        self._tallies += later._tallies
+
+    @property
+    def events(self) -> int:
+        return int(self.state["count"])
+
+    @property
+    def span_ns(self) -> Sequence[int]:
+        """The earliest and the latest time; empty if there is none."""
+        earliest, latest = int(self.state["earliest_ns"]), int(self.state["latest_ns"])
+        return () if latest == NO_TIME else (earliest, latest)
+
+    @property
+    def steps_back(self) -> bool:
+        return bool(self.state["backward"] or self.lost_order)
+
+    def tables(self) -> tuple[Records, Records]:
+        """Return the stream's packets, and a tally for each."""
+        self._packets, self._tallies = [b"".join(self._packets)], [b"".join(self._tallies)]
+        return np.frombuffer(self._packets[0], PACKET), np.frombuffer(self._tallies[0], TALLY)
+
+
+def survey(stream: Stream) -> Survey:
+    """Survey a stream, or a part of one. This is the unit of work that an executor gets."""
+    result = Survey(stream)
+    for batch in stream.batches(TIMES_ONLY):
+        result.add(batch)
+    return result

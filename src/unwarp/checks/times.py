@@ -1,0 +1,124 @@
+"""A stream's times as plain columns, with the shifts found so far applied.
+
+The closer looks at a stream all read it through here, in memory that does not grow with it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from unwarp.checks.survey import TIMES_ONLY
+from unwarp.finding import Place
+from unwarp.model import EXCUSED, Ints, Records, Stream
+from unwarp.schema import Clock
+from unwarp.time import SECOND
+
+TIME = np.dtype(
+    [
+        ("ticks", "i8"),  # shifted
+        ("time_ns", "i8"),  # as the trace has it
+        ("ordinal", "i8"),  # among all events of the stream
+        ("offset", "i8"),
+        ("packet", "i8"),  # its number
+        ("file", "i4"),
+        ("class_id", "i4"),
+        ("bits", "i8"),
+    ]
+)
+_FARTHEST = 2**62 - 1  # so that a difference of two never overflows
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Ticks to add to the events from one ordinal up to, but not including, another."""
+
+    first: int
+    stop: int | None  # None: to the end of the stream
+    ticks: int
+    code: str  # of the finding that calls for it
+    guess: bool
+    place: Place  # of the first event
+
+
+def total_shift(shifts: Sequence[Shift]) -> tuple[Ints, Ints]:
+    """Return the ordinals at which the sum of some shifts changes, and the sum before each."""
+    changes = [(shift.first, shift.ticks) for shift in shifts]
+    changes += [(shift.stop, -shift.ticks) for shift in shifts if shift.stop is not None]
+    table = np.array(sorted(changes), np.int64).reshape(-1, 2)
+    return table[:, 0].copy(), np.cumsum(np.append(0, table[:, 1]))
+
+
+class Times:
+    """Reads one stream again and again. Events that their reader has excused are left out."""
+
+    def __init__(self, stream: Stream, first_ticks: int, first_ns: int) -> None:
+        self.stream = stream
+        # Where more than a clock lies between ticks and times, the times are what counts.
+        self._by_ticks = stream.clock is not None and stream.clock.to_ns(first_ticks) == first_ns
+        self.clock = stream.clock if stream.clock and self._by_ticks else Clock("")
+
+    def to_ns(self, ticks: int | Fraction) -> int:
+        """Return a duration's magnitude."""
+        return round(abs(Fraction(ticks)) * SECOND / self.clock.frequency)
+
+    def to_ticks(self, ns: int) -> int:
+        return ns * self.clock.frequency // SECOND
+
+    def place(self, row: np.void, ticks: int | Fraction, detail: str, **values: int) -> Place:
+        file = str(self.stream.files[row["file"]])
+        return Place(
+            file, int(row["offset"]), self.to_ns(ticks), int(row["time_ns"]), detail, values
+        )
+
+    def runs(self, shifts: Sequence[Shift] = ()) -> Iterator[Records]:
+        """Yield the stream as consecutive, non-empty tables of TIME."""
+        edges, sums = total_shift(shifts)
+        done = 0
+        for batch in filter(len, self.stream.batches(TIMES_ONLY)):
+            events, rows = batch.events, np.empty(len(batch), TIME)
+            ticks = events["ticks"].view(np.int64) if self._by_ticks else events["time_ns"]
+            rows["ordinal"] = ordinals = np.arange(done, done + len(batch))
+            rows["ticks"] = np.clip(ticks, -_FARTHEST, _FARTHEST)
+            if shifts:
+                rows["ticks"] += sums[edges.searchsorted(ordinals, "right")]
+            for name in ("time_ns", "offset", "class_id"):
+                rows[name] = events[name]
+            rows["bits"] = events["timestamp_bits"]
+            single = len(batch.packets) == 1
+            for name, column in (("packet", "number"), ("file", "file")):
+                rows[name] = batch.packets[column][0 if single else events["packet"]]
+            done += len(batch)
+            excused = events["flags"] & EXCUSED > 0
+            if not excused.all():
+                yield rows[~excused] if excused.any() else rows
+
+    def windows(self, shifts: Sequence[Shift], margin: int) -> Iterator[tuple[Records, int, int]]:
+        """Yield tables, each with the range of rows that is new and has `margin` rows around it.
+
+        Only at the ends of the stream is the margin shorter.
+        """
+        pending: list[Records] = []
+        first = size = 0
+        for rows in self.runs(shifts):
+            pending.append(rows)
+            size += len(rows)
+            if size >= first + 4 * margin:
+                window = join(pending)
+                yield window, first, size - margin
+                pending, first, size = [window[-2 * margin :].copy()], margin, 2 * margin
+        if size > first:
+            yield join(pending), first, size
+
+
+def join(tables: Sequence[Records]) -> Records:
+    """Concatenate tables of TIME; as bytes, which NumPy does several times as fast."""
+    return np.concatenate([np.zeros(0, np.uint8), *(t.view(np.uint8) for t in tables)]).view(TIME)
+
+
+def usual_gap(ticks: Ints, share: float = 0.9) -> int:
+    """Return the step forward that this share of the steps stays within."""
+    gaps = np.diff(ticks)
+    gaps = gaps[gaps >= 0]
+    return int(np.quantile(gaps, share, method="lower")) if len(gaps) else 0

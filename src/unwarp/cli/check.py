@@ -1,0 +1,37 @@
+"""`unwarp check`: can I trust these timestamps?"""
+
+import click
+
+from unwarp.cli import options
+from unwarp.cli.terminal import show, show_json
+
+
+@click.command("check", short_help="Say whether the timestamps can be trusted, and why.")
+@options.paths
+@options.rules
+@options.counter
+@options.as_json
+@click.option("--strict", is_flag=True, help="Exit with 1 on any finding, even a benign one.")
+def command(
+    paths: tuple[str, ...], rules: tuple[str, ...], counter: str | None, as_json: bool, strict: bool
+) -> int:
+    """Look for every kind of timestamp fault, and give each a verdict and a cause.
+
+    Exits with 0 if nothing is worse than benign or loss, and with 1 for a fault or for
+    something unexplained.
+
+    \b
+    Examples:
+      unwarp check trace/
+      unwarp check trace/ --rule 'queue_push < queue_pop by item' --json
+    """
+    from unwarp.api.check import check
+    from unwarp.report.json import report_json
+    from unwarp.report.text import report_text
+
+    report = check(*paths, rules=rules, counter=counter)
+    if as_json:
+        show_json(report_json(report))
+    else:
+        show(report_text(report))
+    return int(bool(report.findings) if strict else not report.ok)

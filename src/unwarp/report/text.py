@@ -1,0 +1,64 @@
+"""Results as text for people: the verdict, evidence anyone can verify, and the consequence."""
+
+from collections import Counter
+from textwrap import fill
+
+from unwarp.checks.diagnose import Report
+from unwarp.finding import Finding, Verdict
+from unwarp.time import format_duration, format_seconds
+
+_WIDTH = 100
+_PLACES_SHOWN = 3
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _paragraph(label: str, text: str) -> str:
+    indents = {"initial_indent": label, "subsequent_indent": " " * len(label)}
+    return fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+
+
+def finding_text(finding: Finding) -> str:
+    facts = [counted(finding.count, "place")]
+    if finding.worst_ns:
+        facts.append("the worst " * (finding.count > 1) + format_duration(finding.worst_ns))
+    if finding.lost:
+        facts.append(f"{finding.lost:,} lost")
+    lines = [f"{finding.verdict}  {finding.code}  {', '.join(facts)}"]
+    lines.append(_paragraph("  ", finding.summary.rstrip(".") + "."))
+    for place in finding.places[:_PLACES_SHOWN]:
+        lines.append(f"    {place.file}" + f", byte {place.offset}" * (place.offset is not None))
+        lines += [_paragraph("      ", place.detail)] if place.detail else []
+    if finding.count > _PLACES_SHOWN:
+        lines.append(f"    and {finding.count - _PLACES_SHOWN:,} more (--json lists the first 100)")
+    lines.append(_paragraph("  Why:     ", finding.cause))
+    lines.append(_paragraph("  Effect:  ", finding.advice))
+    lines.append(f"  More:    unwarp explain {finding.code}")
+    return "\n".join(lines)
+
+
+def verdict_sentence(report: Report) -> str:
+    """Return the answer to "can I trust these timestamps?"."""
+    verdicts = Counter(finding.verdict for finding in report.findings)
+    tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+    if verdicts[Verdict.FAULT]:
+        return f"This trace has faults: do not rely on it as it stands ({tally})."
+    if verdicts[Verdict.UNEXPLAINED]:
+        return f"The evidence does not decide whether these timestamps are right ({tally})."
+    if report.first_ns is None:
+        return "There are no timestamps to check" + (f" ({tally})." if tally else ".")
+    return "No fault was found in these timestamps" + (f" ({tally})." if tally else ".")
+
+
+def report_text(report: Report) -> str:
+    extent = counted(report.events, "event")
+    if report.first_ns is not None and report.last_ns is not None:
+        duration = format_duration(report.last_ns - report.first_ns)
+        extent += f" over {duration}, from {format_seconds(report.first_ns)}"
+    if report.discarded_events or report.discarded_packets:
+        extent += f"; the tracer lost {counted(report.discarded_events, 'event')}"
+        extent += f" and {counted(report.discarded_packets, 'packet')}"
+    summary = f"{extent}.\n{verdict_sentence(report)}"
+    return "\n\n".join([*map(finding_text, report.findings), summary])
