@@ -31,4 +31,10 @@ def check_traces(
     executor: Executor | None = None,
 ) -> Report:
     """Check traces that are already open."""
-    return diagnose(traces, Counter.parse(counter) if counter else None, executor)[0]
+    stated = Counter.parse(counter) if counter else None
+    broken = []
+    if rules:
+        from unwarp.checks.causality import check_rules
+
+        broken = check_rules(traces, rules)
+    return diagnose(traces, stated, executor)[0].with_findings(broken)
