@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unwarp.ctf.draft import EMPTY, At, Draft, MetadataError
+from unwarp.ctf.metadata import EMPTY_SCOPES
 from unwarp.ctf.resolve import Resolver
 from unwarp.ctf.roles import roles_in, with_bound_roles
 from unwarp.schema import Clock, EventClass, Role, Scope, StreamClass, Struct
@@ -53,7 +54,13 @@ class Assembly:
         self._stream_roots[stream_id] = roots
         self._room_for_events[stream_id] = None if Role.EVENT_CLASS_ID in roles_in(header) else 1
         self.streams[stream_id] = StreamClass(
-            stream_id, clock, self.packet_header, context, header, common, attributes
+            stream_id,
+            clock,
+            self.packet_header,
+            context,
+            header,
+            common,
+            _noting_empty(attributes, drafts),
         )
 
     def add_event(
@@ -82,10 +89,22 @@ class Assembly:
         self.resolver.spend(at, sum(root.weight for root in roots.values()) // 16)
         context, payload = self._structures(at, _EVENT_SCOPES, roots)
         self.events[stream_id, event_id] = EventClass(
-            name, event_id, self.streams[stream_id], payload, context, attributes=attributes
+            name,
+            event_id,
+            self.streams[stream_id],
+            payload,
+            context,
+            attributes=_noting_empty(attributes, drafts),
         )
 
     def _structures(
         self, at: At, scopes: tuple[Scope, ...], roots: Mapping[Scope, Draft]
     ) -> list[Struct]:
         return [self.resolver.resolve(at, s, roots) if s in roots else Struct() for s in scopes]
+
+
+def _noting_empty(
+    attributes: Mapping[str, Any], drafts: Mapping[Scope, Draft]
+) -> Mapping[str, Any]:
+    empty = tuple(scope for scope, draft in drafts.items() if not draft.children)
+    return {**attributes, EMPTY_SCOPES: empty} if empty else attributes

@@ -13,15 +13,14 @@ from unwarp import limits
 from unwarp.ctf.assemble import Assembly
 from unwarp.ctf.ctf2.fields import FieldClasses
 from unwarp.ctf.ctf2.properties import Properties, pre_release, wrong
-from unwarp.ctf.ctf2.words import BABELTRACE_NAMESPACE, LOG_LEVELS, ROLES, SCOPE_PROPERTIES
+from unwarp.ctf.ctf2.words import LOG_LEVELS, LOG_NAMESPACES, ROLES, SCOPE_PROPERTIES
 from unwarp.ctf.draft import EMPTY, Draft, MetadataError, over_limit
-from unwarp.ctf.metadata import Metadata, uuid_text
+from unwarp.ctf.metadata import Metadata, is_uuid, uuid_text
 from unwarp.ctf.roles import ROLE_NAMES, check_format, roles_in, types_in
 from unwarp.errors import UnwarpError
 from unwarp.schema import Clock, Integer, Role, Scope
 
 _IDENTITY = ("namespace", "name", "uid")
-_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 #: A nested field class is three levels of JSON; attributes get a few more.
 _JSON_DEPTH = 3 * limits.NESTING_DEPTH + 16
@@ -233,8 +232,9 @@ class _Reader:
 
     def _event(self, fragment: Properties) -> None:
         attributes = _kept(fragment, "namespace", "uid")
-        known = attributes.get("attributes", {}).get(BABELTRACE_NAMESPACE)
-        if isinstance(known, dict):
+        for known in map(attributes.get("attributes", {}).get, LOG_NAMESPACES):
+            if not isinstance(known, dict):
+                continue
             if known.get("log-level") in LOG_LEVELS:
                 attributes["loglevel"] = LOG_LEVELS.index(known["log-level"])
             if isinstance(known.get("emf-uri"), str):
@@ -273,6 +273,6 @@ def _identity(attributes: Mapping[str, Any]) -> str | None:
     uid: str | None = attributes.get("uid")
     if not uid:
         return None
-    if _UUID.fullmatch(uid):
+    if is_uuid(uid):
         return uid.lower()
     return "/".join(attributes.get(name, "") for name in _IDENTITY)

@@ -37,7 +37,7 @@ ENCODINGS: Mapping[str, Encoding] = {
 }
 
 #: Where babeltrace2 and LTTng keep what CTF 1.8 calls `loglevel` and `model.emf.uri`.
-BABELTRACE_NAMESPACE = "babeltrace.org,2020"
+LOG_NAMESPACES = ("babeltrace.org,2020", "lttng.org,2009")
 LOG_LEVELS = (
     *("emergency", "alert", "critical", "error", "warning", "notice", "info"),
     *("debug:system", "debug:program", "debug:process", "debug:module", "debug:unit"),

@@ -202,15 +202,11 @@ class _Reader:
 
     def _with_roles(self, scope: Scope, draft: Draft) -> Draft:
         """Return a structure or variant whose members have the roles that their names give."""
-        if isinstance(draft.type, Struct):
-            names = [name for name, _ in draft.type.members]
-        elif isinstance(draft.type, Variant):
-            names = [option.name for option in draft.type.options]
-        else:
+        if not isinstance(draft.type, Struct | Variant):
             return draft
         children = tuple(
-            self._with_role(scope, name, child)
-            for name, child in zip(names, draft.children, strict=True)
+            self._with_role(scope, spelling.removeprefix("_"), child)
+            for spelling, child in zip(draft.spellings, draft.children, strict=True)
         )
         field_type = with_children(draft.type, [child.type for child in children])
         return draft._replace(type=field_type, children=children)

@@ -20,7 +20,7 @@ from unwarp.ctf.draft import (
 )
 from unwarp.ctf.tsdl.names import display_names, reference_to
 from unwarp.ctf.tsdl.scalars import scalar_of
-from unwarp.ctf.tsdl.tokens import END, NAME_COMMENT, EndedEarly, Tokens, unescape
+from unwarp.ctf.tsdl.tokens import END, EndedEarly, Tokens
 from unwarp.ctf.tsdl.values import Block, Notes
 from unwarp.schema import Array, ByteOrder, Integer, Option, String, Struct, Variant
 
@@ -80,6 +80,8 @@ class Parser:
                     self._declaration()
                     continue
                 at, name = tokens.position, tokens.path()
+                if (true_name := tokens.true_name()) is not None:
+                    name = true_name
                 if name in block.places and kind != "env":
                     raise MetadataError(at, f'this {kind} sets "{name}" twice')
                 block.places[name] = at
@@ -184,10 +186,7 @@ class Parser:
         while True:
             draft = self._specified(specifier)
             parenthesised = tokens.accept("(")
-            name, true_name = tokens.word("a field name"), None
-            if tokens.peek().startswith(NAME_COMMENT):
-                true_name = unescape(tokens.peek()[len(NAME_COMMENT) + 1 : -len('" */')])
-                tokens.position += 1
+            name, true_name = tokens.word("a field name"), tokens.true_name()
             if parenthesised:
                 tokens.expect(")")
             if tokens.accept(":"):

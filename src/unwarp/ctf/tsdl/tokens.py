@@ -99,6 +99,14 @@ class Tokens:
             words.append(self.word())
         return ".".join(words)
 
+    def true_name(self) -> str | None:
+        """Read the comment that gives a name which TSDL cannot spell, if there is one."""
+        token = self.items[self.position]
+        if not token.startswith(NAME_COMMENT):
+            return None
+        self.position += 1
+        return unescape(token[len(NAME_COMMENT) + 1 : -len('" */')])
+
     def integer(self) -> int:
         negative = self.accept("-")
         if not negative:
