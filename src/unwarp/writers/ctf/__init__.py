@@ -1,0 +1,1 @@
+"""Write CTF traces, from the batches of any format."""
