@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from unwarp.finding import Place as Place
     from unwarp.finding import Verdict as Verdict
     from unwarp.readers.ktrace import ktrace_layout as ktrace_layout
+    from unwarp.record.recorder import Recorder as Recorder
 
 _HOMES = {
     "check": "api.check",
@@ -29,6 +30,7 @@ _HOMES = {
     "Finding": "finding",
     "Limits": "clock.limits",
     "Place": "finding",
+    "Recorder": "record.recorder",
     "UnwarpError": "errors",
     "Verdict": "finding",
     "ktrace_layout": "readers.ktrace",

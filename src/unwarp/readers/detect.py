@@ -10,6 +10,7 @@ from unwarp.errors import UnwarpError
 from unwarp.model import Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.readers.ctf.trace import METADATA, open_folders
+from unwarp.readers.recording import is_unfinished, open_unfinished, with_bounds
 
 #: The formats that live in one file, surest first. Each module has `recognises(head)` and
 #: `open_trace(path)`, and is imported only when a file is met.
@@ -41,7 +42,8 @@ def open_traces(paths: Iterable[AnyPath]) -> list[Trace]:
     if not roots:
         raise UnwarpError(None, "no trace was given")
     order = list(roots)
-    traces = sorted([*traces, *open_folders(folders)], key=lambda trace: order.index(trace.path))
+    traces += map(with_bounds, open_folders(folders))
+    traces.sort(key=lambda trace: order.index(trace.path))
     _name(traces, roots)
     return traces
 
@@ -73,7 +75,7 @@ def _find(root: Path) -> Iterator[tuple[Path, Trace | None]]:
     others: list[Path] = []
     found = False
     for path in _walk(root, set()) if is_folder else [root]:
-        trace = None if path.is_dir() else _open_file(path)
+        trace = open_unfinished(path) if path.is_dir() else _open_file(path)
         if path.is_dir() or trace:
             found = True
             yield path, trace
@@ -93,7 +95,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if folder.resolve() in seen:
         return
     seen.add(folder.resolve())
-    is_ctf = (folder / METADATA).is_file()
+    is_ctf = (folder / METADATA).is_file() or is_unfinished(folder)
     if is_ctf:
         yield folder
     with os.scandir(folder) as entries:
