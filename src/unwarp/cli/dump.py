@@ -5,7 +5,6 @@ import sys
 import click
 
 from unwarp.cli import options
-from unwarp.cli.ktrace_layout import ktrace_layout_option
 from unwarp.cli.terminal import warn
 
 
@@ -30,7 +29,6 @@ from unwarp.cli.terminal import warn
 @click.option("--begin", metavar="T", help="Seconds, a date and time, or +1.5s from the start.")
 @click.option("--end", metavar="T", help="The same; both ends are included.")
 @click.option("--event", "patterns", metavar="GLOB", multiple=True, help="Only these; may repeat.")
-@ktrace_layout_option
 def command(
     paths: tuple[str, ...],
     style: str,

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from unwarp.cli.ktrace_layout import ktrace_layout_option
+from unwarp.cli import options
 from unwarp.cli.terminal import warn
 from unwarp.finding import Finding
 
@@ -54,7 +54,7 @@ def _warn(finding: Finding) -> None:
 @click.option(
     "-m", "data_bytes", type=click.IntRange(0), metavar="BYTES", help="Show at most this much I/O."
 )
-@ktrace_layout_option
+@options.ktrace_layout
 def command(
     path: str | None,
     file: str | None,

@@ -1,8 +1,35 @@
 """Arguments and flags that several commands share, so that they mean the same in each."""
 
+from collections.abc import Callable
+from typing import Any
+
 import click
 
-paths = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+
+def _state_layout(context: click.Context, _: click.Parameter, words: str | None) -> None:
+    if words is not None and not context.resilient_parsing:
+        from unwarp.readers import ktrace
+
+        context.with_resource(ktrace.ktrace_layout(words))
+
+
+#: It holds for as long as the command runs, so the command takes no parameter for it.
+ktrace_layout = click.option(
+    "--ktrace-layout",
+    metavar="WORDS",
+    expose_value=False,
+    callback=_state_layout,
+    help="Override the detection of ktrace files: any of a system, a word size, a byte order and "
+    "a header version, as in netbsd,32,big,v1.",
+)
+
+
+def paths(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Take the traces to open, and what is stated about them."""
+    traces = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
+    return traces(ktrace_layout(function))
+
+
 rules = click.option(
     "--rule",
     "rules",

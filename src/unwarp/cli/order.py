@@ -4,15 +4,14 @@ import json
 
 import click
 
-from unwarp.cli.ktrace_layout import ktrace_layout_option
+from unwarp.cli import options
 from unwarp.cli.terminal import show
 
 
 @click.command("order")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@options.paths
 @click.argument("rule")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@ktrace_layout_option
 def command(paths: tuple[str, ...], rule: str, as_json: bool) -> int:
     """Say which of two events came first, and how sure that is.
 

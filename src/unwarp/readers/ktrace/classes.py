@@ -1,5 +1,7 @@
 """The event classes of repacked records. `render.c` writes these fields in this order."""
 
+from functools import cache
+
 from unwarp.model import Catalog
 from unwarp.readers.ktrace.layout import Layout
 from unwarp.readers.ktrace.types import Kind, RecordType, System, types_of
@@ -66,6 +68,7 @@ _PAYLOADS: dict[Kind, Members] = {
 }
 
 
+@cache
 def catalog_of(layout: Layout) -> Catalog:
     """Return a class for each type, in the order of `types_of`, and then one for the rest."""
     context: Members = (

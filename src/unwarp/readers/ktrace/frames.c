@@ -148,9 +148,11 @@ static int fit_of(const struct layout *layout, const struct frame *frame, struct
 static int8_t evidence_of(const struct layout *layout, const struct frame *frame,
                           struct bytes record, int fit)
 {
-    bool pointer = layout->system == DARWIN && unsigned_at(record, 40, 4) >= LARGEST_ID;
+    const struct header *header = &layout->headers[frame->header];
+    bool pointer = !header->thread.size && layout->word == 4 &&
+                   unsigned_at(record, 40, 4) >= LARGEST_ID;
     bool thread = layout->system == FREEBSD && frame->thread > 0 && frame->thread < LARGEST_ID;
-    bool versioned = layout->headers[frame->header].version > 0;
+    bool versioned = header->version > 0;
     return (int8_t)(4 * fit + 2 * (frame->kind != KIND_UNKNOWN) + pointer + thread + 2 * versioned +
                     2 * (frame->time_ns >= FIRST_USUAL_NS) + 2 * (frame->time_ns % SECOND != 0));
 }

@@ -14,10 +14,14 @@ import numpy as np
 from unwarp.model import Bytes, Records
 from unwarp.readers.ktrace.frames import FRAME, read_bytes, walk
 from unwarp.readers.ktrace.layout import Layout
+from unwarp.readers.ktrace.types import Kind
+from unwarp.time import SECOND
 
 _SAMPLE_BYTES, _SAMPLES = 64 << 10, 16
-_CONVINCING = 10  # the evidence of a record with a fitting payload and a usual date
-_PLAUSIBLE = 6  # with only one of the two
+_PLAUSIBLE = 6  # the evidence of a record with a fitting payload, or with a usual time
+_CHAINED = 8  # the evidence of a record that ends where the next one, or the file, does
+_MANY_PAIRS = 16
+_DAY_NS, _USUAL_DATE_NS = 86_400 * SECOND, 10**8 * SECOND
 
 
 class Guess(NamedTuple):
@@ -32,14 +36,18 @@ def _frames(sample: Bytes, layout: Layout) -> Records:
 
 
 def _convinces(frames: Records) -> bool:
-    evidence = frames["evidence"]
-    # Records that follow each other from the start of the file need less than stray ones.
-    chained = frames["offset"] == np.cumsum(frames["size"]) - frames["size"]
+    """Return whether these records are more than other binary data yields by chance."""
+    evidence, ends = frames["evidence"], frames["offset"] + frames["size"]
+    dated = frames["time_ns"] >= _USUAL_DATE_NS
+    opens = frames["offset"][0] == 0 and evidence[0] >= _PLAUSIBLE
+    # Two neighbours, of which one is a call or a return whose length is what it says.
+    strict = np.isin(frames["kind"], (Kind.CALL, Kind.RETURN)) & (evidence >= _PLAUSIBLE)
+    pairs = (frames["offset"][1:] == ends[:-1]) & (np.abs(np.diff(frames["time_ns"])) < _DAY_NS)
+    pairs &= (evidence[1:] >= _PLAUSIBLE) & (evidence[:-1] >= _PLAUSIBLE)
     return bool(
-        np.count_nonzero(evidence >= _CONVINCING) >= 2
-        or (chained[0] and evidence[0] >= _PLAUSIBLE and frames["time_ns"][0] >= 10**17)
-        or np.count_nonzero(chained & (evidence >= _PLAUSIBLE)) >= 2
-        or np.count_nonzero(evidence >= _PLAUSIBLE) >= 16
+        (opens and (dated[0] or pairs[:1].any()))
+        or (pairs & dated[1:] & (strict[1:] | strict[:-1])).any()
+        or np.count_nonzero(pairs) >= _MANY_PAIRS
     )
 
 
@@ -49,7 +57,10 @@ def guess_layout(sample: Bytes, layouts: Sequence[Layout]) -> Guess | None:
     for layout in layouts:
         frames = _frames(sample, layout)
         usual = int(np.count_nonzero(frames["header"] == 0))
-        scores.append((int(frames["evidence"].sum()), usual) if usual else (0, 0))
+        starts = np.append(frames["offset"][1:], len(sample))
+        chained = np.count_nonzero(frames["offset"] + frames["size"] == starts)
+        evidence = int(frames["evidence"].sum()) + _CHAINED * int(chained)
+        scores.append((evidence, usual) if usual else (0, 0))
     best = max(scores)
     if best[0] <= 0:
         return None

@@ -14,6 +14,7 @@ import numpy as np
 
 from unwarp.finding import MAX_PLACES, Diagnosis, Finding, Place, Verdict
 from unwarp.model import Batch, Catalog, Ints, Records, Request, Stream, Trace
+from unwarp.readers.ktrace.classes import WALL_CLOCK
 from unwarp.readers.ktrace.frames import FRAME, by_bytes, span_of
 from unwarp.readers.ktrace.order import benign_steps, judged
 from unwarp.readers.ktrace.pasted_lines import (
@@ -83,7 +84,9 @@ class PastedStream(Stream):
             first = first or lines_in(window, position)
         self._elapsed = first is not None and _counts_from_start(first)
         dated = first is not None and readings_ns(first.first_times)[0][0] >= _DATE_NS
-        self.clock = Clock("realtime", absolute=True) if dated else Clock("kdump")
+        # A relative time may be negative, and one near zero is no sign of a counter's reset.
+        self._zero_ticks = 0 if dated else _FURTHEST_NS
+        self.clock = WALL_CLOCK if dated else Clock("kdump", offset_ticks=-_FURTHEST_NS)
         shared = StreamClass(clock=self.clock)
         names = enumerate(it.name for _, it in TYPES_BY_LABEL.values())
         self.catalog = Catalog([EventClass(name, id, shared, rendered=True) for id, name in names])
@@ -171,6 +174,7 @@ class PastedStream(Stream):
                 data = np.frombuffer(self._text.read(begin, size).ljust(size + 1), np.uint8).copy()
                 data[frames["offset"] - begin + frames["size"]] = 0
                 events["offset"] *= self._text.unit_bytes
+                events["ticks"] += self._zero_ticks
                 events["class_id"] = frames["header"]
                 events["start"] = 8 * (frames["offset"] - begin)
                 events["size_bits"] = 8 * (frames["size"] + 1)
