@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unwarp.api.check import check as check
+    from unwarp.api.clocks import clocks as clocks
     from unwarp.api.order import order as order
+    from unwarp.api.sources import sources as sources
     from unwarp.api.sync import sync as sync
     from unwarp.checks.diagnose import Report as Report
     from unwarp.clock.evidence import Evidence as Evidence
@@ -33,8 +35,10 @@ _HOMES = {
     "Recorder": "record.recorder",
     "UnwarpError": "errors",
     "Verdict": "finding",
+    "clocks": "api.clocks",
     "ktrace_layout": "readers.ktrace",
     "order": "api.order",
+    "sources": "api.sources",
     "sync": "api.sync",
 }
 

@@ -16,7 +16,8 @@ from unwarp.cli.terminal import printable, progress_bar
 from unwarp.errors import UnwarpError
 
 COMMANDS = (
-    "check", "explain", "dump", "kdump", "fix", "merge", "sync", "order", "export", "clocks", "demo"
+    "check", "explain", "dump", "kdump", "fix", "merge", "sync", "order", "export", "clocks",
+    "sources", "demo",
 )  # fmt: skip
 
 
