@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unwarp.api.check import check as check
     from unwarp.api.clocks import clocks as clocks
+    from unwarp.api.merge import merge as merge
     from unwarp.api.order import order as order
     from unwarp.api.sources import sources as sources
     from unwarp.api.sync import sync as sync
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from unwarp.finding import Finding as Finding
     from unwarp.finding import Place as Place
     from unwarp.finding import Verdict as Verdict
+    from unwarp.merging.job import Device as Device
+    from unwarp.merging.job import Host as Host
     from unwarp.readers.ktrace import ktrace_layout as ktrace_layout
     from unwarp.record.recorder import Recorder as Recorder
 
@@ -29,14 +32,17 @@ _HOMES = {
     "Report": "checks.diagnose",
     "ClockMap": "clock.map",
     "Evidence": "clock.evidence",
+    "Device": "merging.job",
     "Finding": "finding",
     "Limits": "clock.limits",
+    "Host": "merging.job",
     "Place": "finding",
     "Recorder": "record.recorder",
     "UnwarpError": "errors",
     "Verdict": "finding",
     "clocks": "api.clocks",
     "ktrace_layout": "readers.ktrace",
+    "merge": "api.merge",
     "order": "api.order",
     "sources": "api.sources",
     "sync": "api.sync",

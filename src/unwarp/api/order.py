@@ -1,8 +1,6 @@
 """`unwarp.order`: which of two events came first, and how sure that is."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from os import PathLike
 
 from unwarp.errors import UnwarpError
 from unwarp.readers.detect import AnyPath, open_traces
@@ -21,14 +19,13 @@ class OrderResult:
     unknown: int
 
 
-def order(paths: AnyPath | Iterable[AnyPath], rule: str) -> OrderResult:
+def order(*paths: AnyPath, rule: str) -> OrderResult:
     """Pair the events of a rule such as `'submit < dma_start by id'`, and judge each pair.
 
     A pair is certain or reversed only if the bounds of its two times prove it.
     """
     parsed = Rule.parse(rule)
-    listed = [paths] if isinstance(paths, str | PathLike) else paths
-    links = tuple(map(Ordering.of, match(open_traces(listed), [parsed])))
+    links = tuple(map(Ordering.of, match(open_traces(paths), [parsed])))
     for link in links:
         if not link.pairs:
             raise UnwarpError(

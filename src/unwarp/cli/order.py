@@ -1,17 +1,15 @@
 """`unwarp order`."""
 
-import json
-
 import click
 
 from unwarp.cli import options
-from unwarp.cli.terminal import show
+from unwarp.cli.terminal import show, show_json
 
 
-@click.command("order")
+@click.command("order", short_help="Say which of two events came first, and how sure that is.")
 @options.paths
 @click.argument("rule")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@options.as_json
 def command(paths: tuple[str, ...], rule: str, as_json: bool) -> int:
     """Say which of two events came first, and how sure that is.
 
@@ -24,11 +22,12 @@ def command(paths: tuple[str, ...], rule: str, as_json: bool) -> int:
       unwarp order merged/ tcp --json
     """
     from unwarp.api.order import order
+    from unwarp.report.json import SCHEMA
 
-    result = order(paths, rule)
+    result = order(*paths, rule=rule)
     if as_json:
         links = [link.as_json() for link in result.links]
-        show(json.dumps({"schema": 1, **vars(result), "links": links}, indent=2))
+        show_json({"schema": SCHEMA, **vars(result), "links": links})
     else:
         show("\n\n".join("\n  ".join([link.rule, *link.lines()]) for link in result.links))
     return 0

@@ -17,7 +17,7 @@ from unwarp.model import EVENT, Batch, Catalog, Ints, Request, Stream
 from unwarp.readers.table.binary import BinaryBlock, BinaryTable, Field
 from unwarp.readers.table.cells import Cells, Kind, joined
 from unwarp.readers.table.table import Block, Table
-from unwarp.schema import EventClass, FieldType, Float, Integer, StreamClass, String, Struct
+from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
 from unwarp.time import NO_TIME
 
 MAX_CLASSES = 4096
@@ -55,7 +55,7 @@ class DeviceStream(Stream):
         names: Mapping[int, str] | None = None,
     ) -> None:
         self.name = self.trace_name = name
-        self.table, self.files, self.clock = table, [table.source.path], None
+        self.table, self.files, self.clock = table, [table.source.path], Clock(name)
         self._names = {number % 2**64: text for number, text in (names or {}).items()}
         self.time_column = table.column(time_column, "Name the counter with --time-column.")
         self._name_column = (
@@ -67,7 +67,8 @@ class DeviceStream(Stream):
         self._columns = [at for at in range(len(table.names)) if at not in taken]
         # A header that shouts TICKS for ticks means id by ID.
         self._lower_case = time_column.islower() and not table.names[self.time_column].islower()
-        self.rows = 0
+        self.rows = self.largest_ticks = 0
+        self.is_ordered = True  # its counter never goes back
         self._groups = self._thousands_mark()
         self._survey()
 
@@ -84,7 +85,11 @@ class DeviceStream(Stream):
         kinds = dict.fromkeys(self._columns, 0)
         for block in self.table.blocks():
             self.rows += len(block)
-            block.counters(self.time_column)
+            ticks = block.counters(self.time_column)
+            self.is_ordered &= bool(
+                ticks[0] >= self.largest_ticks and (ticks[1:] >= ticks[:-1]).all()
+            )
+            self.largest_ticks = max(self.largest_ticks, int(ticks.max()))
             shapes |= dict.fromkeys(self._shapes(block)[1])
             if len(shapes) > MAX_CLASSES:
                 raise self._too_many_classes()
@@ -119,7 +124,10 @@ class DeviceStream(Stream):
             present = tuple((texts[name] | np.array(filled, bool)).tolist())
             self._class_ids[name, filled] = classes.setdefault((name, present), len(classes))
         self._present = np.array([present for _, present in classes], bool)
-        members, shared = list(zip(self._field_names(), self._types, strict=True)), StreamClass()
+        members, shared = (
+            list(zip(self._field_names(), self._types, strict=True)),
+            StreamClass(clock=self.clock),
+        )
         self.catalog = Catalog(
             [
                 EventClass(name, at, shared, Struct(tuple(members[i] for i in np.flatnonzero(has))))

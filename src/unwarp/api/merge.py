@@ -1,0 +1,47 @@
+"""Put the events of several hosts and devices on one timeline."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from unwarp.clock.limits import Limits
+from unwarp.errors import UnwarpError
+from unwarp.merging.job import Device, Host, Job
+from unwarp.merging.job_file import load_job
+from unwarp.merging.result import MergeResult
+from unwarp.merging.run import run
+from unwarp.readers.detect import AnyPath
+
+
+def merge(
+    *paths: AnyPath | Host,
+    output: AnyPath | None = None,
+    devices: Sequence[Device] = (),
+    match: str | Sequence[str] = (),
+    rules: str | Sequence[str] = (),
+    limits: Limits | None = None,
+    force: bool = False,
+) -> MergeResult:
+    """Write hosts' traces and devices' events to `output` as CTF, on the first path's clock.
+
+    `match` are rules used as evidence about the clocks, and `rules` are only checked. `limits`
+    serve each clock that has none of its own. One path ending in `.toml` is a job file, to
+    which the other arguments add.
+    """
+    hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
+    if not hosts:
+        raise UnwarpError(None, "no trace was given")
+    job = Job(hosts, limits=limits or Limits())
+    if len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":
+        job = load_job(Path(hosts[0].path), job.limits)
+    match, rules = ([texts] if isinstance(texts, str) else texts for texts in (match, rules))
+    job = replace(
+        job,
+        devices=[*job.devices, *devices],
+        match=[*job.match, *match],
+        rules=[*job.rules, *rules],
+    )
+    target = output or job.output
+    if target is None:
+        raise UnwarpError(None, "no output is named", "Give a new folder, as in -o merged/.")
+    return run(job, Path(target), force)

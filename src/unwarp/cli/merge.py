@@ -1,0 +1,122 @@
+"""`unwarp merge`: one timeline from several hosts and devices."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unwarp.cli import options
+from unwarp.cli.limits import limit_options
+from unwarp.cli.terminal import show, show_json
+from unwarp.clock.limits import Limits
+
+#: Each is given once for all devices, or once for each device in order.
+_DEVICE_FLAGS = {
+    "hz": ("HZ", "The counter's nominal rate, such as 125e6."),
+    "samples": (
+        "SOURCE",
+        "Reads of the counter: 'EVENT(ticks,before,after)', an evidence file or a saved map.",
+    ),
+    "arrival_column": ("NAME", "The column with the host's time when each row arrived."),
+    "time_column": ("NAME", "The column with the counter.  [default: ticks]"),
+    "name_column": ("NAME", "The column with the event's name.  [default: event]"),
+    "layout": ("LAYOUT", "Of binary records: '<ticks:u64,id:u32,kind:u16,_:u16'."),
+    "names": ("N=NAME,...", "The events that the numbers in the name column stand for."),
+    "start": ("T", "About when the first event was, if a wrapping counter leaves that open."),
+}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _device_options(command: Callable[..., int]) -> Callable[..., int]:
+    for name, (metavar, text) in reversed(_DEVICE_FLAGS.items()):
+        click.option(_flag(name), metavar=metavar, multiple=True, help=text)(command)
+    return command
+
+
+def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str, Any]]:
+    """Share the flags out. An empty value leaves that device's default."""
+    for name, values in flags.items():
+        if values and not count:
+            raise click.UsageError(f"{_flag(name)} describes a device: add --device or --retime.")
+        if len(values) not in (0, 1, count):
+            raise click.UsageError(f"Give {_flag(name)} once, or once for each of {count} devices.")
+    given = {name: values for name, values in flags.items() if values}
+    return [
+        {name: value for name, values in given.items() if (value := values[at % len(values)])}
+        for at in range(count)
+    ]
+
+
+@click.command("merge", short_help="Put several hosts and devices on one timeline.")
+@options.paths
+@click.option("-o", "--output", metavar="OUT", help="The folder to write.")
+@click.option(
+    "--device", "files", metavar="FILE", multiple=True, help="A device's events; - for stdin."
+)
+@click.option(
+    "--retime",
+    metavar="'EVENT(FIELD)'",
+    multiple=True,
+    help="Trace events whose true time is in a field: a counter with --hz, else the host's clock.",
+)
+@_device_options
+@click.option("--match", metavar="RULE", multiple=True, help="An order to use as evidence, or tcp.")
+@options.rules
+@click.option(
+    "--same-clock", metavar="PATH", multiple=True, help="A trace that counts the reference's clock."
+)
+@limit_options
+@options.as_json
+@options.force
+def command(
+    paths: tuple[str, ...],
+    output: str | None,
+    files: tuple[str, ...],
+    retime: tuple[str, ...],
+    match: tuple[str, ...],
+    rules: tuple[str, ...],
+    same_clock: tuple[str, ...],
+    limits: Limits | None,
+    as_json: bool,
+    force: bool,
+    **device_flags: tuple[str, ...],
+) -> int:
+    """Write the traces and the devices' events as CTF, on the clock of the first PATH.
+
+    Each moved event keeps its raw ticks, and gets the earliest and the latest time that the
+    evidence allows. One PATH ending in .toml is a job file that states all of this.
+
+    Give a device's flags once for all devices, or once for each, in order; --retime counts as
+    the last device. Exits with 1 if a fault or something unexplained stands.
+
+    \b
+    Examples:
+      unwarp merge trace/ --device fpga.csv --hz 125e6 -o merged/ \\
+          --samples 'app:clock_sample(ticks,before_ns,after_ns)' \\
+          --rule 'app:submit < dma_start < dma_done < app:complete by id'
+      unwarp merge client/ web/ db/ --match tcp -o merged/
+      unwarp merge job.toml
+    """
+    from unwarp.api.merge import merge
+    from unwarp.merging.job import Device, Host
+    from unwarp.merging.result import result_json, result_text
+
+    sources: list[dict[str, Any]] = [{"path": file} for file in files]
+    sources += [{"retime": retime}] if retime else []
+    shares = _per_device(len(sources), device_flags)
+    devices = [Device(**source, **share) for source, share in zip(sources, shares, strict=True)]
+    listed, same = list(map(Path, paths)), list(map(Path, same_clock))
+    listed += [path for path in same if path not in listed]
+    hosts = [Host(path, same_clock=path in same) for path in listed]
+    result = merge(
+        *hosts, output=output, devices=devices, match=match, rules=rules, limits=limits, force=force
+    )
+    if as_json:
+        show_json(result_json(result))
+    else:
+        show(result_text(result))
+    return int(not result.ok)

@@ -1,0 +1,106 @@
+"""Open a job's traces, and group them by clock.
+
+Traces go together if their clocks have one identity, as the kernel and user traces of one boot
+do, if an earlier merge put them on one timeline, or if the job says so.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from unwarp.clock.limits import Limits
+from unwarp.errors import UnwarpError
+from unwarp.merging.job import Host
+from unwarp.merging.nodes import Node
+from unwarp.merging.streams import changed, shifted
+from unwarp.model import Trace
+from unwarp.output import SIDE_FOLDER
+from unwarp.readers.detect import open_traces
+from unwarp.rules.clocks import Clocks
+from unwarp.rules.fields import suggestion
+from unwarp.time import format_duration
+
+#: One session's traces sample the wall clock separately. Below this, each keeps its own sample.
+_SAME_OFFSET_NS = 1000
+
+
+@dataclass
+class Hosts:
+    """`nodes` starts with the reference. `by_folder` has the first clock of each `Host`."""
+
+    inputs: list[Trace] = field(default_factory=list)  # as opened, named as in the output
+    nodes: list[Node] = field(default_factory=list)
+    by_folder: dict[str, Node] = field(default_factory=dict)
+
+    def named(self, name: str | None) -> Node:
+        """Return a host's clock, or without a name the reference."""
+        known = self.by_folder | {node.name: node for node in self.nodes}
+        if name is not None and name not in known:
+            raise UnwarpError(None, f'no host is called "{name}"', suggestion(name, known, "hosts"))
+        return known[name] if name else self.nodes[0]
+
+
+def folder_name(wanted: str, taken: Collection[str]) -> str:
+    """Return a name for a folder of the output that readers will look into."""
+    stem = wanted.replace("/", "_").replace("\0", "_").lstrip(".") or "trace"
+    name, number = stem, 1
+    while name in taken or name in (SIDE_FOLDER, "metadata"):
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+def _open(host: Host, taken: Collection[str]) -> tuple[str, list[Trace]]:
+    traces, root = open_traces([host.path]), Path(host.path)
+    root = root.parent if root.is_file() and traces[0].path.is_dir() else root
+    folder = folder_name(host.name or root.absolute().resolve().name, taken)
+    for trace in traces:
+        trace.name = "/".join((folder, *trace.path.relative_to(root).parts))
+        for stream in trace.streams:
+            stream.trace_name = trace.name
+            if not stream.clock:
+                raise UnwarpError(trace.path, "its events have no time, so it cannot be merged")
+    if not any(trace.streams for trace in traces):
+        raise UnwarpError(root, "holds no events")
+    return folder, [trace for trace in traces if trace.streams]
+
+
+def open_hosts(hosts: Sequence[Host], limits: Limits) -> Hosts:
+    """Return the hosts' clocks. A trace that is off its clock's first offset is moved to it."""
+    found, opened = Hosts(), dict[str, tuple[Host, list[Trace]]]()
+    for host in hosts:
+        folder, traces = _open(host, opened)
+        if twice := {t.path.resolve() for t in traces} & {t.path.resolve() for t in found.inputs}:
+            raise UnwarpError(min(twice), "is given twice")
+        opened[folder] = host, traces
+        found.inputs += traces
+    clocks, nodes, at = Clocks.of(found.inputs), dict[int, Node](), 0
+    for folder, (host, traces) in opened.items():
+        alone = len(set(clocks.timelines[at : at + sum(len(t.streams) for t in traces)])) == 1
+        for trace in traces:
+            timeline, *others = set(clocks.timelines[at : at + len(trace.streams)].tolist())
+            shift_ns, at = int(clocks.shifts_ns[at]), at + len(trace.streams)
+            if others:
+                raise UnwarpError(trace.path, "its streams count different clocks")
+            clock = trace.streams[0].clock
+            assert clock
+            if host.same_clock and nodes and timeline not in nodes:
+                nodes[timeline] = nodes[0]
+            if timeline not in nodes:
+                own = host.limits or replace(limits, bits=64)
+                nodes[timeline] = Node(folder if alone else trace.name, own)
+            node = nodes[timeline]
+            if host.same_clock and node.traces and not clock.absolute:
+                shift_ns = node.origin_ns - clock.to_ns(0)
+            if abs(shift_ns) < _SAME_OFFSET_NS:
+                shift_ns = 0
+            else:
+                node.notes.append(
+                    f"{trace.name} counts the same clock from another offset, and was moved by "
+                    f"{format_duration(shift_ns)}."
+                )
+            node.origins_ns[trace.name] = clock.to_ns(0) + shift_ns
+            node.traces.append(changed(trace, shifted(shift_ns), timeline=node.name))
+            found.by_folder.setdefault(folder, node)
+    found.nodes = list(dict.fromkeys(nodes.values()))
+    return found

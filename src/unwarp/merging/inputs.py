@@ -1,0 +1,80 @@
+"""Turn a job into clocks that have their traces and the evidence stated for them."""
+
+from dataclasses import dataclass, field
+
+from unwarp.errors import UnwarpError
+from unwarp.finding import Findings
+from unwarp.merging import stated
+from unwarp.merging.devices import device_node, read_file, take_events
+from unwarp.merging.hosts import Hosts, open_hosts
+from unwarp.merging.job import Device, Job
+from unwarp.merging.nodes import Node
+from unwarp.merging.trace_events import EventFields
+from unwarp.readers.table.device import DeviceStream
+
+
+@dataclass
+class Inputs:
+    """`nodes` starts with the reference."""
+
+    hosts: Hosts
+    nodes: list[Node]
+    files: list[DeviceStream] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
+
+
+def open_inputs(job: Job) -> Inputs:
+    hosts = open_hosts(job.hosts, job.limits)
+    inputs = Inputs(hosts, list(hosts.nodes))
+    for host, node in zip(job.hosts, hosts.by_folder.values(), strict=True):
+        if host.samples is not None:
+            if node in (hosts.nodes[0], other := hosts.named(host.host)):
+                raise UnwarpError(
+                    host.samples,
+                    f"is given for {node.name}, which already counts the clock of {other.name}",
+                    "Give the evidence with the host that is to be moved.",
+                )
+            inputs.findings.extend(stated.from_file(host.samples, node, other))
+    # Events that hold samples may be among those to retime, so all samples are read first.
+    taken, nodes = set(hosts.by_folder), []
+    for device in job.devices:
+        nodes.append(device_node(device, hosts, job.limits, taken))
+        taken.add(nodes[-1].name)
+        _read_samples(device, nodes[-1], inputs)
+    for device, node in zip(job.devices, nodes, strict=True):
+        _read_events(device, node, inputs)
+    return inputs
+
+
+def _read_samples(device: Device, node: Node, inputs: Inputs) -> None:
+    samples, hosts = device.samples, inputs.hosts
+    if samples is not None and device.arrival_column is not None:
+        raise UnwarpError(node.name, "it has both samples and a column of arrivals", "Give one.")
+    if isinstance(samples, str) and EventFields.spelled(samples):
+        inputs.findings.extend(stated.from_events(samples, node, hosts.nodes))
+    elif samples is not None:
+        inputs.findings.extend(stated.from_file(samples, node, hosts.named(device.host)))
+    in_ns = node.stated is not None and node.stated[1].in_ns
+    if device.hz is None and not (node.link or in_ns or (device.retime and samples is None)):
+        advice = "Give its nominal rate, as in --hz 125e6. For nanoseconds it is 1e9."
+        raise UnwarpError(device.path or node.name, "the counter's rate is not stated", advice)
+
+
+def _read_events(device: Device, node: Node, inputs: Inputs) -> None:
+    hosts = inputs.hosts
+    if device.retime:
+        on_host_clock = device.hz is None and device.samples is None
+        host = take_events(device, node, hosts, on_host_clock)
+        if on_host_clock:
+            return
+        if device.samples is None:
+            stated.from_own_times(node, host)
+    else:
+        stream = read_file(device, node)
+        inputs.files.append(stream)
+        inputs.findings.extend(stream.table.findings)
+        if (column := device.arrival_column) is not None:
+            inputs.findings.extend(
+                stated.from_column(stream, column, node, hosts.named(device.host))
+            )
+    inputs.nodes.append(node)

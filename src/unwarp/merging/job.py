@@ -1,0 +1,56 @@
+"""What to merge: hosts, devices, and the evidence that relates their clocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from fractions import Fraction
+from os import PathLike
+from pathlib import Path
+
+from unwarp.clock.limits import Limits
+
+
+@dataclass(frozen=True)
+class Host:
+    """A trace file, or a folder of traces."""
+
+    path: str | PathLike[str]
+    _: KW_ONLY
+    name: str | None = None  # of its folder in the output; by default its own
+    samples: str | PathLike[str] | None = None  # an evidence file or a saved map
+    host: str | None = None  # the other clock in `samples`; by default the reference
+    same_clock: bool = False  # it counts the reference's clock, though nothing in it says so
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Device:
+    """Events stamped by a counter: the rows of a file, or trace events that `retime` names."""
+
+    path: str | PathLike[str] | None = None  # "-" is standard input
+    _: KW_ONLY
+    retime: Sequence[str] = ()  # each like "fpga:event(ticks)"
+    name: str | None = None  # of its folder in the output; by default its file's stem
+    hz: Fraction | float | str | None = None
+    #: "EVENT(ticks,before,after)", "EVENT(ticks)" for arrivals, an evidence file or a saved map.
+    samples: str | PathLike[str] | None = None
+    arrival_column: str | None = None  # holds when each row reached the host
+    host: str | None = None  # whose clock the times in files count; by default the reference
+    time_column: str = "ticks"
+    name_column: str | None = None  # by default "event", if there is such a column
+    layout: str | None = None
+    names: str | Mapping[int, str] | None = None
+    start: str | None = None  # about when the first event was, if the counter leaves that open
+    limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """The first host gives the reference clock. `limits` serve whoever states none."""
+
+    hosts: Sequence[Host]
+    devices: Sequence[Device] = ()
+    match: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    limits: Limits = field(default_factory=Limits)
+    output: str | PathLike[str] | None = None
+    file: Path | None = None  # that stated it

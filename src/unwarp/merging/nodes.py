@@ -1,0 +1,67 @@
+"""The clocks of a merge, each with the traces that it stamped, and the links between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+
+from unwarp.clock.evidence import Evidence
+from unwarp.clock.limits import Limits
+from unwarp.clock.map import ClockMap
+from unwarp.model import Batch, Ints, Request, Trace
+from unwarp.time import SECOND
+
+
+@dataclass(frozen=True)
+class Link:
+    """The way from a clock to its parent. A saved map may count from other origins than ours."""
+
+    parent: Node
+    clock_map: ClockMap
+    before_ns: int = 0  # added to a host's times before the map
+    after_ns: int = 0  # added to the map's times
+
+
+@dataclass(eq=False)
+class Node:
+    """One clock. A host's is read from its events' times, and a device's from their ticks."""
+
+    name: str
+    limits: Limits
+    traces: list[Trace] = field(default_factory=list)  # each names this node as its timeline
+    hz: Fraction = Fraction(SECOND)
+    is_device: bool = False
+    is_retimed: bool = False  # its events still have the times at which a host recorded them
+    start_ns: int | None = None
+    #: Where each trace's raw clock starts, by the trace's name.
+    origins_ns: dict[str, int] = field(default_factory=dict)
+    stated: tuple[Node, Evidence] | None = None  # evidence that the job gave, and its other clock
+    link: Link | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def chain(self) -> Iterator[Link]:
+        """Yield the links from here to the reference."""
+        link = self.link
+        while link:
+            yield link
+            link = link.parent.link
+
+    def readings(self, batch: Batch) -> Ints:
+        column = batch.events["ticks" if self.is_device else "time_ns"]
+        return np.ascontiguousarray(column).view(np.int64)
+
+    def first_ns(self) -> int:
+        """Return about when a host's traces begin."""
+        firsts = []
+        for stream in (stream for trace in self.traces for stream in trace.streams):
+            batches = stream.batches(Request(fields=False, window_bytes=1 << 16))
+            if batch := next(filter(len, batches), None):
+                firsts.append(int(batch.events["time_ns"][0]))
+        return min(firsts, default=self.origin_ns)
+
+    @property
+    def origin_ns(self) -> int:
+        return next(iter(self.origins_ns.values()))

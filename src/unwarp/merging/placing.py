@@ -1,0 +1,175 @@
+"""Carry a clock's events along its chain of maps, and count what happens to them on the way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from unwarp.clock.epochs import signed
+from unwarp.clock.placer import Placer
+from unwarp.clock.segment import Placed
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
+from unwarp.merging.nodes import Node
+from unwarp.merging.nudging import Nudge
+from unwarp.merging.streams import changed, shift
+from unwarp.model import PLACED, Batch, Ints, Request, Stream, Trace
+from unwarp.time import OPEN_EARLY, SECOND, format_duration
+
+_HELD = Diagnosis(
+    "moved-events",
+    Verdict.UNEXPLAINED,
+    "Some events were moved later to keep their stream in order.",
+    "Their counter goes on, but the map goes back, as it does where the reference clock was "
+    "stepped back. Each has the time of the latest event before it.",
+    "Their bounds still hold the mapped time. Durations among them are lost; `unwarp fix` on the "
+    "reference trace, or CLOCK_MONOTONIC_RAW, avoids the step.",
+)
+_NUDGED = Diagnosis(
+    "moved-events",
+    Verdict.BENIGN,
+    "Some events were moved so that no matched message arrives before it left.",
+    "The errors of two maps add up between clocks that are not linked directly. Checked: the "
+    "bounds allow each of these messages to go forwards.",
+    "Order within each clock is kept. A time is an estimate; trust its bounds.",
+)
+_OUTLIVED = Diagnosis(
+    "causality",
+    Verdict.FAULT,
+    "Some retimed events do not fit the times at which they were recorded.",
+    "Each lands after its own record, or more than half a lap of the counter before it.",
+    "Check --hz, --bits and the samples. A stream of such events may not be silent for a lap.",
+)
+
+
+@dataclass
+class Tally:
+    """What was done to one stream."""
+
+    events: int = 0
+    outside: int = 0  # of the span of the evidence
+    findings: Findings = field(default_factory=Findings)
+
+    def note(self, diagnosis: Diagnosis, batch: Batch, sizes_ns: Ints, verb: str) -> None:
+        """Record the events whose size is above 0."""
+
+        def place(row: np.intp) -> Place:
+            event, size_ns = batch.events[row], int(sizes_ns[row])
+            file = batch.streams[0].files[batch.packets["file"][event["packet"]]]
+            detail = f"It is {verb} by {format_duration(size_ns)}."
+            return Place(str(file), int(event["offset"]), size_ns, int(event["time_ns"]), detail)
+
+        if len(rows := np.flatnonzero(sizes_ns > 0)):
+            self.findings.add(diagnosis.at_many(map(place, rows), len(rows), int(sizes_ns.max())))
+
+
+class _Chain:
+    """The placers of one sequence of a clock's events."""
+
+    def __init__(self, node: Node, preview: Iterator[Ints], start_ns: int | None = None) -> None:
+        self._links = first, *rest = list(node.chain())
+        start_ns = None if start_ns is None else start_ns - first.after_ns
+        readings = (each + first.before_ns for each in preview)
+        self.placers: list[Placer] = [first.clock_map.placer(readings, start_ns)]
+        self.placers += [link.clock_map.placer() for link in rest]
+
+    def place(self, given: Ints | Placed) -> Placed:
+        for link, placer in zip(self._links, self.placers, strict=True):
+            if isinstance(given, Placed):
+                given = placer.place_bounded(_later(given, link.before_ns))
+            else:
+                given = placer.place(given + link.before_ns)
+            given = _later(given, link.after_ns)
+        assert isinstance(given, Placed)
+        return given
+
+
+def _later(placed: Placed, by_ns: int) -> Placed:
+    return Placed(*(shift(column, by_ns) for column in placed)) if by_ns else placed
+
+
+class _Holder:
+    """Holds back time that the map reverses. Once the counter itself is out of order, it stops."""
+
+    def __init__(self, bits: int) -> None:
+        self._bits, self._reading, self._latest_ns, self._is_over = bits, 0, OPEN_EARLY, False
+
+    def __call__(self, readings: Ints, times_ns: Ints) -> Ints:
+        if self._is_over:
+            return times_ns
+        previous_ns = np.append(self._latest_ns, times_ns[:-1])
+        held = times_ns
+        if (times_ns < previous_ns).any():
+            steps = signed(np.diff(readings, prepend=self._reading), self._bits)
+            disordered = np.flatnonzero((times_ns < previous_ns) & (steps < 0))
+            end = int(disordered[0]) if len(disordered) else len(times_ns)
+            self._is_over, held = bool(len(disordered)), times_ns.copy()
+            held[:end] = np.maximum.accumulate(np.maximum(times_ns[:end], self._latest_ns))
+        self._reading, self._latest_ns = int(readings[-1]), int(held[-1])
+        return held
+
+
+class Placing:
+    """Places one clock's streams. The tallies are those of each stream's last whole reading."""
+
+    def __init__(self, node: Node, nudge: Nudge | None = None) -> None:
+        self.node, self._nudge = node, nudge
+        self.tallies: dict[Stream, Tally] = {}
+
+    def traces(self, timeline: str) -> list[Trace]:
+        """Return the clock's traces on the reference's timeline."""
+        if not self.node.link:
+            return [changed(trace, timeline=timeline) for trace in self.node.traces]
+        return [changed(trace, self._place, timeline=timeline) for trace in self.node.traces]
+
+    def findings(self) -> list[Finding]:
+        return [each for tally in self.tallies.values() for each in tally.findings.worst_first()]
+
+    def _place(self, stream: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
+        node, tally, chain = self.node, Tally(), None
+        hold, edges = _Holder(node.limits.bits), _Chain(node, iter(()))
+        for batch in batches:
+            if len(batch):
+                readings, events = node.readings(batch), batch.events
+                recorded_ns = events["time_ns"].copy()
+                if chain is None:
+                    start_ns = int(recorded_ns[0]) if node.is_retimed else node.start_ns
+                    preview = map(node.readings, stream.batches(Request()))
+                    chain = _Chain(node, preview, start_ns)
+                has_bounds = not node.is_device and (events["flags"] & PLACED).any()
+                given = Placed(readings, events["earliest_ns"], events["latest_ns"])
+                placed = chain.place(given if has_bounds else readings)
+                nudged_ns = self._nudge.apply(placed.time_ns) if self._nudge else placed.time_ns
+                events["time_ns"] = held_ns = hold(readings, nudged_ns)
+                events["earliest_ns"] = np.minimum(placed.earliest_ns, held_ns)
+                events["latest_ns"] = np.maximum(placed.latest_ns, held_ns)
+                events["flags"] |= PLACED
+                if self._nudge:
+                    tally.note(_NUDGED, batch, abs(nudged_ns - placed.time_ns), "moved")
+                if held_ns is not nudged_ns:
+                    tally.note(_HELD, batch, held_ns - nudged_ns, "moved")
+                if node.is_retimed:
+                    tally.note(_OUTLIVED, batch, self._misfits_ns(placed, recorded_ns), "off")
+                    events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
+            yield batch if node.is_device else _with_placed_packets(batch, edges)
+        if chain:
+            tally.events, tally.outside = chain.placers[0].events, chain.placers[0].outside
+            for placer in chain.placers:
+                tally.findings.extend(placer.findings(str(stream.files[0])))
+        self.tallies[stream] = tally
+
+    def _misfits_ns(self, placed: Placed, recorded_ns: Ints) -> Ints:
+        """Only a record on the reference clock can be compared."""
+        node = self.node
+        if not node.link or node.link.parent.link:
+            return np.zeros_like(recorded_ns)
+        half_lap_ns = min(int(2**node.limits.bits * SECOND / node.hz / 2), 2**62)
+        lags_ns = recorded_ns - placed.time_ns
+        return abs(lags_ns) * ((placed.earliest_ns > recorded_ns) | (lags_ns > half_lap_ns))
+
+
+def _with_placed_packets(batch: Batch, chain: _Chain) -> Batch:
+    packets = batch.packets.copy()
+    for edge in ("begin", "end"):
+        has_edge = packets[f"{edge}_bits"] > 0
+        packets[f"{edge}_ns"][has_edge] = chain.place(packets[f"{edge}_ns"][has_edge]).time_ns
+    return replace(batch, packets=packets)

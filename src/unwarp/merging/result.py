@@ -1,0 +1,96 @@
+"""What a merge did, as values, as JSON and as text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from unwarp.checks.diagnose import Report
+from unwarp.clock.map import ClockMap
+from unwarp.clock.summary import describe, figures
+from unwarp.report.json import report_json
+from unwarp.report.text import counted, finding_text
+from unwarp.rules.ordering import Ordering
+from unwarp.time import format_duration
+
+
+@dataclass(frozen=True)
+class MergedClock:
+    """A host's or a device's clock. The reference has no map, and its path is empty."""
+
+    name: str
+    traces: tuple[str, ...]  # their folders in the output
+    path: tuple[str, ...]  # the clocks from its parent to the reference
+    map: ClockMap | None  # onto its parent
+    placed_events: int
+    extrapolated_events: int  # those before or after its evidence
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RuleOutcome:
+    """One `<` of a rule. `before` takes hosts as stamped, and devices at their nominal rate."""
+
+    is_evidence: bool  # it was given as --match
+    before: Ordering
+    after: Ordering
+
+
+@dataclass(frozen=True)
+class MergeResult(Report):
+    """The counts are the output's. The findings are those of the inputs, the maps and the rules."""
+
+    output: Path
+    clocks: Sequence[MergedClock]  # the reference first
+    rules: Sequence[RuleOutcome]
+
+    @property
+    def maps(self) -> Mapping[str, ClockMap]:
+        """Each placed clock's map, by its name."""
+        return {clock.name: clock.map for clock in self.clocks if clock.map}
+
+
+def result_json(result: MergeResult) -> dict[str, Any]:
+    clocks = [vars(each) | {"map": each.map and figures(each.map)} for each in result.clocks]
+    rules = [
+        {"is_evidence": each.is_evidence, **each.after.as_json()}
+        | {"backwards_before": each.before.backwards}
+        for each in result.rules
+    ]
+    return report_json(result) | {"output": str(result.output), "clocks": clocks, "rules": rules}
+
+
+def _clock_text(clock: MergedClock) -> str:
+    title, lines = f"{clock.name}: the reference clock", []
+    if clock.map:
+        through = f" through {', '.join(clock.path[:-1])}" * (len(clock.path) > 1)
+        title = f"{clock.name}: {counted(clock.placed_events, 'event')} placed on {clock.path[-1]}"
+        title, lines = title + through, [describe(clock.map)]
+        if through:
+            lines.append(
+                f"note:     These bounds are against {clock.path[0]}, whose own add to them."
+            )
+        if clock.extrapolated_events:
+            outside = counted(clock.extrapolated_events, "event")
+            lines.append(f"outside:  {outside} before or after the evidence, where bounds widen")
+    lines += [f"note:     {note}" for note in clock.notes]
+    return "\n".join([title, *(indent(line, "  ") for line in lines)])
+
+
+def _rule_text(outcome: RuleOutcome) -> str:
+    before, after = outcome.before.backwards, outcome.after.backwards
+    title = f"{'match' if outcome.is_evidence else 'rule'} {outcome.after.rule}"
+    lines = [f"backwards: {before:,} before, {after:,} now", *outcome.after.lines()]
+    return "\n  ".join([title, *lines])
+
+
+def result_text(result: MergeResult) -> str:
+    summary = f"Wrote {counted(result.events, 'event')}"
+    if result.first_ns is not None and result.last_ns is not None:
+        summary += f" over {format_duration(result.last_ns - result.first_ns)}"
+    summary += f" to {result.output}."
+    if not result.ok:
+        summary += "\nDo not rely on it before reading the findings above."
+    parts = [*map(_clock_text, result.clocks), *map(_rule_text, result.rules)]
+    return "\n\n".join([*parts, *map(finding_text, result.findings), summary])

@@ -1,0 +1,166 @@
+"""Run a job: check the inputs, link the clocks, place and write the events, check the output."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from unwarp.checks.causality import check_pairs
+from unwarp.checks.diagnose import diagnose
+from unwarp.finding import Finding, Verdict
+from unwarp.merging import linking
+from unwarp.merging.inputs import Inputs, open_inputs
+from unwarp.merging.job import Device, Host, Job
+from unwarp.merging.nodes import Node
+from unwarp.merging.nudging import Nudge, nudges
+from unwarp.merging.placing import Placing
+from unwarp.merging.result import MergedClock, MergeResult, RuleOutcome
+from unwarp.merging.streams import shift
+from unwarp.merging.writing import derived_identity, output_clock, write_maps, write_trace
+from unwarp.model import Ints, Request, Stream, Trace
+from unwarp.output import check_target, staged
+from unwarp.progress import Task
+from unwarp.readers.detect import open_traces
+from unwarp.rules import Matcher, Order, Pairs, Rule, match
+from unwarp.rules.clocks import TIMELINE_KEY
+from unwarp.rules.ordering import Ordering
+
+#: Faults in what the writer makes afresh.
+_CURED = ("bad-packet-bounds", "stale-index")
+
+
+def run(job: Job, output: Path, force: bool) -> MergeResult:
+    evidence = list(dict.fromkeys(map(Rule.parse, job.match)))
+    rules = list(dict.fromkeys([*evidence, *map(Rule.parse, job.rules)]))
+    parties: list[Host | Device] = [*job.hosts, *job.devices]
+    given = [name for each in parties for name in (each.path, each.samples)]
+    files = [Path(name) for name in (*given, job.file) if name is not None]
+    check_target(output, force, files)
+
+    inputs = open_inputs(job)
+    nodes = inputs.nodes
+    before = _link(nodes, evidence, rules)
+    moves = _nudges(nodes, evidence)
+    placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
+    findings = inputs.findings
+    with staged(output, force, files) as folder:
+        _write(folder, inputs, placings)
+        write_maps(folder, nodes)
+    for placing in placings:
+        link = placing.node.link
+        findings.extend([*(link.clock_map.findings if link else ()), *placing.findings()])
+
+    written = open_traces([output])
+    report, known = diagnose(written)[0], {finding.code for finding in findings.worst_first()}
+    findings.extend(finding for finding in report.findings if finding.code not in known)
+    after = match(written, rules)
+    findings.extend(check_pairs(after))
+    roles = [rule in evidence for rule in rules for _ in rule.links()]
+    return MergeResult(
+        *(report.events, report.first_ns, report.last_ns, findings.worst_first(), output),
+        clocks=[_described(placing) for placing in placings],
+        rules=list(map(RuleOutcome, roles, before, map(Ordering.of, after))),
+    )
+
+
+def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]:
+    """Return all the traces, with those of some clocks placed on the reference."""
+    return [
+        trace
+        for node in nodes
+        for trace in (Placing(node).traces(nodes[0].name) if node in placed else node.traces)
+    ]
+
+
+def _link(nodes: Sequence[Node], evidence: Sequence[Rule], rules: Sequence[Rule]) -> list[Ordering]:
+    """Link every clock or raise, and return how the rules stood before."""
+    matcher = first = Matcher(_placed_traces(nodes, []), rules)
+    placed: list[Node] = []
+    while True:
+        links = [pairs for rule in evidence for pairs in matcher.pairs(rule)]
+        linking.link(nodes, linking.messages_in(links, nodes, placed))
+        joined = [node for node in nodes if linking.reaches(node, nodes[0])]
+        if len(joined) == len(nodes):
+            return _as_given(first, nodes, rules)
+        # A device's events are evidence for others only once they have times and bounds.
+        devices = [node for node in joined if node.is_device]
+        if devices == placed or not evidence:
+            strays = [node for node in nodes if node not in joined]
+            raise linking.unlinked_error(strays, nodes[0], links)
+        placed, matcher = devices, Matcher(_placed_traces(nodes, devices), evidence)
+
+
+def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) -> list[Ordering]:
+    """Judge the rules with no map: a device counts its nominal rate from its first event."""
+    names = [stream.trace_name for stream in matcher.clocks.streams]
+    for node in nodes:
+        if rules and node.is_device and not node.is_retimed:
+            (trace,) = Placing(node).traces(node.name)
+            first_ns = int(next(trace.streams[0].batches(Request())).events["time_ns"][0])
+            for found in matcher.occurrences.values():
+                own = found.events["stream"] == names.index(trace.name)
+                for column in ("time_ns", "earliest_ns", "latest_ns"):
+                    found.events[column][own] = shift(found.events[column][own], first_ns)
+    # Pairs are made as before, so that a device's wrapping ids are not paired by a wrong time.
+    one_clock = replace(matcher.clocks, timelines=np.zeros_like(matcher.clocks.timelines))
+    links = [pairs for rule in rules for pairs in matcher.pairs(rule)]
+    return [Ordering.of(replace(pairs, clocks=one_clock)) for pairs in links]
+
+
+def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule]) -> Mapping[int, Nudge]:
+    """Return what each clock needs so that no message that may go forwards goes back."""
+
+    def ends(pairs: Pairs) -> Ints:
+        senders, receivers = linking.node_numbers(pairs, nodes)
+        columns = [senders, pairs.first["time_ns"], receivers, pairs.second["time_ns"]]
+        return np.array(columns)[:, (senders != receivers) & (pairs.verdicts() != Order.REVERSED)]
+
+    if not evidence:
+        return {}
+    links = match(_placed_traces(nodes, nodes), evidence)
+    senders, sent_ns, receivers, received_ns = np.hstack([ends(pairs) for pairs in links])
+    return nudges(senders, sent_ns, receivers, received_ns, reference=0)
+
+
+def _cured(finding: Finding) -> Finding:
+    if finding.code not in _CURED:
+        return finding
+    return replace(finding, verdict=Verdict.BENIGN, advice="The merged trace has this made afresh.")
+
+
+def _write(folder: Path, inputs: Inputs, placings: Sequence[Placing]) -> None:
+    """Check each input on its own, since its clock's quarrels with others are now settled."""
+    ordered: set[Stream] = {stream for stream in inputs.files if stream.is_ordered}
+    events, firsts_ns = sum(stream.rows for stream in inputs.files), {}
+    for trace in inputs.hosts.inputs:
+        report, streams = diagnose([trace])
+        inputs.findings.extend(map(_cured, report.findings))
+        ordered |= {each.stream for each in streams if not each.survey.steps_back}
+        events, firsts_ns[trace.name] = events + report.events, report.first_ns
+    reference, first = inputs.nodes[0], inputs.hosts.inputs[0]
+    clock, earliest_ns = first.streams[0].clock, reference.first_ns()
+    timeline = first.environment.get(TIMELINE_KEY) or (clock and clock.identity)
+    timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
+    task = Task("writing", events)
+    for placing in placings:
+        for trace in placing.traces(timeline):
+            is_input = trace.name in firsts_ns
+            node, bounds = placing.node, bool(placing.node.link) or not is_input
+            own_ns = None if node.link else firsts_ns.get(trace.name)
+            clock = output_clock(node, trace, earliest_ns if own_ns is None else own_ns)
+            is_retimed = not is_input and trace.format != "table"
+            write_trace(folder, trace, clock, bounds, () if is_retimed else ordered, task)
+
+
+def _described(placing: Placing) -> MergedClock:
+    node, tallies = placing.node, placing.tallies.values()
+    return MergedClock(
+        node.name,
+        traces=tuple(trace.name for trace in node.traces),
+        path=tuple(link.parent.name for link in node.chain()),
+        map=node.link.clock_map if node.link else None,
+        placed_events=sum(tally.events for tally in tallies),
+        extrapolated_events=sum(tally.outside for tally in tallies),
+        notes=tuple(node.notes),
+    )

@@ -1,0 +1,148 @@
+"""The evidence that a job names for a clock: trace events, a file, a column, or a saved map."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from unwarp.clock import stored
+from unwarp.clock.evidence import Evidence
+from unwarp.clock.laps import Unwrapper
+from unwarp.clock.segment import TIME
+from unwarp.errors import UnwarpError
+from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.merging.frames import Frame, middle
+from unwarp.merging.nodes import Link, Node
+from unwarp.merging.trace_events import EventFields
+from unwarp.model import Ints, Request
+from unwarp.readers.evidence import read_evidence, readings
+from unwarp.readers.table.device import DeviceStream
+from unwarp.rules.clocks import Clocks
+from unwarp.rules.occurrences import collect
+from unwarp.time import SECOND, format_duration
+
+_SAMPLES = (
+    "Name the counter and the host's times before and after the read, as in "
+    "'app:clock_sample(ticks,before_ns,after_ns)', or the counter alone for an arrival."
+)
+_MOST_ARRIVALS = 200_000  # of a longer file, the quickest of each run of rows is kept
+_FAR_FROM_TRACE_NS = 86_400 * SECOND
+_FAR_FROM_EVENT_NS = SECOND
+_OFFSET_NOISE_NS = 10_000  # of the tracer's sample of the wall clock, for times logged on that
+
+_OTHER_CLOCK = Diagnosis(
+    "clock-mismatch",
+    Verdict.UNEXPLAINED,
+    "The host times in the evidence may not be on the trace's clock.",
+    "Whether they are read as its raw clock or as the times that readers print, they lie far "
+    "from the events that they should be near.",
+    "Placed events are off by as much as the two clocks differ. Log the tracer's own clock: for "
+    "LTTng, CLOCK_MONOTONIC.",
+)
+
+
+def from_events(text: str, node: Node, hosts: Sequence[Node]) -> list[Finding]:
+    """Give a device the samples, or the arrivals, that one host's events hold."""
+    owners = {trace.name: host for host in hosts for trace in host.traces}
+    clocks = Clocks.of([trace for host in hosts for trace in host.traces])
+    fields = EventFields.find(text, clocks.streams, [1, 3], _SAMPLES)
+    (found,) = collect(clocks, [fields.selection()])
+    if not len(found):
+        raise UnwarpError(f"'{text}'", "the event is declared, but was never recorded")
+    stream, last = (clocks.streams[at] for at in found.events["stream"][[0, -1]])
+    host, times_ns = owners[stream.trace_name], found.events["time_ns"]
+    if len({owners[clocks.streams[at].trace_name] for at in np.unique(found.events["stream"])}) > 1:
+        raise UnwarpError(
+            f"'{text}'",
+            f"more than one host recorded this event: {stream.trace_name}, {last.trace_name}",
+            f"Name one host's, as in '{stream.trace_name}/{text}'.",
+        )
+    ticks, *window = found.keys.view(np.int64).T
+    if not window:
+        node.stated = host, Evidence.arrivals(ticks, times_ns).named(text)
+        return []
+    assert stream.clock
+    raw = host.origins_ns[stream.trace_name], stream.clock.frequency
+    frame = Frame.nearest(middle(window[1]), middle(times_ns), *raw)
+    before_ns, after_ns = frame.to_ns(window[0]), frame.to_ns(window[1], round_up=True)
+    node.stated = host, Evidence.samples(ticks, before_ns, after_ns).named(text)
+    lag_ns = middle(times_ns - frame.to_ns(window[1]))
+    if -_OFFSET_NOISE_NS <= lag_ns <= _FAR_FROM_EVENT_NS:
+        return []
+    side = "before" if lag_ns > 0 else "after"
+    detail = f"A read typically ends {format_duration(abs(lag_ns))} {side} its own event."
+    return [_OTHER_CLOCK.at(Place(text, magnitude_ns=abs(lag_ns), detail=detail))]
+
+
+def from_own_times(node: Node, host: Node) -> None:
+    """Give retimed events the times at which their host recorded them, as arrivals."""
+    parts = [
+        Evidence.arrivals(node.readings(batch), batch.events["time_ns"])
+        for trace in node.traces
+        for stream in trace.streams
+        for batch in stream.batches(Request())
+    ]
+    if not parts:
+        raise UnwarpError(node.name, "the events to retime are declared, but were never recorded")
+    whole = Evidence.combined(parts)
+    node.stated = host, replace(whole, row=np.arange(1, len(whole) + 1), source=node.name)
+
+
+def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list[Finding]:
+    """Give a device the arrival times in a column of its own file."""
+    column, run = stream.table.column(name), stream.rows // _MOST_ARRIVALS + 1
+    parts, done, unwrap = [], 0, Unwrapper(node.limits.bits)
+    for block in stream.table.blocks():
+        part = Evidence.arrivals(block.counters(stream.time_column), readings(block, column))
+        counts = unwrap(part.ticks)
+        delays = part.after_ns - part.after_ns[0] - (counts - counts[0]) * float(SECOND / node.hz)
+        runs = np.append(delays, np.full(-len(delays) % run, np.inf)).reshape(-1, run)
+        quickest = np.arange(0, len(delays), run) + runs.argmin(axis=1)
+        parts.append(replace(part, row=part.row + done)[quickest])
+        done += len(block)
+    return _adopt(Evidence.combined(parts).named(stream.table.source.label), node, host)
+
+
+def is_saved_map(path: str | PathLike[str]) -> bool:
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return stored.FORMAT.encode() in file.read(256)
+
+
+def from_file(path: str | PathLike[str], node: Node, host: Node) -> list[Finding]:
+    """Give a clock the evidence or the map in a file."""
+    if not is_saved_map(path):
+        return _adopt(read_evidence(path), node, host)
+    clock_map = stored.load(Path(path))
+    epoch = clock_map.epochs[0]
+    frame, findings = _frame(epoch.segments[0].knots[:, TIME], host, str(path))
+    own = Frame(0)
+    if not node.is_device:
+        own, _ = _frame(np.array([epoch.origin + epoch.first]), node, str(path))
+    node.hz, node.limits = clock_map.hz, clock_map.limits
+    node.link = Link(host, clock_map, -own.origin_ns, frame.origin_ns)
+    return findings
+
+
+def _frame(values: Ints, host: Node, source: str) -> tuple[Frame, list[Finding]]:
+    first_ns, value = host.first_ns(), int(values[0])
+    frame = Frame.nearest(middle(values), first_ns, host.origin_ns)
+    distance_ns = min(abs(frame.origin_ns + v - first_ns) for v in (value, middle(values)))
+    if distance_ns <= _FAR_FROM_TRACE_NS:
+        return frame, []
+    detail = f"They are {format_duration(distance_ns)} from the start of {host.name}."
+    return frame, [_OTHER_CLOCK.at(Place(source, magnitude_ns=distance_ns, detail=detail))]
+
+
+def _adopt(evidence: Evidence, node: Node, host: Node) -> list[Finding]:
+    frame, findings = _frame(evidence.host_ns, host, evidence.source)
+    ticks = evidence.ticks
+    if not node.is_device:
+        own, more = _frame(ticks, node, evidence.source)
+        ticks, findings = own.to_ns(ticks), findings + more
+    before_ns, after_ns = frame.to_ns(evidence.before_ns), frame.to_ns(evidence.after_ns)
+    node.stated = host, replace(evidence, ticks=ticks, before_ns=before_ns, after_ns=after_ns)
+    return findings
