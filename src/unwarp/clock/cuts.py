@@ -16,10 +16,10 @@ from unwarp.clock.evidence import Ints, Mask
 from unwarp.clock.limits import Slopes
 
 _WINDOW = 96  # rows after a conflict that must agree with the past for it not to be a cut
-_CLEAR = 16  # as many, after a row that conflicts with both sides
-_DOUBTFUL_MESSAGES = 2  # conflicts in a window that may be blamed on less than that
+_DOUBTFUL_MESSAGES = 2  # in a window: conflicts that the following rows do not settle
 _WRONG_SAMPLES, _WRONG_MESSAGES = 2, 12  # in a cluster; more are a change of the clock
 _WRONG_IN_A_ROW = 5
+_CROWDED, _CLEAR = 6, 24  # rows from one conflict to the next
 _LARGEST_CONFLICT = 8
 _ROWS_PER_CUT = 6  # with fewer, it is the limits that are wrong
 _HOPELESS_CUTS = 1000
@@ -75,9 +75,10 @@ class _Search:
         stop = min(len(self.skipped), failed + _WINDOW)
         allowed = _WRONG_MESSAGES if self._is_message[failed] else _WRONG_SAMPLES
         wrong: list[int] = []
-        doubtful = in_a_row = 0
+        doubtful = in_a_row = settled = 0
+        crowded = False
         for _ in range(allowed):
-            if self._conflicts_with_future(failed):
+            if refuter := self._refuter(failed):
                 blamed = [failed]
             else:
                 blamed = self._blame(first, failed, stop)
@@ -87,27 +88,31 @@ class _Search:
             wrong += blamed
             self.skipped[blamed] = True
             onward = self.reach(first, stop)
-            if onward == stop or (not doubtful and onward > failed + _CLEAR):
+            if onward == stop or (not doubtful and onward > refuter):
                 return wrong
             in_a_row = in_a_row + 1 if onward <= failed + 2 else 0
+            crowded = onward <= failed + _CROWDED
+            settled = len(wrong) if onward > failed + _CLEAR else settled
             if in_a_row >= _WRONG_IN_A_ROW:
                 break
             failed = onward
-        self.skipped[wrong] = False
-        return []
+        # A cut lies ahead. If it is a sharp one, the rows well before it were wrong all the same.
+        settled *= crowded
+        self.skipped[wrong[settled:]] = False
+        return wrong[:settled]
 
-    def _conflicts_with_future(self, row: int) -> bool:
-        """Whether the following rows refute this one, even with a second wrong row among them."""
+    def _refuter(self, row: int) -> int:
+        """Return how far the following rows must be read to refute this one; 0 if they do not."""
         stop = min(len(self.skipped), row + _WINDOW)
         conflict = self.reach(row, stop)
         if conflict == stop:
-            return False
+            return 0
         if self.reach(row + 1, stop) > conflict:
-            return True
-        self.skipped[conflict] = True
-        refuted = self.reach(row, stop) < self.reach(row + 1, stop)
+            return conflict
+        self.skipped[conflict] = True  # it may be a second wrong row
+        conflict_without, onward = self.reach(row, stop), self.reach(row + 1, stop)
         self.skipped[conflict] = False
-        return refuted
+        return conflict_without if conflict_without < onward else 0
 
     def _blame(self, first: int, failed: int, stop: int) -> list[int]:
         """Return the messages of a conflict whose removal helps most. A tie blames them all."""

@@ -33,7 +33,8 @@ WRONG_RATE = Diagnosis(
     "The counter does not run at the stated rate.",
     "No clock within the stated rate error fits the evidence. The bounds rest on the wider "
     "limits given with each place.",
-    "Check --hz, raise --max-rate-error, or state --min-speed if the counter halts.",
+    "Check --hz and the latencies, raise --max-rate-error, or state --min-speed if the counter "
+    "halts.",
 )
 REJECTED = Diagnosis(
     "rejected-evidence",

@@ -62,9 +62,11 @@ def _in_order(rows: Evidence, limits: Limits, slopes: Slopes) -> "_Line":
     by_host = _Line(rows[np.argsort(rows.host_ns, kind="stable")], limits, slopes)
     if len(rows) < 3 or (np.diff(by_host.ticks) >= 0).all():
         return by_host
-    others = [_Line(rows, limits, slopes)]
+    as_given = _Line(rows, limits, slopes)
+    others = [as_given] if as_given.travel() <= 2 * by_host.travel() else [by_host]
     if limits.bits == 64:
-        others.append(_Line(rows[np.argsort(by_host.since(rows), kind="stable")], limits, slopes))
+        by_ticks = np.argsort(rows.ticks - by_host.rows.ticks[0], kind="stable")
+        others.append(_Line(rows[by_ticks], limits, slopes))
     jitter = min(line.jitter() for line in (by_host, *others))
     best = min(others, key=lambda line: line.jumps(jitter))
     return best if 2 * best.jumps(jitter) < by_host.jumps(jitter) else by_host
@@ -97,9 +99,9 @@ class _Line:
         self._low = np.where(pair, 0, self._low) + self._offset - slopes.nominal
         self._high = np.where(pair, 0, self._high) + self._offset
 
-    def since(self, rows: Evidence) -> Ints:
-        ticks: Ints = rows.ticks - self.rows.ticks[0]
-        return ticks
+    def travel(self) -> float:
+        """How far the counter moves in a usual step: far more if the rows are shuffled."""
+        return float(np.median(np.abs(np.diff(self.ticks))))
 
     def _unexplained(self) -> Floats:
         """How far each step between rows is from any that the rate limit allows, in ns."""

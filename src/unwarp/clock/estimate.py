@@ -6,13 +6,15 @@ bounds. A constant difference between the delays of the two directions cannot be
 the least delay of one-way evidence; either shifts the whole estimate.
 """
 
+import math
+from contextlib import suppress
 from fractions import Fraction
 
 import numpy as np
 
-from unwarp.clock.bounds import distinct
+from unwarp.clock.bounds import Contradiction, Windows, distinct, envelope
 from unwarp.clock.evidence import Evidence, Floats, Ints, Kind, Mask
-from unwarp.clock.segment import TICKS, Segment
+from unwarp.clock.segment import EARLIEST, LATEST, TICKS, Segment
 from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
@@ -20,7 +22,10 @@ _ONE_WAY_WINDOWS = (180, 60, 20)  # rows; the first that resolves the clock's wa
 _TWO_WAY_WINDOWS = (30, 10, 3, 1)  # rows of one direction
 _LOWEST = 5  # rows of a window whose spread tells how near the floor its best one is
 _CONGESTED = 4  # a window with so many times the usual spread counts for less
+_SPARSE_ROWS = 2000
+_STEADIER = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # shares of the limit on rate change
 _STEP_OVER_NOISE = 30
+_PLAUSIBLE_SHARE = 0.05  # of the bounds' width, and of the rows, by which a good curve may miss
 
 
 def estimated(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
@@ -60,6 +65,18 @@ def causal(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
         segment = segment.with_estimate(hz, ticks, time_ns)
 
 
+def too_quick(segment: Segment, rows: Evidence, hz: Fraction) -> Mask:
+    """Mark the messages that arrive well before they left, by the smooth curve through all."""
+    frame = _Frame(segment, rows, hz)
+    guess = frame.curve().at(frame.x(rows.ticks))
+    delays = frame.offsets(rows.ticks, rows.host_ns) - guess
+    bounds = segment.place(hz, rows.ticks)
+    margin = np.median(bounds.latest_ns.astype(np.float64) - bounds.earliest_ns) * _PLAUSIBLE_SHARE
+    quick: Mask = (rows.kind == Kind.TO_HOST) & (delays < -margin - frame.tick_ns)
+    quick |= (rows.kind == Kind.TO_DEVICE) & (delays > margin + frame.tick_ns)
+    return quick if quick.mean() < _PLAUSIBLE_SHARE else np.zeros_like(quick)
+
+
 def steps_in_pairs(rows: Evidence, tick_ns: float) -> list[int]:
     """Return the bare pairs before which the offset jumps, for good, far beyond its noise."""
     if len(rows) < FEWEST_POINTS:
@@ -90,7 +107,7 @@ class _Frame:
     def x(self, ticks: Ints) -> Floats:
         return (ticks - self._segment.first).astype(np.float64) * self.tick_ns
 
-    def _offsets(self, ticks: Ints, time_ns: Ints) -> Floats:
+    def offsets(self, ticks: Ints, time_ns: Ints) -> Floats:
         return (time_ns - self.origin_ns) - self.x(ticks)
 
     def _of_kind(self, *kinds: Kind) -> Evidence:
@@ -107,14 +124,16 @@ class _Frame:
         two_way = bool(len(samples) or (len(inward) and len(outward)))
         if len(pairs) and not two_way:
             x = self.x(pairs.ticks)
-            y = self._offsets(pairs.ticks, pairs.host_ns)
-            return self._through(Points(x, y, np.ones_like(x), np.zeros_like(x)))
+            y = self.offsets(pairs.ticks, pairs.host_ns)
+            fresh = np.append(True, np.diff(y) != 0)  # a repeated offset was not measured again
+            fresh[-1] = True
+            return self._through(Points(x, y, np.ones_like(x), np.zeros_like(x))[fresh])
         curve = self._from_bounds(two_way, bool(len(inward)))
         if halts or (len(samples) and not (len(inward) and len(outward))):
             return curve
         least = self._segment.limits.min_latency_ns
         series = [
-            (sign, self.x(rows.ticks), self._offsets(rows.ticks, rows.host_ns - sign * least))
+            (sign, self.x(rows.ticks), self.offsets(rows.ticks, rows.host_ns - sign * least))
             for sign, rows in ((1, inward), (-1, outward))
             if len(rows)
         ]
@@ -133,9 +152,10 @@ class _Frame:
         """A read that took longer than the quickest may have spent the excess on either leg."""
         widths = (samples.after_ns - samples.before_ns).astype(np.float64)
         excess = widths - widths.min()
-        sigma = np.hypot(excess, np.median(excess) / 2 + self.tick_ns)
-        y = self._offsets(samples.ticks, samples.before_ns) + widths / 2
-        return Points(self.x(samples.ticks), y, sigma, np.zeros_like(y))
+        sigma = np.hypot(excess, np.median(excess) / 4 + self.tick_ns)
+        y = self.offsets(samples.ticks, samples.before_ns) + widths / 2
+        fresh = np.append(True, (np.diff(samples.ticks) != 0) | (np.diff(y) != 0))
+        return Points(self.x(samples.ticks), y, sigma, np.zeros_like(y))[fresh]
 
     def _through(self, points: Points) -> Curve:
         if not self._segment.limits.halts:
@@ -149,13 +169,39 @@ class _Frame:
         before, after = np.clip([curve.slope_before, curve.slope_after], low, high)
         return curve._replace(slope_before=before, slope_after=after)
 
+    def _steadiest(self) -> Windows | None:
+        """Bound a clock as steady as sparse evidence allows: likelier than the worst allowed."""
+        if len(self._rows) > _SPARSE_ROWS or math.isinf(self._slopes.bend):
+            return None
+        segment, rows = self._segment, self._rows
+        readings = Windows(rows.ticks, *rows.window(segment.limits))
+        for share in _STEADIER:
+            try:
+                slopes = self._slopes._replace(bend=share * self._slopes.bend)
+                envelope(readings, slopes, segment.first, segment.last)
+            except Contradiction:
+                continue
+            # A clock that only just fits is pressed against the rows that it touches.
+            slopes = slopes._replace(bend=3 * slopes.bend)
+            with suppress(Contradiction):
+                turns = envelope(readings, slopes, segment.first, segment.last)
+                half = round(self.tick_ns / 2)
+                return Windows(turns.ticks, turns.earliest_ns + half, turns.latest_ns + half)
+        return None
+
     def _from_bounds(self, two_way: bool, inward: bool) -> Curve:
         """Follow the middle of the bounds, or with one-way evidence the side that it gives."""
         segment = self._segment
-        ticks = segment.knots[:, TICKS]
-        ticks = ticks[(ticks >= segment.first) & (ticks <= segment.last)]
-        _, earliest, latest = segment.place(self._hz, ticks)
-        low, high = self._offsets(ticks, earliest), self._offsets(ticks, latest)
+        closed = (segment.knots[0, EARLIEST] != OPEN_EARLY) and (
+            segment.knots[0, LATEST] != OPEN_LATE
+        )
+        bounds = self._steadiest() if two_way and closed else None
+        if bounds is None:
+            ticks = segment.knots[:, TICKS]
+            bounds = Windows(ticks, *segment.place(self._hz, ticks)[1:])
+        bounds = bounds[(bounds.ticks >= segment.first) & (bounds.ticks <= segment.last)]
+        ticks, earliest, latest = bounds.ticks, bounds.earliest_ns, bounds.latest_ns
+        low, high = self.offsets(ticks, earliest), self.offsets(ticks, latest)
         use_low = (earliest != OPEN_EARLY) & (two_way or not inward)
         use_high = (latest != OPEN_LATE) & (two_way or inward)
         known = use_low & use_high if (use_low & use_high).any() else use_low | use_high

@@ -1,6 +1,7 @@
 """From evidence to a map: split it into epochs and segments, then bound and estimate each."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
@@ -11,7 +12,7 @@ from unwarp.clock import diagnoses
 from unwarp.clock.bounds import Contradiction, Windows, envelope
 from unwarp.clock.cuts import partition
 from unwarp.clock.epochs import Run, split
-from unwarp.clock.estimate import causal, estimated, steps_in_pairs
+from unwarp.clock.estimate import causal, estimated, steps_in_pairs, too_quick
 from unwarp.clock.evidence import Evidence, Ints, Kind
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap, Cut
@@ -25,6 +26,8 @@ from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_s
 _STEERED_PPM = 100_000.0
 _UNKNOWN_RATE_PPM = 1e12
 _ROWS_TO_TEST_A_RATE = 4
+_FEW_CUTS, _FREER = 2, (4, 16, 64, 256)
+_HIDDEN_GAPS = 5  # a counter that steps back by more gaps between rows is seen to drop
 _SLOWEST_HZ, _FASTEST_HZ = Fraction(1, 10**4), 10**15
 
 
@@ -79,12 +82,12 @@ class _EpochFit:
         self.cuts: list[Cut] = []
         self.findings: list[Finding] = []
         self.used, self.rejected = run.rows, run.rows[:0]
-        segments = [
-            estimated(segment, self._between(segment.first, segment.last), hz)
-            for segment in self._bounded()
-        ]
+        segments = self._bounded()
+        if (self.rejected.kind != Kind.SAMPLE).any():
+            segments = [self._without_suspects(segment) for segment in segments]
+        segments = [estimated(s, self._between(s.first, s.last), hz) for s in segments]
         for index in range(1, len(segments)):
-            segments[index] = self._hand_over(segments[index - 1], segments[index])
+            segments[index - 1 : index + 1] = self._hand_over(*segments[index - 1 : index + 1])
         ends = [segment.handover - 1 for segment in segments[1:]] + [OPEN_LATE]
         segments = [
             causal(segment, self._between(segment.handover, end), hz)
@@ -112,7 +115,10 @@ class _EpochFit:
             slopes = choices[-1].slopes(self.hz)._replace(bend=slopes.bend)
         readings, is_message = Windows(rows.ticks, *rows.window(limits)), rows.kind != Kind.SAMPLE
         found = partition(readings.at_turn(slopes), is_message, slopes)
-        if found.hopeless:
+        if len(found.pieces) > _FEW_CUTS + 1 and (freer := self._freer(rows)):
+            choices = [freer]
+            found = replace(found, pieces=[*found.pieces[:-1], (found.pieces[-1][0], len(rows))])
+        elif found.hopeless:
             self._report_contradictions([start for start, _ in found.pieces[1:]])
             choices = [replace(limits, max_rate_error_ppm=_UNKNOWN_RATE_PPM, min_speed=0.0)]
             slopes = choices[0].slopes(self.hz)
@@ -122,9 +128,22 @@ class _EpochFit:
         pieces = [(kept[start], kept[stop]) for start, stop in found.pieces]
         segments = self._segments([piece for piece in pieces if piece[0] < piece[1]], choices)
         widest = max(segments, key=lambda segment: segment.last - segment.first)
-        if widest.limits != limits:
+        if widest.limits.max_rate_error_ppm != limits.max_rate_error_ppm:
             self._report_rate(widest)
         return segments
+
+    def _freer(self, rows: Evidence) -> Limits | None:
+        """Return limits with twice a rate change that needs no cut, if a modest one does.
+
+        Many cuts that such a limit removes show the stated one to be false between them too.
+        """
+        stated = self.limits.max_rate_change_ppb_s
+        for factor in _FREER if stated is not None and not self.limits.halts else ():
+            change = max(stated or 0, 1) * factor
+            with suppress(Contradiction):
+                self._segment(rows, replace(self.limits, max_rate_change_ppb_s=change), 0, 0)
+                return replace(self.limits, max_rate_change_ppb_s=2 * change)
+        return None
 
     def _segments(self, pieces: list[tuple[int, int]], choices: list[Limits]) -> list[Segment]:
         """Bound each piece by the first limits that it obeys. One that obeys none is cut again."""
@@ -157,7 +176,25 @@ class _EpochFit:
         knots = np.column_stack([bounds.ticks, bounds.earliest_ns, unknown, bounds.latest_ns])
         return Segment(knots, limits, int(rows.ticks[0]), int(rows.ticks[-1]), begin, end)
 
-    def _hand_over(self, left: Segment, right: Segment) -> Segment:
+    def _without_suspects(self, segment: Segment) -> Segment:
+        """Once some messages are proven wrong, also drop those that are only implausible.
+
+        Leaving a row out can only widen the bounds.
+        """
+        start = int(np.searchsorted(self.used.ticks, segment.first))
+        rows = self._between(segment.first, segment.last)
+        suspect = too_quick(segment, rows, self.hz)
+        if not suspect.any():
+            return segment
+        try:
+            wider = self._segment(rows[~suspect], segment.limits, segment.begin, segment.end)
+        except Contradiction:
+            return segment
+        self.rejected = Evidence.combined([self.rejected, rows[suspect]])
+        self.used = self.used[np.delete(np.arange(len(self.used)), start + np.flatnonzero(suspect))]
+        return wider
+
+    def _hand_over(self, left: Segment, right: Segment) -> tuple[Segment, Segment]:
         """Change over where the two estimates cross (a slew), or else halfway (a step)."""
         zone = np.array([left.last, right.first])
         before, after = left.place(self.hz, zone).time_ns, right.place(self.hz, zone).time_ns
@@ -176,7 +213,13 @@ class _EpochFit:
         row = self._between(right.first, right.last)
         self.findings.append(diagnoses.STEP.at(_cut_place(cut, row, what)))
         handover = left.last + max(math.ceil(share * (right.first - left.last)), 1)
-        return replace(right, handover=min(handover, right.first))
+        # A counter that stepped back between two rows looks the same, and repeats its values.
+        repeated = math.ceil(jump * self.hz / SECOND)
+        usual = int(self.used.ticks[-1] - self.used.ticks[0]) // len(self.used)
+        if 0 < repeated <= _HIDDEN_GAPS * max(usual, right.first - left.last):
+            left = replace(left, end=left.end + repeated)
+            right = replace(right, begin=right.begin - repeated)
+        return left, replace(right, handover=min(handover, right.first))
 
     def _report_contradictions(self, at: list[int]) -> None:
         host_ns = self.used.host_ns

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp.clock.epochs import signed
-from unwarp.clock.evidence import Floats, Ints
-from unwarp.clock.segment import Epoch
+from unwarp.clock.evidence import Floats, Ints, Mask
+from unwarp.clock.segment import TICKS, TIME, Epoch
 from unwarp.time import OPEN_LATE
 
 _DISORDER = 8  # a step back of up to a period, or a reset's drop, over this is a late event
@@ -28,9 +28,19 @@ class Choice(NamedTuple):
     epoch: Epoch
     events: Ints | slice
     ticks: Ints
-    laps_before: Ints | int  # how many laps earlier, and later, they may lie instead
-    laps_after: Ints | int
-    distance: Floats | float  # the choice with the least gives an event's estimate
+    laps_before: Ints | int = 0  # how many laps earlier, and later, they may lie instead
+    laps_after: Ints | int = 0
+    ordered: bool = False  # it follows from the order of the events
+
+    def outside(self) -> Mask:
+        """Mark the events that lie before or after the epoch's evidence."""
+        return (self.ticks < self.epoch.first) | (self.ticks > self.epoch.last)
+
+    def doubt(self) -> Floats:
+        """Rank the choice for each event. The one with the least doubt gives the estimate."""
+        nearest = self.ticks.clip(self.epoch.first, self.epoch.last)
+        distance: Floats = np.abs((self.ticks - nearest).astype(np.float64))
+        return -1 / (1 + distance) if self.ordered else distance
 
 
 class Unwrapper:
@@ -41,7 +51,7 @@ class Unwrapper:
         self._last: int | None = None
 
     def __call__(self, ticks: Ints) -> Ints:
-        if self._bits == 64 or not len(ticks):
+        if self._bits == 64:
             return ticks
         mask = 2**self._bits - 1
         start, late = int(ticks[0]) & mask if self._last is None else self._last, mask // _DISORDER
@@ -67,6 +77,7 @@ class Plan:
     laps_before: int = 0
     laps_after: int = 0
     by_value: bool = False  # order does not decide, so each event may lie wherever its value fits
+    overhangs: bool = False  # some were not recorded while the evidence was, so any may not be
 
     def choices(self, counts: Ints, done: int) -> Iterator[Choice]:
         """Yield the positions of a batch's events, given how many came before it."""
@@ -75,24 +86,22 @@ class Plan:
             if start >= stop:
                 continue
             ticks = counts[start:stop] - shift
-            if len(self.legs) == 1 and not self.by_value:
-                yield Choice(epoch, slice(None), ticks, self.laps_before, self.laps_after, 0.0)
+            whole = stop - start == len(counts) and not self.by_value
+            if whole and (epoch is self.legs[0][0] or ticks.min() >= epoch.begin):
+                laps = self.laps_before, self.laps_after
+                yield Choice(epoch, slice(None), ticks, *laps, ordered=True)
                 continue
             fits = np.flatnonzero((ticks >= epoch.begin) | (epoch is self.legs[0][0]))
             if len(fits):
-                nearness = -1 / (1 + _outside(epoch, ticks[fits]))
-                yield Choice(epoch, start + fits, ticks[fits], 0, 0, nearness)
+                yield Choice(epoch, start + fits, ticks[fits], ordered=True)
         if self.by_value:
             yield from self._by_value(counts)
 
     def _by_value(self, counts: Ints) -> Iterator[Choice]:
-        margin = sum(epoch.last - epoch.first for epoch in self.epochs) // _MARGIN
-        if self.bits < 64:
-            margin = min(margin, 2**self.bits // _DISORDER)
         homeless = np.ones(len(counts), bool)
-        for epoch in self.epochs:
-            low = epoch.first - margin if epoch is self.epochs[0] else epoch.begin
-            high = epoch.last + margin if epoch is self.epochs[-1] else epoch.end
+        for epoch, low, high in _spans(self.epochs, self.bits):
+            if self.overhangs:
+                low, high = epoch.begin, epoch.end
             ticks = counts - epoch.origin
             if self.bits < 64:
                 ticks = low + ((ticks - low) & (2**self.bits - 1))
@@ -100,7 +109,7 @@ class Plan:
             homeless[fits] = False
             if len(fits):
                 laps = (high - ticks[fits]) >> self.bits if self.bits < 64 else 0
-                yield Choice(epoch, fits, ticks[fits], 0, laps, _outside(epoch, ticks[fits]))
+                yield Choice(epoch, fits, ticks[fits], 0, laps)
         if len(rest := np.flatnonzero(homeless)):
             yield from self._beyond_the_evidence(rest, counts[rest])
 
@@ -116,27 +125,62 @@ class Plan:
         neither = ~is_early & ~is_late
         for epoch, ticks, fits in ((first, early, is_early), (last, late, is_late)):
             fits = fits | neither
-            yield Choice(epoch, events[fits], ticks[fits], 0, 0, _outside(epoch, ticks[fits]))
+            yield Choice(epoch, events[fits], ticks[fits])
 
 
-def _outside(epoch: Epoch, ticks: Ints) -> Floats:
-    distance: Floats = np.abs((ticks - ticks.clip(epoch.first, epoch.last)).astype(np.float64))
-    return distance
+def _spans(epochs: Sequence[Epoch], bits: int) -> Iterator[tuple[Epoch, int, int]]:
+    """Yield each epoch, and the ticks of events that were recorded while its evidence was."""
+    margin = sum(epoch.last - epoch.first for epoch in epochs) // _MARGIN
+    margin = min(margin, 2**bits // _DISORDER)
+    for epoch in epochs:
+        low = epoch.first - margin if epoch is epochs[0] else epoch.begin
+        yield epoch, low, epoch.last + margin if epoch is epochs[-1] else epoch.end
+
+
+def ticks_near(epoch: Epoch, tick_ns: float, time_ns: Ints) -> Ints:
+    """Return roughly what an epoch's counter showed at times of the reference."""
+    knots = np.concatenate(
+        [
+            s.knots[(s.knots[:, TICKS] >= s.first) & (s.knots[:, TICKS] <= s.last)]
+            for s in epoch.segments
+        ]
+    )
+    times = np.maximum.accumulate(knots[:, TIME])
+    inside = time_ns.clip(times[0], times[-1])
+    ticks = np.interp(inside - times[0], times - times[0], knots[:, TICKS])
+    rough: Floats = ticks + (time_ns - inside) / tick_ns
+    return rough.clip(-(2.0**62), 2.0**62).astype(np.int64)
+
+
+def choices_near(
+    epochs: Sequence[Epoch], bits: int, tick_ns: float, ticks: Ints, near_ns: Ints
+) -> Iterator[Choice]:
+    """Yield for each event the one position nearest to a rough time that is known for it."""
+    positions, misses = [], []
+    for epoch in epochs:
+        expected = ticks_near(epoch, tick_ns, near_ns)
+        position = expected + signed(ticks - epoch.origin - expected, bits)
+        possible = position.clip(epoch.begin, epoch.end)
+        positions.append(position)
+        misses.append(np.abs(position - expected) + np.abs(position - possible) * float(_MARGIN))
+    best = np.argmin(misses, axis=0)
+    for number in np.unique(best).tolist():
+        events = np.flatnonzero(best == number)
+        yield Choice(epochs[number], events, positions[number][events])
 
 
 def plan(
     epochs: Sequence[Epoch], bits: int, batches: Iterable[Ints], start: tuple[int, int] | None
 ) -> Plan:
-    """Read the events once, if there is anything to decide.
+    """Read the events once, in batches that are not empty, if there is anything to decide.
 
     `start` is the number of the epoch, and about the ticks, of the first event, if known.
     """
     if bits == 64 and len(epochs) == 1:
         return Plan(epochs, bits, [(epochs[0], 0, OPEN_LATE, epochs[0].origin)])
-    filled = (batch for batch in batches if len(batch))
     if bits == 64:
-        return _follow_resets(epochs, filled, start)
-    return _follow_wraps(epochs, bits, filled, start)
+        return _follow_resets(epochs, batches, start)
+    return _follow_wraps(epochs, bits, batches, start)
 
 
 def _follow_resets(
@@ -145,8 +189,10 @@ def _follow_resets(
     """Match the runs between large drops of a full-width counter to the epochs, one to one."""
     ahead = epochs[start[0] :] if start else epochs
     legs: list[tuple[Epoch, int, int, int]] = []
-    done, begun, previous, fits = 0, 0, None, True
+    done, begun, previous, fits, overhangs = 0, 0, None, True, False
+    spans = [(epoch.origin + low, high - low) for epoch, low, high in _spans(epochs, 64)]
     for ticks in batches:
+        overhangs = overhangs or not _all_within(ticks, spans)
         steps = np.diff(ticks, prepend=ticks[0] if previous is None else previous)
         previous, at = ticks[-1], 0
         while at < len(ticks):
@@ -158,7 +204,7 @@ def _follow_resets(
                 drops = at + np.flatnonzero(steps[at:] < -(drop % 2**64 // _DISORDER))
                 drops = drops[done + drops > begun]
                 stop = int(drops[0]) if len(drops) else stop
-            elif len(epochs) > 1:  # a drop that no reset accounts for
+            else:  # a drop that no reset accounts for
                 fits &= bool((steps[at + (done + at == begun) :] >= -_least_drop(epochs)).all())
             run = ticks[at:stop] - epoch.origin
             fits &= bool(((run >= epoch.begin) & (run <= epoch.end)).all())
@@ -170,7 +216,14 @@ def _follow_resets(
     legs.append((ahead[len(legs)], begun, OPEN_LATE, ahead[len(legs)].origin))
     if done and fits and (start or len(legs) == len(epochs)):
         return Plan(epochs, 64, legs)
-    return Plan(epochs, 64, by_value=True)
+    return Plan(epochs, 64, by_value=True, overhangs=overhangs)
+
+
+def _all_within(ticks: Ints, spans: list[tuple[int, int]]) -> bool:
+    readings, within = ticks.view(np.uint64), np.zeros(len(ticks), bool)
+    for first, length in spans:
+        within |= readings - np.uint64(first % 2**64) <= length
+    return bool(within.all())
 
 
 def _least_drop(epochs: Sequence[Epoch]) -> int:
@@ -224,8 +277,8 @@ def _shift(epoch: Epoch, count: int, lowest: int, period: int) -> int:
 def _laps_that_fit(epoch: Epoch, first: int, last: int, period: int) -> tuple[int, int, int]:
     """Return the fewest, the likeliest and the most laps by which to move a span of events.
 
-    A lap fits if it leaves under half a period more of the events outside the evidence than
-    the best one does.
+    A lap fits if it leaves little more of the events outside the evidence than the best one
+    does: a quarter of a period, or half for the lap in which both begin together.
     """
 
     def overhang(laps: int) -> int:
@@ -239,5 +292,5 @@ def _laps_that_fit(epoch: Epoch, first: int, last: int, period: int) -> tuple[in
     tried = {end + step for end in ends for step in (-1, 0, 1, 2)}
     tried = set(filter(touches, tried)) or tried
     best = min(map(overhang, tried))
-    fitting = [laps for laps in tried if overhang(laps) < best + period // 2]
+    fitting = [laps for laps in tried if overhang(laps) < best + period // (4 if laps else 2)]
     return min(fitting), min(fitting, key=abs), max(fitting)

@@ -37,14 +37,17 @@ class ClockMap:
     rejected_rows: int
     evidence: tuple[EvidenceRow, ...] = field(repr=False)  # a sample of about 1,000 rows
 
-    def apply(self, ticks: ArrayLike, start_ns: int | None = None) -> Placed:
+    def apply(
+        self, ticks: ArrayLike, start_ns: int | None = None, near_ns: ArrayLike | None = None
+    ) -> Placed:
         """Return `time_ns`, `earliest_ns` and `latest_ns` for all events of one sequence.
 
         Order matters only if the counter wraps or was reset. Then `start_ns`, the time of the
-        first event to within half a lap, settles where the sequence begins.
+        first event to within half a lap, settles where the sequence begins. `near_ns`, such a
+        time for every event, settles everything.
         """
         readings = integers(ticks, "ticks")
-        return self.placer([readings], start_ns).place(readings)
+        return self.placer([readings], start_ns).place(readings, near_ns)
 
     def apply_bounded(self, placed: Placed) -> Placed:
         """Carry times with bounds along a chain: `b_to_c.apply_bounded(a_to_b.apply(ticks))`."""

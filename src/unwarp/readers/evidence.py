@@ -83,6 +83,12 @@ def counter_column(table: Table) -> int:
     return table.column(name, "Name the counter with --time-column.")
 
 
+def arrival_column(table: Table) -> int | None:
+    """Return the position of the times at which a table's events arrived, if it has them."""
+    name = _named(table.names, "arrival")
+    return table.column(name) if name and "ns" in column_key(name).split("_") else None
+
+
 def readings(block: Block, column: int) -> Ints:
     """Return a column of clock readings, which may be negative or use all 64 bits."""
     signed = (block.numbers(column, ANY_GROUPS)[0] == Kind.NEGATIVE.value).any()

@@ -6,7 +6,7 @@ import numpy as np
 
 from unwarp import progress
 from unwarp.clock.placer import Placer
-from unwarp.readers.evidence import readings
+from unwarp.readers.evidence import arrival_column, readings
 from unwarp.readers.table import Cells, Table, csv_rows
 from unwarp.readers.table.cells import Kind, joined
 from unwarp.readers.table.table import column_key
@@ -21,9 +21,11 @@ def placed_pages(table: Table, counter: int, placer: Placer) -> Iterator[bytes]:
     own = ["input_" * (column_key(name) in _ADDED) + name for name in table.names]
     names = [name.encode() for name in (*own, *_ADDED)]
     yield csv_rows([_inert(Cells.of_rows(np.array([name]), len(name))) for name in names])
+    arrival = arrival_column(table) if placer.has_choices else None
     task, done = progress.Task("placing", table.source.path.stat().st_size), 0
     for block in table.blocks():
-        time_ns, earliest_ns, latest_ns = placer.place(readings(block, counter))
+        near_ns = None if arrival is None else block.integers(arrival)
+        time_ns, earliest_ns, latest_ns = placer.place(readings(block, counter), near_ns)
         yield csv_rows(
             [
                 *(_inert(block.cells(column)) for column in range(len(own))),
