@@ -41,7 +41,7 @@ class DatTrace(Trace):
     def inspect(self) -> Sequence[Finding]:
         findings = list(self._unmarked_losses())
         for buffer, streams in self.instances:
-            findings += check_skew(streams, buffer.clock)
+            findings += check_skew(streams, buffer.clock, [*self.findings, *findings])
         return findings
 
     def _unmarked_losses(self) -> Iterator[Finding]:

@@ -67,8 +67,11 @@ static int parse_from_pid(struct text line, struct head *head)
         !take_tgid(&line, head))
         return 0;
     int bracketed = accept(&line, "[");
-    if (!take_digits(&line, &head->cpu) || (bracketed && !accept(&line, "]")))
+    int first_digit = peek(&line);
+    int64_t digits = take_digits(&line, &head->cpu);
+    if (!digits || (bracketed && !accept(&line, "]")))
         return 0;
+    head->has_plain_cpu = bracketed && (digits == 3 || (digits > 3 && first_digit != '0'));
     head->flags = (struct text){line.at, line.at};
     if (bracketed && take_stamp(&line, head))
         return 1;

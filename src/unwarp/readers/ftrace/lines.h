@@ -16,7 +16,7 @@ struct text {
 struct head {
     struct text instance, comm, flags, rest;
     int64_t pid, tgid /* -1 if unknown */, cpu, ticks;
-    int has_tgid, is_count;
+    int has_tgid, is_count, has_plain_cpu /* written as [%03d] */;
 };
 
 struct pair {

@@ -5,11 +5,14 @@
  *
  * Both take a window of text, and stop before an event that may go on in the next window.
  */
+#define _GNU_SOURCE /* memmem */
+#include <stdio.h>
+
 #include "readers/ftrace/lines.h"
 
 /* `survey.py` mirrors these. */
 enum { NEGATIVE = 1, HUGE = 2, HEX = 4, WORDS = 8 };
-enum { HAS_TGID = 1, HAS_FLAGS = 2, HAS_INSTANCE = 4, HAS_COUNTS = 8 };
+enum { HAS_TGID = 1, HAS_FLAGS = 2, HAS_INSTANCE = 4, HAS_COUNTS = 8, HAS_ODD_CPUS = 16 };
 enum { LOSS, BAD_LINE, STRAY_LINE, CUT_LINE, OPEN_LINE };
 
 struct shape {
@@ -234,7 +237,7 @@ int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
             survey->events++;
             survey->columns |= head.has_tgid * HAS_TGID | !!length_of(head.flags) * HAS_FLAGS |
                                !!length_of(head.instance) * HAS_INSTANCE |
-                               head.is_count * HAS_COUNTS;
+                               head.is_count * HAS_COUNTS | !head.has_plain_cpu * HAS_ODD_CPUS;
             cpu_bytes[head.cpu] += window.left.at - line.at;
             if (window.left.at[-1] != '\n')
                 note.kind = looks_cut(&shapes, &body, shape) ? CUT_LINE : OPEN_LINE;
@@ -300,6 +303,16 @@ static int64_t class_of(const struct shape *classes, int64_t count, uint64_t has
     return count && classes[low].hash == hash ? low : -1;
 }
 
+/* Skip the whole lines that come before the next `mark`. Most lines are other CPUs'. */
+static void skip_to(struct window *window, const char *mark)
+{
+    struct text *left = &window->left;
+    const uint8_t *at = memmem(left->at, (size_t)length_of(*left), mark, strlen(mark));
+    for (at = at ? at : left->end; at > left->at && at[-1] != '\n';)
+        at--;
+    left->at = at;
+}
+
 /*
  * Write one CPU's events of the `wanted` classes, which are sorted by hash. Without `out`,
  * only times and classes are given. `done` receives the number of events and the bytes of
@@ -316,7 +329,13 @@ int64_t unwarp_ftrace_extract(const uint8_t *data, int64_t size, int64_t is_last
     struct head head;
     struct body body;
     done[0] = done[1] = 0;
-    while (done[0] < event_capacity && take_line(&window, &line)) {
+    char mark[32];
+    snprintf(mark, sizeof mark, "[%03d]", (int)cpu);
+    while (done[0] < event_capacity) {
+        if (!(columns & HAS_ODD_CPUS))
+            skip_to(&window, mark);
+        if (!take_line(&window, &line))
+            break;
         if (!is_event(line, cpu + 1, &head) || head.cpu != cpu)
             continue;
         ftrace_parse_body(head.rest, &body);

@@ -86,7 +86,7 @@ class TextTrace(Trace):
     streams: Sequence[TextStream]
 
     def inspect(self) -> Sequence[Finding]:
-        return check_skew(self.streams, "")
+        return check_skew(self.streams, "", self.findings)
 
 
 def open_text(source: Source) -> Trace:

@@ -8,40 +8,56 @@
  *   - the task is still running, or
  *   - it is woken again first, or
  *   - its CPU then stays idle for longer than the wake-up was late.
+ *
+ * Two more things are impossible in a whole trace, though they do not say which CPU is ahead:
+ * a task on two CPUs at once, and a sleeping task that is woken twice without running.
  */
 #include <stdint.h>
 
 /* `wakeups.py` mirrors these. */
-enum kind { SWITCH_TO_SLEEP, SWITCH, WAKE, WAKE_NEW };
+enum kind { SWITCH_TO_SLEEP, SWITCH, WAKE_NEW, WAKING, WAKEUP };
+enum sign { LATE_WAKEUP, TWO_CPUS, TWO_WAKEUPS };
 
 struct step {
     int64_t time_ns, offset;
     int32_t kind, cpu /* position of the stream */, pid /* woken, or next */, other;
-    /* `other` is the previous pid of a switch, and the target CPU (or -1) of a wake-up. */
+    /* `other`: a switch's previous pid; where a task last ran (WAKING) or will run (WAKEUP). */
 };
 
 struct reversal {
-    struct step wake, run;
+    int64_t sign;
+    struct step cause, run;
 };
 
 struct cpu {
-    int64_t woken, unexplained, last_switch_ns;
+    int64_t woken, unexplained, breaks /* switches from a task that was not running */;
+    int64_t switches, first_switch_ns, last_switch_ns, running_pid;
+    struct step elsewhere; /* the running task started on another CPU; its pid is 0 if not */
+    struct reversal unseen_run; /* counts once the CPU proves to be still traced; likewise */
 };
 
 enum state { UNSEEN, AWAKE, ASLEEP };
 
 struct task {
-    int32_t pid, state, cpu, is_woken, is_owed, has_candidate;
+    int32_t pid, state, cpu, is_owed, has_candidate;
+    int16_t wakeups, spare; /* those that no run has used, and how many the last run left */
     int32_t links; /* late wake-ups in a row; starts below 0 if the first run may have had one */
-    int32_t unused;
+    int32_t steady_runs; /* since more than one wake-up came between two runs */
     struct step run, candidate;
+    struct step rouser; /* the wake-up since it went to sleep; its pid is 0 if there is none */
 };
 
-_Static_assert(sizeof(struct task) == 96, "wakeups.py must match");
+_Static_assert(sizeof(struct task) == 128 && sizeof(struct cpu) == 160, "wakeups.py must match");
 
 /* An idle CPU can take this long to leave a shallow sleep state. */
 #define IDLE_EXIT_NS 100000
 #define LINKS_TO_TRUST 3
+/*
+ * On a CPU that is ahead, a task's runs trail its wake-ups and may follow each other directly,
+ * so spare wake-ups are kept. Needless ones would hide skew for ever, so they expire.
+ */
+#define RUNS_TO_EXPIRE 16
+#define MOST_WAKEUPS 1000
 
 struct follower {
     struct task *tasks;
@@ -63,7 +79,7 @@ static struct task *task_of(struct follower *follower, int32_t pid)
 static void confirm(struct follower *follower, struct task *task, const struct step *wake)
 {
     if (task->links++ >= 0 && wake->time_ns > task->run.time_ns)
-        follower->found[follower->count++] = (struct reversal){*wake, task->run};
+        follower->found[follower->count++] = (struct reversal){LATE_WAKEUP, *wake, task->run};
     task->is_owed = task->has_candidate = 0;
 }
 
@@ -73,13 +89,33 @@ static void give_up(struct follower *follower, struct task *task)
     task->is_owed = task->has_candidate = task->links = 0;
 }
 
+/* The task must have run in between. That counts if it was on a CPU that is being traced. */
+static void note_second_wakeup(struct follower *follower, const struct step *first,
+                               const struct step *second)
+{
+    struct step run = *second;
+    run.cpu = second->kind == WAKING ? second->other : first->other;
+    const struct step *remote = second->cpu != run.cpu ? second : first;
+    if (run.cpu >= 0 && remote->cpu != run.cpu && follower->cpus[run.cpu].switches &&
+        follower->cpus[run.cpu].first_switch_ns <= first->time_ns &&
+        first->time_ns < second->time_ns)
+        follower->cpus[run.cpu].unseen_run = (struct reversal){TWO_WAKEUPS, *remote, run};
+}
+
 static void wake(struct follower *follower, const struct step *step)
 {
     struct task *task = task_of(follower, step->pid);
-    if (task->has_candidate) {
+    if (task->rouser.pid)
+        note_second_wakeup(follower, &task->rouser, step);
+    if (task->state == ASLEEP)
+        task->rouser = *step;
+    if (task->has_candidate && step->kind == WAKING && step->other != task->run.cpu) {
+        give_up(follower, task); /* it has run elsewhere, unseen */
+    } else if (task->has_candidate) {
         confirm(follower, task, &task->candidate);
+        task->wakeups = 0;
     } else if (task->is_owed) {
-        if (step->cpu == task->run.cpu || (step->other >= 0 && step->other != task->run.cpu)) {
+        if (step->cpu == task->run.cpu || (step->kind == WAKEUP && step->other != task->run.cpu)) {
             give_up(follower, task);
         } else if (task->state == AWAKE) {
             confirm(follower, task, step);
@@ -89,7 +125,9 @@ static void wake(struct follower *follower, const struct step *step)
             task->has_candidate = 1;
         }
     }
-    task->is_woken = 1;
+    if (task->wakeups > task->spare)
+        task->steady_runs = 0;
+    task->wakeups += task->wakeups < MOST_WAKEUPS;
 }
 
 static void run(struct follower *follower, const struct step *step)
@@ -104,13 +142,16 @@ static void run(struct follower *follower, const struct step *step)
             cpu->last_switch_ns <= task->candidate.time_ns && wait_ns > IDLE_EXIT_NS &&
             wait_ns > woken_ns - (uint64_t)task->run.time_ns) {
             confirm(follower, task, &task->candidate);
-            task->is_woken = 0;
+            task->wakeups = 0;
         } else {
             give_up(follower, task);
         }
     }
+    struct cpu *last = &follower->cpus[task->cpu];
+    if (last != cpu && last->running_pid == step->pid && !last->elsewhere.pid)
+        last->elsewhere = *step;
     cpu->woken += task->state == ASLEEP;
-    if (!task->is_woken && (task->state == ASLEEP || (task->state == UNSEEN && from_idle))) {
+    if (!task->wakeups && (task->state == ASLEEP || (task->state == UNSEEN && from_idle))) {
         if (task->is_owed)
             give_up(follower, task);
         if (task->state == UNSEEN)
@@ -120,29 +161,47 @@ static void run(struct follower *follower, const struct step *step)
     } else if (task->state == ASLEEP) {
         task->links = 0;
     }
-    task->state = AWAKE, task->cpu = step->cpu, task->is_woken = 0;
+    task->wakeups -= task->wakeups > task->spare || (task->wakeups && task->state == ASLEEP);
+    if (task->wakeups && ++task->steady_runs > RUNS_TO_EXPIRE)
+        task->wakeups = 0;
+    task->state = AWAKE, task->cpu = step->cpu, task->spare = task->wakeups;
+    task->rouser.pid = 0;
 }
 
-/* Take steps in time order. Returns how many reversals they complete: at most one each. */
+static void switch_tasks(struct follower *follower, const struct step *step)
+{
+    struct cpu *cpu = &follower->cpus[step->cpu];
+    if (!cpu->switches++)
+        cpu->first_switch_ns = step->time_ns;
+    else if (cpu->running_pid != step->other)
+        cpu->breaks++;
+    else if (cpu->elsewhere.pid && cpu->elsewhere.time_ns < step->time_ns)
+        follower->found[follower->count++] = (struct reversal){TWO_CPUS, *step, cpu->elsewhere};
+    if (cpu->unseen_run.run.pid)
+        follower->found[follower->count++] = cpu->unseen_run;
+    cpu->unseen_run.run.pid = 0;
+    if (step->other && step->kind == SWITCH_TO_SLEEP) {
+        struct task *previous = task_of(follower, step->other);
+        if (previous->state == UNSEEN || previous->cpu == step->cpu)
+            previous->state = ASLEEP;
+    }
+    if (step->pid)
+        run(follower, step);
+    cpu->last_switch_ns = step->time_ns, cpu->running_pid = step->pid, cpu->elsewhere.pid = 0;
+}
+
+/* Take steps in time order. Returns how many reversals they complete: at most three each. */
 int64_t unwarp_ftrace_follow(const struct step *steps, int64_t count, struct task *tasks,
                              int64_t task_count, struct cpu *cpus, struct reversal *found)
 {
     struct follower follower = {tasks, task_count, cpus, found, 0};
     for (const struct step *step = steps; step < steps + count; step++) {
-        if (step->kind == WAKE_NEW) {
-            *task_of(&follower, step->pid) = (struct task){.pid = step->pid, .is_woken = 1};
-        } else if (step->kind == WAKE) {
+        if (step->kind == WAKE_NEW)
+            *task_of(&follower, step->pid) = (struct task){.pid = step->pid, .wakeups = 1};
+        else if (step->kind >= WAKING)
             wake(&follower, step);
-        } else {
-            if (step->other && step->kind == SWITCH_TO_SLEEP) {
-                struct task *previous = task_of(&follower, step->other);
-                if (previous->state == UNSEEN || previous->cpu == step->cpu)
-                    previous->state = ASLEEP;
-            }
-            if (step->pid)
-                run(&follower, step);
-            cpus[step->cpu].last_switch_ns = step->time_ns;
-        }
+        else
+            switch_tasks(&follower, step);
     }
     return follower.count;
 }

@@ -1,0 +1,89 @@
+"""Skew between CPUs, on a simulated scheduler whose true times are known."""
+
+import random
+import re
+
+import pytest
+from make_trace_dat import WAKEUP, WAKING, Instance, Machine, TraceDat
+
+from support.ftrace import read, verdicts
+from support.needs import shared
+
+M = Machine()
+CPUS = 3
+
+
+def schedule(seed, rounds=400, wake=WAKING, missing=0.0, migrate=False):
+    """Return (cpu, true ns, body). A task runs 5 to 20 us after some CPU wakes it."""
+    chance, events, now = random.Random(seed), [], 10**9
+    for _ in range(rounds):
+        pid, waker = chance.randint(1, 6), chance.randrange(CPUS)
+        cpu = chance.randrange(CPUS) if migrate else pid % CPUS
+        if chance.random() >= missing:
+            events.append((waker, now, M.wake(0, pid, cpu, wake)))
+        now += chance.randint(5_000, 20_000)
+        events.append((cpu, now, M.switch(0, 0, pid)))
+        now += chance.randint(20_000, 300_000)
+        if chance.random() < 0.05 and missing < 1:  # woken again before it has gone to sleep
+            events.append((waker, now - 1000, M.wake(0, pid, cpu, wake)))
+        events.append((cpu, now, M.switch(pid, 1, 0)))
+        now += chance.randint(1_000, 100_000)
+    return events
+
+
+def findings_of(events, tmp_path, skew_ns=0):
+    """CPU 1's clock is `skew_ns` ahead."""
+    cpus = [
+        M.pages((time + skew_ns * (cpu == 1), body) for own, time, body in events if own == cpu)
+        for cpu in range(CPUS)
+    ]
+    return read(TraceDat([Instance(cpus)]).write(tmp_path / "trace.dat"))[1]
+
+
+@pytest.mark.parametrize("wake", [WAKING, WAKEUP])
+@pytest.mark.parametrize("skew_ns", [-2_000_000, -30_000, 15_000, 400_000])
+def test_skew_is_found_with_its_direction_and_a_lower_bound(skew_ns, wake, tmp_path):
+    (finding,) = findings_of(schedule(1, wake=wake), tmp_path, skew_ns)
+
+    assert (finding.code, finding.verdict) == ("causality", "fault")
+    assert abs(skew_ns) - 20_000 <= finding.worst_ns <= abs(skew_ns) - 5_000
+    role = "cpu_ahead" if skew_ns > 0 else "cpu_behind"
+    assert {place.values[role] for place in finding.places} == {1}
+
+
+@pytest.mark.parametrize("missing", [0, 0.01, 0.2, 0.8])
+@pytest.mark.parametrize("seed", range(5))
+def test_missing_and_needless_wakeups_are_no_alarm(seed, missing, tmp_path):
+    assert findings_of(schedule(seed, missing=missing, migrate=True), tmp_path) == []
+
+
+def test_one_reversal_does_not_decide(tmp_path):
+    sleep, run = M.switch(7, 1, 0), M.switch(0, 0, 7)
+    events = [(0, 1000, sleep), (1, 5000, M.wake(0, 7, 0)), (0, 6000, run), (0, 90_000, sleep)]
+
+    assert findings_of(events, tmp_path) == []
+    (finding,) = findings_of(events, tmp_path, 3000)
+    assert (finding.code, finding.verdict, finding.worst_ns) == ("causality", "unexplained", 2000)
+
+
+def test_a_task_on_two_cpus_at_once_shows_skew_unless_switches_are_missing(tmp_path):
+    events = schedule(2, rounds=1000, missing=1, migrate=True)
+
+    assert findings_of(events, tmp_path) == []
+    (finding,) = findings_of(events, tmp_path, 150_000)
+    assert (finding.verdict, finding.summary) == ("fault", "Tasks seem to run on two CPUs at once.")
+    assert findings_of(events[:500] + events[501:], tmp_path, 150_000) == []
+
+
+def test_skew_put_into_a_real_trace_is_found(tmp_path):
+    def later(match):
+        return "{}{}.{:06d}:".format(match[1], *divmod(int(match[2] + match[3]) + 500, 10**6))
+
+    text = shared("ftrace/android-systrace-1.txt").read_text()
+    path = tmp_path / "skewed.txt"
+    path.write_text(re.sub(r"(\[001\] \S+ +)(\d+)\.(\d{6}):", later, text))
+
+    _, findings = read(path)
+
+    assert verdicts(findings) == [("causality", "fault")]
+    assert 400_000 < findings[0].worst_ns < 500_000
