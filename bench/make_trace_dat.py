@@ -73,7 +73,9 @@ class Machine:
         return struct.pack(self.order + layout.replace("L", "IQ"[self.word_size // 8]), *values)
 
     def header(self, type_len, delta):
-        return self.pack("I", delta << 5 | type_len if self.order == "<" else type_len << 27 | delta)
+        return self.pack(
+            "I", delta << 5 | type_len if self.order == "<" else type_len << 27 | delta
+        )
 
     def long_time(self, type_len, ticks):
         """Return a TIME_EXTEND or TIME_STAMP record."""
@@ -166,7 +168,10 @@ class TraceDat:
         """Return the parts that are sections 16 to 21 in version 7."""
         machine, word = self.machine, self.machine.word_size
         page = [("u64 timestamp", 0, 8, 0), ("local_t commit", 8, word, 1)]
-        page += [("int overwrite", 8, 1, 1), ("char data", 8 + word, machine.page_size - 8 - word, 0)]
+        page += [
+            ("int overwrite", 8, 1, 1),
+            ("char data", 8 + word, machine.page_size - 8 - word, 0),
+        ]
 
         def system(formats):
             return machine.pack("I", len(formats)) + b"".join(self._block("Q", f) for f in formats)
@@ -271,7 +276,11 @@ class TraceDat:
 def busy_cpu(cpu, cpu_count, event_count):
     """Return the pages of a CPU that wakes its neighbour's task and runs its own, every 30 us."""
     machine, own, other = Machine(), cpu + 1, (cpu + 1) % cpu_count
-    cycle = [machine.wake(0, other + 1, other), machine.switch(0, 0, own), machine.switch(own, 1, 0)]
+    cycle = [
+        machine.wake(0, other + 1, other),
+        machine.switch(0, 0, own),
+        machine.switch(own, 1, 0),
+    ]
     cycles = (machine.page_size - 16) // sum(4 + len(body) for body in cycle)
     page = machine.page(0, b"".join(machine.record(10_000, body) for body in cycle) * cycles)
     pages = np.tile(np.frombuffer(page, "<u8"), (max(event_count // (3 * cycles), 1), 1))

@@ -37,14 +37,15 @@ def test_fields_agree_with_trace_cmd(name):
         context = event.context
         assert [context["cpu_id"], event.time_ns, event.name, context["pid"]] == head[:4]
         assert context["comm"] == head[4] or context["comm"] == "<...>"
-        pairs = re.findall(r"(\w+)=(.*?)(?= \w+=|\Z)", text, re.S)
+        key = f"({'|'.join(event.fields)})="
+        pairs = re.findall(rf"{key}(.*?)(?= {key}|\Z)", text, re.S)
         assert pairs
-        for key, printed in pairs:
+        for key, printed, _ in pairs:
             value = event.fields[key]
             if isinstance(value, str):
                 assert value.rstrip("\n") == printed
             elif isinstance(value, int):
-                assert value == int(printed, 0)
+                assert event.fields.get(f"{key}_symbol") == printed or value == int(printed, 0)
             else:  # trace-cmd shows no value for bprint's arguments
                 assert (event.name, key) == ("bprint", "buf")
 

@@ -4,8 +4,8 @@ import random
 import re
 
 import pytest
-from make_trace_dat import WAKEUP, WAKING, Instance, Machine, TraceDat
 
+from make_trace_dat import WAKEUP, WAKING, Instance, Machine, TraceDat
 from support.ftrace import read, verdicts
 from support.needs import shared
 
@@ -15,12 +15,14 @@ CPUS = 3
 
 def schedule(seed, rounds=400, wake=WAKING, missing=0.0, migrate=False):
     """Return (cpu, true ns, body). A task runs 5 to 20 us after some CPU wakes it."""
-    chance, events, now = random.Random(seed), [], 10**9
+    chance, events, now, last_cpus = random.Random(seed), [], 10**9, {}
     for _ in range(rounds):
         pid, waker = chance.randint(1, 6), chance.randrange(CPUS)
         cpu = chance.randrange(CPUS) if migrate else pid % CPUS
         if chance.random() >= missing:
-            events.append((waker, now, M.wake(0, pid, cpu, wake)))
+            target = last_cpus.get(pid, cpu) if wake == WAKING else cpu
+            events.append((waker, now, M.wake(0, pid, target, wake)))
+        last_cpus[pid] = cpu
         now += chance.randint(5_000, 20_000)
         events.append((cpu, now, M.switch(0, 0, pid)))
         now += chance.randint(20_000, 300_000)
@@ -41,7 +43,7 @@ def findings_of(events, tmp_path, skew_ns=0):
 
 
 @pytest.mark.parametrize("wake", [WAKING, WAKEUP])
-@pytest.mark.parametrize("skew_ns", [-2_000_000, -30_000, 15_000, 400_000])
+@pytest.mark.parametrize("skew_ns", [-100_000, -30_000, 15_000, 100_000])
 def test_skew_is_found_with_its_direction_and_a_lower_bound(skew_ns, wake, tmp_path):
     (finding,) = findings_of(schedule(1, wake=wake), tmp_path, skew_ns)
 
@@ -55,6 +57,28 @@ def test_skew_is_found_with_its_direction_and_a_lower_bound(skew_ns, wake, tmp_p
 @pytest.mark.parametrize("seed", range(5))
 def test_missing_and_needless_wakeups_are_no_alarm(seed, missing, tmp_path):
     assert findings_of(schedule(seed, missing=missing, migrate=True), tmp_path) == []
+
+
+@pytest.mark.parametrize("wake", [WAKING, WAKEUP])
+@pytest.mark.parametrize("skew_ns", [-20_000_000, -2_000_000, 400_000, 2_000_000, 20_000_000])
+def test_skew_longer_than_a_cycle_is_found_and_never_misstated(skew_ns, wake, tmp_path):
+    (finding,) = findings_of(schedule(1, wake=wake), tmp_path, skew_ns)
+
+    assert (finding.code, finding.verdict) == ("causality", "fault")
+    assert (finding.worst_ns or 0) < abs(skew_ns)
+    role = "cpu_ahead" if skew_ns > 0 else "cpu_behind"
+    assert {place.values.get(role, 1) for place in finding.places} == {1}
+
+
+@pytest.mark.parametrize("wake", [WAKING, WAKEUP])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cpu_that_is_not_traced_throughout_is_no_alarm(seed, wake, tmp_path):
+    events = schedule(seed, rounds=200, wake=wake, migrate=True)
+    half_ns = events[len(events) // 2][1]
+
+    for traced in (range(0), range(half_ns), range(half_ns, 2**62)):
+        kept = [event for event in events if event[0] != 2 or event[1] in traced]
+        assert findings_of(kept, tmp_path) == []
 
 
 def test_one_reversal_does_not_decide(tmp_path):
@@ -71,7 +95,8 @@ def test_a_task_on_two_cpus_at_once_shows_skew_unless_switches_are_missing(tmp_p
 
     assert findings_of(events, tmp_path) == []
     (finding,) = findings_of(events, tmp_path, 150_000)
-    assert (finding.verdict, finding.summary) == ("fault", "Tasks seem to run on two CPUs at once.")
+    assert finding.verdict == "fault"
+    assert "before it leaves" in finding.places[0].detail
     assert findings_of(events[:500] + events[501:], tmp_path, 150_000) == []
 
 

@@ -3,6 +3,7 @@
 import pickle
 
 import pytest
+
 from make_trace_dat import (
     CPUSTAT,
     DATE,
@@ -15,7 +16,6 @@ from make_trace_dat import (
     Machine,
     TraceDat,
 )
-
 from support.ftrace import dat_of, every_kind_of_field, read, reported, times, trace_cmd, verdicts
 from unwarp.model import Request
 from unwarp.readers.detect import open_traces
@@ -60,7 +60,13 @@ def test_every_kind_of_field(machine, container, path):
 
     (sample, marker, printed, stack), findings = read(path)
 
-    assert sample.context == {"cpu_id": 0, "pid": 1, "comm": "task1", "flags": 1, "preempt_count": 2}
+    assert sample.context == {
+        "cpu_id": 0,
+        "pid": 1,
+        "comm": "task1",
+        "flags": 1,
+        "preempt_count": 2,
+    }
     assert sample.fields == {
         "small": -5,
         "wide": 65000,
@@ -157,7 +163,9 @@ def test_a_date_makes_the_clock_absolute(path):
 
     assert stream.clock.absolute
     expected = 0x60A24181E4000 * 1000 + 1000
-    assert stream.clock.to_ns(int(batch.events["ticks"][0])) == expected == batch.events["time_ns"][0]
+    assert (
+        stream.clock.to_ns(int(batch.events["ticks"][0])) == expected == batch.events["time_ns"][0]
+    )
 
 
 @pytest.mark.parametrize("container", CONTAINERS[:3], ids=str)

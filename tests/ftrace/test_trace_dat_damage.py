@@ -7,8 +7,8 @@ import pytest
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
-from make_trace_dat import OFFSET, Instance, Machine, TraceDat
 
+from make_trace_dat import OFFSET, Instance, Machine, TraceDat
 from support.ftrace import dat_of, every_kind_of_field, read, times, verdicts
 from support.needs import shared
 from unwarp import limits

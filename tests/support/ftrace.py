@@ -12,7 +12,9 @@ from unwarp.finding import Findings
 from unwarp.model import Request
 from unwarp.readers.detect import open_traces
 
-_REPORT_LINE = re.compile(r"^(.*?)-(\d+) +\[(\d+)\]\S* +(?:\S+ +)??(\d+)(?:\.(\d{9}))?: (\w+): *", re.M)
+_REPORT_LINE = re.compile(
+    r"^(.*?)-(\d+) +\[(\d+)\]\S* +(?:\S+ +)??(\d+)(?:\.(\d{9}))?: (\w+): *", re.M
+)
 
 KERNEL_TEXT = """\
 # tracer: nop
@@ -96,7 +98,10 @@ def reported(path, *flags):
 def dat_of(*cpus, machine=None, clock="mono", **options):
     """Return a file in which each CPU has a context switch at each of its times."""
     machine = machine or Machine()
-    pages = [machine.pages((ticks, machine.switch(1, 0, 1)) for ticks in cpu) for cpu in cpus]
+    pages = [
+        machine.pages((ticks, machine.switch(pid, 0, pid)) for ticks in cpu)
+        for pid, cpu in enumerate(cpus, 1)
+    ]
     return TraceDat([Instance(pages, clock=clock)], machine, **options)
 
 
