@@ -136,7 +136,8 @@ def _write(folder: Path, inputs: Inputs, placings: Sequence[Placing]) -> None:
     for trace in inputs.hosts.inputs:
         report, streams = diagnose([trace])
         inputs.findings.extend(map(_cured, report.findings))
-        ordered |= {each.stream for each in streams if not each.survey.steps_back}
+        if trace.format == "ctf":  # other formats may excuse a step back, which is then not seen
+            ordered |= {each.stream for each in streams if not each.survey.steps_back}
         events, firsts_ns[trace.name] = events + report.events, report.first_ns
     reference, first = inputs.nodes[0], inputs.hosts.inputs[0]
     clock, earliest_ns = first.streams[0].clock, reference.first_ns()

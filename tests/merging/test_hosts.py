@@ -1,0 +1,164 @@
+import json
+import re
+
+import numpy as np
+import pytest
+
+import unwarp
+from support.babeltrace import babeltrace_events
+from support.command import dumped, run
+from support.needs import FPGA_JOB, shared
+from support.network import EPOCH_NS, simulate_hosts, write_host
+from unwarp import Host
+
+SEGMENT = re.compile(
+    r"(local_out|local_in|dev_queue|receive_skb).*( seq = .*ack_seq = \w+).*(flags = \w+)"
+)
+CHAIN = {("a", "b"): 20_000, ("b", "a"): 30_000, ("b", "c"): 20_000, ("c", "b"): 20_000}
+
+
+def latencies_ns(*folders):
+    """Return each segment's time in flight, as babeltrace2 reads the traces."""
+    sent, received = {}, {}
+    for time_ns, line in babeltrace_events(*folders):
+        if match := SEGMENT.search(line):
+            side = sent if match[1] in ("local_out", "dev_queue") else received
+            side[match[2], match[3]] = time_ns
+    return np.array([received[key] - sent[key] for key in sent.keys() & received.keys()])
+
+
+def errors_and_widths_ns(folder):
+    """Require the true times to be inside the bounds."""
+    events = dumped(folder)
+    keys = ("earliest_ns", "time_ns", "latest_ns")
+    earliest, time, latest = np.array([[event[key] for key in keys] for event in events]).T
+    true = np.array([event["fields"]["skbaddr"] for event in events])
+    assert ((earliest <= true) & (true <= latest)).all()
+    return abs(time - true), latest - earliest
+
+
+def test_the_real_pair_of_hosts_has_no_segment_that_arrives_early(tmp_path):
+    hosts = shared("ctf/tc-sync-src"), shared("ctf/tc-sync-dest")
+
+    report = json.loads(run("merge", *hosts, "--match", "tcp", "--json", "-o", tmp_path).stdout)
+
+    (rule,) = report["rules"]
+    assert (rule["pairs"], rule["backwards_before"], rule["backwards"]) == (46, 24, 0)
+    latencies = latencies_ns(tmp_path)
+    assert (len(latencies), (latencies > 0).all()) == (46, True)
+    assert report["events"] == 196_500
+
+
+def test_hosts_that_nothing_relates_have_no_known_order():
+    hosts = shared("ctf/tc-sync-src"), shared("ctf/tc-sync-dest")
+
+    result = unwarp.order(*hosts, rule="tcp")
+
+    assert (result.certain, result.reversed, result.unknown) == (0, 0, 46)
+    assert "24 are backwards" in run("order", *hosts, "tcp").stdout
+
+
+def test_a_chain_of_three_hosts_composes_its_bounds(tmp_path):
+    hosts = simulate_hosts(tmp_path, CHAIN)
+
+    result = unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
+
+    assert result.findings == []
+    assert [clock.path for clock in result.clocks] == [(), ("a",), ("b", "a")]
+    assert (latencies_ns(*hosts) < 0).sum() > 1000
+    assert (latencies_ns(tmp_path / "out") > 0).sum() == 6000
+    for name, round_trips_ns in (("b", 50_000), ("c", 90_000)):
+        errors, widths = errors_and_widths_ns(tmp_path / "out" / name)
+        assert np.percentile(errors, 99) < 7000  # 5,000 of it is the asymmetry of a and b
+        assert round_trips_ns <= np.median(widths) < 1.1 * round_trips_ns
+
+
+def test_a_triangle_whose_maps_disagree_is_nudged(tmp_path):
+    lopsided = {("a", "b"): 2000, ("b", "a"): 30_000, ("a", "c"): 30_000, ("c", "a"): 2000}
+    hosts = simulate_hosts(tmp_path, lopsided | {("b", "c"): 10_000, ("c", "b"): 70_000})
+
+    result = unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
+
+    assert [(f.code, f.verdict) for f in result.findings] == [("moved-events", "benign")]
+    assert (latencies_ns(tmp_path / "out") > 0).sum() == 9000
+    assert babeltrace_events(tmp_path / "out" / "a") == babeltrace_events(hosts[0])
+    assert errors_and_widths_ns(tmp_path / "out" / "b")[0].max() < 20_000
+
+
+def test_a_merged_pair_is_merged_again_and_its_bounds_add_up(tmp_path):
+    a, b, c = simulate_hosts(tmp_path, CHAIN)
+    unwarp.merge(b, c, match="tcp", output=tmp_path / "pair")
+
+    result = unwarp.merge(a, tmp_path / "pair", match="tcp", output=tmp_path / "out")
+
+    assert result.ok
+    assert (latencies_ns(tmp_path / "out") > 0).sum() == 6000
+    assert 90_000 <= np.median(errors_and_widths_ns(tmp_path / "out/pair/c")[1]) < 99_000
+
+
+def test_a_hosts_other_traces_go_with_the_one_that_has_the_messages(tmp_path):
+    a, b = simulate_hosts(tmp_path, {("a", "b"): 20_000, ("b", "a"): 20_000})
+    kernel = b.rename(tmp_path / "kernel")
+    b.mkdir()
+    kernel.rename(b / "kernel")
+    first = dumped(b)[100]
+    offset_ns = int(re.search(r"offset = (\d+)", (b / "kernel/metadata").read_text())[1])
+    event = first["time_ns"] - offset_ns, first["fields"]["skbaddr"], 0, 0
+    write_host(b / "ust", [event], clock_name="b", offset_ns=offset_ns + 37 * 10**9)
+
+    result = unwarp.merge(a, b, match="tcp", output=tmp_path / "out")
+
+    assert result.clocks[1].traces == ("b/kernel", "b/ust")
+    assert "moved by -37 s" in result.clocks[1].notes[0]
+    assert errors_and_widths_ns(tmp_path / "out/b/ust")[0] < 2000
+
+
+def test_a_host_with_no_path_is_named_with_what_would_join_it(tmp_path):
+    hosts = simulate_hosts(tmp_path, {("a", "b"): 1000, ("b", "a"): 1000}, messages=20)
+    stray = write_host(tmp_path / "stray", [(5, 0, 0, 0)])
+
+    done = run("merge", *hosts, stray, "--match", "tcp", "-o", tmp_path / "out", status=2)
+
+    assert "nothing relates the clock of stray to that of a" in done.stderr
+    assert "--same-clock" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_host_is_placed_from_an_evidence_file(tmp_path):
+    reference = write_host(tmp_path / "a", [(10**9, 0, 0, 0)])
+    other = write_host(tmp_path / "b", [(7 * 10**9, EPOCH_NS + 2 * 10**9, 0, 0)])
+    rows = (f"{t + 5 * 10**9},{t - 100},{t + 100}\n" for t in range(10**9, 3 * 10**9, 10**8))
+    (tmp_path / "reads.csv").write_text("ticks,before_ns,after_ns\n" + "".join(rows))
+
+    unwarp.merge(reference, Host(other, samples=tmp_path / "reads.csv"), output=tmp_path / "out")
+
+    errors, widths = errors_and_widths_ns(tmp_path / "out" / "b")
+    assert (errors[0] < 10, widths[0] < 300) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("case", "code"), [("fake-clock-mixed", "backward-step"), ("truncated-packet", "truncated")]
+)
+def test_a_fault_in_an_input_is_reported(tmp_path, case, code):
+    folder = shared(f"cases/{case}")
+
+    result = unwarp.merge(folder, output=tmp_path)
+
+    assert code in {finding.code for finding in result.findings if finding.verdict == "fault"}
+    truth = json.loads((folder / "case.json").read_text())["true_ns"]
+    assert [time for time, _ in babeltrace_events(tmp_path)] == truth
+
+
+@pytest.mark.parametrize("name", ["ktrace/netbsd4-i386-emul-warp.ktrace", "ctf/ctf2-bt-sequence"])
+def test_any_format_is_merged_on_a_clock_said_to_be_the_same(tmp_path, name):
+    path = shared(name)
+
+    run("merge", FPGA_JOB / "trace", "--same-clock", path, "-o", tmp_path)
+
+    def contents(trace):
+        return sorted((e["time_ns"], e["name"], str(e["fields"])) for e in dumped(trace))
+
+    assert contents(tmp_path / path.name) == contents(path)
+    is_ctf2 = (tmp_path / path.name / "metadata").read_bytes().startswith(b"\x1e")
+    assert is_ctf2 == ("ctf2" in name)
+    assert is_ctf2 or len(babeltrace_events(tmp_path)) == 16_957 + len(contents(path))
