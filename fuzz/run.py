@@ -29,7 +29,7 @@ def prepare_corpus(name, target):
 
 
 def main(name, *flags):
-    sys.path.append(str(ROOT / "tests"))
+    sys.path += [str(ROOT / "tests"), str(ROOT / "bench")]
     scratch = ROOT / "build" / "fuzz" / f"{name}-scratch"
     scratch.mkdir(parents=True, exist_ok=True)
     with atheris.instrument_imports(include=["unwarp"]):

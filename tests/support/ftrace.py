@@ -25,7 +25,7 @@ KERNEL_TEXT = """\
           <idle>-0       [000] d..2.    10.000001: sched_switch: prev_comm=swapper/0 prev_pid=0 \
 prev_prio=120 prev_state=R ==> next_comm=Web Content next_pid=7 next_prio=-1
      Web Content-7       [000] .....    10.000002: tracing_mark_write: B|7|draw a=1
-            bash-9       [001] d.h1.    10.000003: sched_wakeup: comm=sh pid=8 prio=120 target_cpu=001
+            bash-9       [001] d.h1.    10.000003: sched_wakeup: comm=sh pid=8 prio=1 target_cpu=001
             bash-9       [001] d.h1.    10.000004: <stack trace>
  => try_to_wake_up
  => do_idle
