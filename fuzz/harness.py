@@ -12,16 +12,13 @@ Targets can import the tests' builders from `support`.
 
 import contextlib
 import importlib
-from pathlib import Path
 
+from unwarp.ctf.encode import metadata_bytes
+from unwarp.ctf.load import parse_metadata
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import UnwarpError
 from unwarp.model import Request
-
-
-def target_names():
-    return sorted(path.stem for path in Path(__file__).with_name("targets").glob("[a-z]*.py"))
 
 
 def load_target(name):
@@ -43,3 +40,16 @@ def read_fully(trace):
                 for fields in (context_fields(event_class), payload_fields(event_class)):
                     columns(batch, class_id, rows, fields)
     trace.inspect()
+
+
+def write_metadata_again(metadata):
+    """CTF 1.8 may be unable to express some metadata, but what is written must be read back."""
+    texts = [metadata_bytes(metadata, 2)]
+    with contextlib.suppress(UnwarpError):
+        texts.append(metadata_bytes(metadata, 1))
+    for data in texts:
+        try:
+            again = parse_metadata(data)
+        except UnwarpError as error:
+            raise AssertionError(f"cannot read what was written: {error}") from None
+        assert len(again.event_classes) == len(metadata.event_classes)

@@ -1,6 +1,8 @@
-"""The TSDL parser, and the reading of metadata packets."""
+"""The TSDL parser, the reading of metadata packets, and the writing of what they accept."""
 
 import re
+
+from harness import write_metadata_again
 
 from support.tsdl import EVERYTHING, event_with, packetized
 from unwarp.ctf.load import parse_metadata
@@ -16,4 +18,4 @@ def seeds():
 
 
 def run(data, folder):
-    parse_metadata(data)
+    write_metadata_again(parse_metadata(data))

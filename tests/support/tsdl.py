@@ -34,8 +34,8 @@ struct header {
         struct { uint8_t id; stamp64 timestamp; } extended;
     } v;
 } align(8);
-enum kind : uint8_t { none, "number" = 1 ... 3, _text, number = 9, };
-variant value { struct { } none; int number; string _text; };
+enum kind : uint8_t { none, "number" = 1 ... 3, text, number = 9, };
+variant value { struct { } none; int number; string text; };
 stream {
     id = 0;
     packet.context := struct {
@@ -56,7 +56,7 @@ event {
     context := struct { uint8_t rows; };
     fields := struct {
         typedef floating_point { exp_dig = 8; mant_dig = 24; byte_order = be; } real;
-        struct { enum kind kind; variant value <kind> value; } cells[rows][2];
+        struct { enum kind kind; variant value <kind> value; } cells[event.context.rows][2];
         integer { size = 3; signed = 1; } small;
         integer { size = 13; } wide;
         uint8_t _length;
@@ -84,3 +84,19 @@ def packetized(text, order="<", version=b"\1\x08", piece_bytes=100):
         packets += struct.pack(f"{order}I16s4xII3x", 0x75D11D57, bytes(range(16)), *sizes)
         packets += version + piece + bytes(3)
     return packets
+
+
+def everything_stream(times=(100, 200, 2**28), sequence=0):
+    """Return a packet of `EVERYTHING`, whose events alternate between its two classes."""
+    data = bytearray(struct.pack("<I16sBB", 0xC1FC1FC1, bytes(range(16)), 0, 0) + bytes(48) + b"\3")
+    for number, time in enumerate(times):
+        if number % 2:
+            data += struct.pack("<BBQ", 31, 40, time) + b"\0\1" + b"\0" + b"\4hi\0"
+            data += struct.pack("<HB2s", 0x1234, 2, b"ab") + struct.pack(">f", 1.5)
+        else:
+            compact = struct.pack("<I", time << 5 & 0xFFFFFFFF)
+            data += compact if time < 2**27 else struct.pack("<BBQ", 31, 0, time)
+            data += struct.pack("<B2I4s", 2, 0x1000, 0x2000, b"tag")
+    sizes = 8 * len(data), 8 * len(data) + 32
+    struct.pack_into("<6Q", data, 22, times[0], times[-1], *sizes, 0, sequence)
+    return bytes(data) + bytes(4)

@@ -6,6 +6,7 @@ the field that needs it. A path may enter an array only on the way to the curren
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise, product
 
 from unwarp import limits
 from unwarp.ctf.draft import At, Draft, MetadataError, Reference, over_limit, with_children
@@ -34,11 +35,14 @@ class Resolver:
 
     def __init__(self, tsdl: bool) -> None:
         self._tsdl = tsdl
+        #: What was resolved here, but that babeltrace2 refuses. An ordered set.
+        self.dialect: dict[str, None] = {}
         self._budget = limits.FIELDS_PER_TRACE
         self._positions: dict[int, tuple[Draft, dict[str, int]]] = {}
         self._roots: Mapping[Scope, Draft] = {}
         self._scope = Scope.PAYLOAD
         self._trail: Trail = []
+        self._is_lenient = False  # a name may have one underscore more or less than its field
 
     def spend(self, at: At, fields: int) -> None:
         self._budget -= fields
@@ -78,6 +82,8 @@ class Resolver:
             raise _refusal(draft.reference, "is not an integer")
         if isinstance(resolved, Variant | Optional):
             return replace(resolved, selector=location)
+        if any(target.signed for target in targets):
+            self.dialect["a sequence's length is a signed integer"] = None
         assert isinstance(resolved, Array | String | Blob)
         return replace(resolved, length=location)
 
@@ -96,10 +102,17 @@ class Resolver:
         )
         if not any(option.ranges for option in options):
             raise _refusal(reference, "is not an enumeration with a label for any of the options")
+        if not labels.keys() >= set(spellings):
+            self.dialect["a variant has an option that no label is spelt like"] = None
+        ranges = sorted(pair for option in options for pair in option.ranges)
+        if any(low <= high for (_, high), (low, _) in pairwise(ranges)):
+            self.dialect["a value selects two options of a variant, so the first is taken"] = None
         return Variant(variant.selector, options)
 
     def _locate(self, reference: Reference) -> tuple[Location, list[Integer]]:
-        for scope, level in self._starts(reference):
+        leniencies = (False, True) if self._tsdl else (False,)
+        for is_lenient, (scope, level) in product(leniencies, self._starts(reference)):
+            self._is_lenient = is_lenient
             if level is None:
                 names, drafts = self._descend(reference, self._roots[scope], reference.path)
             else:
@@ -108,6 +121,10 @@ class Resolver:
             if len(targets) < len(drafts):
                 raise _refusal(reference, "is not an integer")
             if targets:
+                if level is None and reference.scope is None:
+                    self.dialect["a path into an earlier scope is not given in full"] = None
+                if is_lenient:
+                    self.dialect["a length or a selector is named with another underscore"] = None
                 return Location(scope, names), targets
         raise _refusal(reference, "does not name a field that is decoded before this one")
 
@@ -172,11 +189,9 @@ class Resolver:
                 positions.setdefault(spelling, position)
             self._positions[id(draft)] = draft, positions  # holding the draft keeps its id unique
         positions = self._positions[id(draft)][1]
-        # babeltrace2 compares TSDL names without their underscore, and some writers rely on it.
-        for spelling in (name, "_" + name, name.removeprefix("_")) if self._tsdl else (name,):
-            if spelling in positions:
-                return positions[spelling]
-        return None
+        if name in positions or not self._is_lenient:
+            return positions.get(name)
+        return positions.get("_" + name, positions.get(name.removeprefix("_")))
 
 
 def _refusal(reference: Reference, cause: str) -> MetadataError:

@@ -55,6 +55,12 @@ def roles_in(field_type: FieldType) -> set[Role]:
     return {r for t in types_in(field_type) if isinstance(t, Integer | Blob) for r in t.roles}
 
 
+def is_usual_magic(packet_header: Struct) -> bool:
+    """Whether a packet starts with the 32-bit magic, the only form that other readers take."""
+    first = packet_header.members[0][1] if packet_header.members else None
+    return isinstance(first, Integer) and first.size == 32 and Role.MAGIC in first.roles
+
+
 def check_format(at: At, environment: Mapping[str, int | str]) -> None:
     """Refuse a trace whose bounds a later unwarp wrote in a way that this one cannot know."""
     version = environment.get(FORMAT_KEY, FORMAT_VERSION)

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from unwarp.ctf.ranges import reachable, values_of, within, without
-from unwarp.ctf.roles import ROLE_NAMES
+from unwarp.ctf.roles import ROLE_NAMES, is_usual_magic
 from unwarp.ctf.tsdl.names import SCOPE_PATHS
 from unwarp.ctf.tsdl.scalars import FLOAT_DIGITS
 from unwarp.ctf.tsdl.spelling import field_spelling, is_identifier, quoted, true_name_comment
@@ -104,6 +104,10 @@ class Declarer:
     def _structure(self, struct: Struct, at: Location, steps: tuple[_Step, ...]) -> list[Piece]:
         places = [Location(at.scope, (*at.path, name)) for name, _ in struct.members]
         shown = set(self._reserved(at, steps))
+        if at.scope is Scope.PACKET_HEADER and not is_usual_magic(struct):
+            struct = Struct(
+                tuple((n, _without_magic(t)) for n, t in struct.members), struct.alignment
+            )
         role_names: list[str | None] = []
         for place, (_, member) in zip(places, struct.members, strict=True):
             role_names.append(self._role_name(member, place, steps, role_names))
@@ -273,6 +277,12 @@ class Declarer:
             raise self._refusal(at, "a variant none of whose options can be selected")
         reference = self._reference(choice.selector, tag, at, steps)
         return [f"variant <{reference}> ", *self._body(members, True, steps)]
+
+
+def _without_magic(member: FieldType) -> FieldType:
+    if isinstance(member, Integer) and member.roles == (Role.MAGIC,):
+        return replace(member, roles=())
+    return member
 
 
 def _shared_steps(first: Sequence[_Step], second: Sequence[_Step]) -> int:

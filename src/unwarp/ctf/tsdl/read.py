@@ -12,6 +12,7 @@ from unwarp.ctf.draft import EMPTY, At, Draft, MetadataError, with_children
 from unwarp.ctf.metadata import Metadata, uuid_text
 from unwarp.ctf.roles import ROLE_NAMES, check_format
 from unwarp.ctf.tsdl.names import SCOPE_PATHS
+from unwarp.ctf.tsdl.objections import objections
 from unwarp.ctf.tsdl.scalars import BYTE_ORDERS
 from unwarp.ctf.tsdl.syntax import Parser
 from unwarp.ctf.tsdl.tokens import END, Tokens
@@ -49,7 +50,7 @@ def read_tsdl(text: str, place: str, packet_order: ByteOrder | None = None) -> M
         raise UnwarpError(located(error.at), error.cause, error.advice) from None
     return replace(
         metadata,
-        dialect=tuple(notes.dialect),
+        dialect=tuple(dict.fromkeys([*notes.dialect, *metadata.dialect, *objections(metadata)])),
         warnings=tuple(f"{located(at)}: {sentence}" for sentence, at in notes.warnings.items()),
     )
 
@@ -105,20 +106,21 @@ class _Reader:
             byte_order,
             uuid,
             uuid_text(uuid) if uuid else None,
+            tuple(assembly.resolver.dialect),
         )
 
     def _trace(self, trace: Block, packetized: bool) -> bytes | None:
         if not {"major", "minor"} <= trace.values.keys():
-            self._notes.refused_elsewhere(trace.at, "the trace block gives no major or no minor")
+            self._notes.refused_elsewhere("the trace block gives no major or no minor")
         major, minor = trace.number("major", 1), trace.number("minor", 8)
         if major > 2:
             raise trace.refusal("major", "1 in CTF 1.8", major)
         if (major, minor) != (1, 8):
             self._notes.refused_elsewhere(
-                trace.at, f"the trace block has major = {major}, minor = {minor}, not 1 and 8"
+                f"the trace block has major = {major}, minor = {minor}, not 1 and 8"
             )
         if packetized and "byte_order" not in trace.values:
-            self._notes.refused_elsewhere(trace.at, "the trace block gives no byte_order")
+            self._notes.refused_elsewhere("the trace block gives no byte_order")
         else:
             trace.choice("byte_order", BYTE_ORDERS, None)
         uuid = trace.uuid()
@@ -131,7 +133,6 @@ class _Reader:
         name, uuid = block.text("name"), block.uuid()
         if "freq" not in block.values:
             self._notes.refused_elsewhere(
-                block.at,
                 f'clock "{name}" has no freq, so 1 GHz is assumed; babeltrace2 2.0 crashes',
             )
         tracer = str(self._assembly.environment.get("tracer_name"))
@@ -143,10 +144,10 @@ class _Reader:
             uuid_text(uuid) if uuid else None,
             block.choice("absolute", BOOLEANS, "false")
             or (name == "monotonic" and tracer.startswith("lttng")),
-            block.kept("description", "precision"),
+            block.kept(self._notes, {"description": str, "precision": int}),
         )
         if clock.offset_ticks < 0:
-            self._notes.refused_elsewhere(block.at, f'clock "{name}" has a negative offset')
+            self._notes.refused_elsewhere(f'clock "{name}" has a negative offset')
         if self._clocks.setdefault(name, clock) != clock:
             raise MetadataError(block.at, f'clock "{name}" is declared twice, differently')
         block.finish(self._notes)
@@ -155,6 +156,8 @@ class _Reader:
         block = Block("stream", at)
         events = self._blocks.get("event")
         block.values["id"] = events[0].values.get("stream_id", 0) if events else 0
+        if block.values["id"]:
+            self._notes.refused_elsewhere("events name a stream that has no stream block")
         return block
 
     def _stream(self, block: Block) -> None:
@@ -177,7 +180,7 @@ class _Reader:
             )
         if mapped and mapped[0] not in self._declared_clocks:
             self._notes.refused_elsewhere(
-                at, f'clock "{names[0]}" is used but not declared, so 1 GHz is assumed'
+                f'clock "{names[0]}" is used but not declared, so 1 GHz is assumed'
             )
         return self._clocks.setdefault(names[0], Clock(names[0]))
 
@@ -189,7 +192,7 @@ class _Reader:
             block.number("id", 0),
             block.number("stream_id", next(iter(streams)) if len(streams) == 1 else None),
             self._scopes(block, Scope.EVENT_CONTEXT, Scope.PAYLOAD),
-            block.kept("loglevel", "model.emf.uri"),
+            block.kept(self._notes, {"loglevel": int, "model.emf.uri": str}),
         )
         block.finish(self._notes)
 

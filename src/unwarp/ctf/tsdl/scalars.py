@@ -65,7 +65,7 @@ def _float(block: Block, byte_order: ByteOrder, notes: Notes) -> Draft:
     if FLOAT_DIGITS.get(size) != digits:
         return _opaque(block, size, alignment, notes)
     if size == 16:
-        notes.refused_elsewhere(block.at, "babeltrace2 refuses 16-bit floating-point numbers")
+        notes.refused_elsewhere("babeltrace2 refuses 16-bit floating-point numbers")
     return Draft(Float(size, alignment, byte_order))
 
 
@@ -74,5 +74,5 @@ def _opaque(block: Block, size: int, alignment: int, notes: Notes) -> Draft:
     what = f"this {size}-bit {block.kind}"
     if size % 8 or alignment % 8:
         raise MetadataError(block.at, f"{what} is neither a supported number nor whole bytes")
-    notes.refused_elsewhere(block.at, f"babeltrace2 refuses {what}, which unwarp shows as bytes")
+    notes.refused_elsewhere(f"babeltrace2 refuses {what}, which unwarp shows as bytes")
     return Draft(Blob(checked_length(block.at, size // 8), alignment))

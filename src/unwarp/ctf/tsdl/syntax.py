@@ -20,6 +20,7 @@ from unwarp.ctf.draft import (
 )
 from unwarp.ctf.tsdl.names import display_names, reference_to
 from unwarp.ctf.tsdl.scalars import scalar_of
+from unwarp.ctf.tsdl.spelling import KEYWORDS
 from unwarp.ctf.tsdl.tokens import END, EndedEarly, Tokens
 from unwarp.ctf.tsdl.values import Block, Notes
 from unwarp.schema import Array, ByteOrder, Integer, Option, String, Struct, Variant
@@ -41,25 +42,29 @@ class Parser:
         self._tokens, self._native, self._notes = tokens, native, notes
         self._scopes: list[dict[str, Draft]] = [{}]
         self._integers: dict[str, Draft] = {}
+        self._environment: dict[str, int | str] = {}
 
     def blocks(self) -> list[Block]:
         tokens, blocks = self._tokens, []
         while (kind := tokens.peek()) != END:
-            at = tokens.position
             try:
                 if kind in _BLOCKS:
                     tokens.position += 1
                     block = self._block(kind, tokens)
                     tokens.expect(";")
                     blocks.append(block)
-                elif not tokens.accept(";"):
+                    if kind == "env":
+                        self._environment |= block.values
+                elif tokens.accept(";"):
+                    self._notes.refused_elsewhere("a semicolon stands alone")
+                else:
                     self._declaration()
             except EndedEarly:
                 # A tracer appends event classes as it runs, so a crash cuts only the last.
                 if kind != "event" or not any(block.kind == "event" for block in blocks):
                     raise
                 self._notes.refused_elsewhere(
-                    at, "the metadata is cut short inside its last event class, which is left out"
+                    "the metadata is cut short inside its last event class, which is left out"
                 )
                 break
         return blocks
@@ -129,7 +134,11 @@ class Parser:
         return None
 
     def _named(self, name: str) -> Draft:
-        draft = self._find(name) or self._find(" ".join(w for w in name.split() if w != "const"))
+        draft = self._find(name)
+        if draft is None and (
+            draft := self._find(name.replace("const ", "").replace(" const", ""))
+        ):
+            self._notes.refused_elsewhere('a type has a "const" that its declaration lacks')
         if draft is None:
             kind = EndedEarly if self._tokens.peek() == END else MetadataError
             raise kind(self._tokens.position - 1, f'the type "{name[:80]}" is not declared')
@@ -183,12 +192,15 @@ class Parser:
 
     def _declarators(self, specifier: Draft | str) -> list[Declared]:
         tokens, declared = self._tokens, []
+        if not isinstance(specifier, str) and tokens.items[tokens.position + 1] == ";":
+            return [(tokens.word("a field name"), None, specifier)]  # by far the usual case
         while True:
             draft = self._specified(specifier)
             parenthesised = tokens.accept("(")
             name, true_name = tokens.word("a field name"), tokens.true_name()
             if parenthesised:
                 tokens.expect(")")
+                self._notes.refused_elsewhere("a field's name is in parentheses")
             if tokens.accept(":"):
                 draft = self._bit_field(draft)
             declared.append((name, true_name, self._dimensions(draft)))
@@ -199,20 +211,23 @@ class Parser:
         at, size = self._tokens.position, self._tokens.integer()
         if not isinstance(draft.type, Integer) or not 0 < size <= draft.type.size:
             raise MetadataError(at, f"a bit field of {size} bits does not fit its type")
-        self._notes.refused_elsewhere(at, "babeltrace2 refuses bit fields written as name:bits")
+        self._notes.refused_elsewhere("a bit field is written as name:bits")
         return Draft(replace(draft.type, size=size, alignment=1), clock=draft.clock)
 
     def _dimensions(self, draft: Draft) -> Draft:
         tokens, at = self._tokens, self._tokens.position
         lengths: list[int | Reference] = []
         while tokens.accept("["):
-            if tokens.peek().isidentifier():
-                lengths.append(reference_to(at, tokens.path()))
-            else:
-                lengths.append(checked_length(at, tokens.integer()))
+            length: int | str = tokens.path() if tokens.peek().isidentifier() else tokens.integer()
+            if isinstance(length, str) and length.startswith("env."):
+                number = self._environment.get(length.removeprefix("env."))
+                length = number if isinstance(number, int) else length
+            lengths.append(
+                checked_length(at, length) if isinstance(length, int) else reference_to(at, length)
+            )
             tokens.expect("]")
-        for length in reversed(lengths):
-            fixed, reference = (length, None) if isinstance(length, int) else (UNRESOLVED, length)
+        for each in reversed(lengths):
+            fixed, reference = (each, None) if isinstance(each, int) else (UNRESOLVED, each)
             if draft.character:
                 draft = compose(at, String(fixed), reference=reference)
             else:
@@ -270,8 +285,10 @@ class Parser:
                 tokens.expect(";")
         spellings = [spelling for spelling, _, _ in declared]
         drafts = [draft for _, _, draft in declared]
-        if len(set(spellings)) < len(spellings):
-            self._notes.refused_elsewhere(at, "babeltrace2 refuses two members of the same name")
+        if len({spelling.removeprefix("_") for spelling in spellings}) < len(spellings):
+            self._notes.refused_elsewhere("two members have one name, so one of them is renamed")
+        if not (KEYWORDS.isdisjoint(spellings) and self._scopes[0].keys().isdisjoint(spellings)):
+            self._notes.refused_elsewhere("a field is named like a keyword or a type")
         names = display_names(spellings, [true_name for _, true_name, _ in declared])
         members = tuple(zip(names, [draft.type for draft in drafts], strict=True))
         if keyword == "struct":
@@ -298,5 +315,7 @@ class Parser:
             labels.setdefault(label, []).append((low, high))
             if tokens.peek() != "}":
                 tokens.expect(",")
+        if not labels:
+            self._notes.refused_elsewhere("an enumeration has no labels")
         named = tuple((label, tuple(ranges)) for label, ranges in labels.items())
         return Draft(replace(container.type, labels=named), clock=container.clock)

@@ -95,6 +95,8 @@ class Tokens:
     def path(self) -> str:
         """Read names joined by dots or arrows."""
         words = [self.word()]
+        if self.items[self.position] not in (".", "-"):
+            return words[0]
         while self.accept(".") or (self.accept("-") and self.accept(">")):
             words.append(self.word())
         return ".".join(words)
@@ -134,9 +136,18 @@ class Tokens:
 
     def value(self) -> int | str:
         """Read the right side of an attribute: a number, a string or a path."""
-        if self.peek() == "L" and self.items[self.position + 1].startswith(('"', "'")):
+        token = self.items[self.position]
+        if (
+            token.isdecimal()
+            and token.isascii()
+            and len(token) < 19
+            and (token == "0" or token[0] != "0")
+        ):
             self.position += 1
-        token = self.peek()
+            return int(token)
+        if token == "L" and self.items[self.position + 1].startswith(('"', "'")):
+            self.position += 1
+            return self.string()
         if token.startswith(('"', "'")):
             return self.string()
         if token.isidentifier():

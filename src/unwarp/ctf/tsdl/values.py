@@ -12,19 +12,19 @@ _MOST_NOTES = 100
 
 
 class Notes:
-    """Sentences about the text, each with the first place that it applies to."""
+    """Sentences about the text, each said once. A warning has the first place it applies to."""
 
     def __init__(self) -> None:
         self.warnings: dict[str, At] = {}
-        self.dialect: dict[str, At] = {}
+        self.dialect: dict[str, None] = {}
 
     def warn(self, at: At, sentence: str) -> None:
         if len(self.warnings) < _MOST_NOTES:
             self.warnings.setdefault(sentence, at)
 
-    def refused_elsewhere(self, at: At, sentence: str) -> None:
+    def refused_elsewhere(self, sentence: str) -> None:
         if len(self.dialect) < _MOST_NOTES:
-            self.dialect.setdefault(sentence, at)
+            self.dialect[sentence] = None
 
 
 class Block:
@@ -78,9 +78,16 @@ class Block:
             raise self.refusal("uuid", "32 hexadecimal digits in five groups", text)
         return uuid
 
-    def kept(self, *names: str) -> dict[str, int | str]:
-        """Take those of the attributes that are present, to be written out again."""
-        return {name: self.values.pop(name) for name in names if name in self.values}
+    def kept(self, notes: Notes, kinds: Mapping[str, type]) -> dict[str, int | str]:
+        """Take the attributes that only matter to other readers, to be written out again."""
+        kept = {}
+        for name in filter(self.values.__contains__, kinds):
+            value = self.values.pop(name)
+            if isinstance(value, kinds[name]) and not (isinstance(value, int) and value < 0):
+                kept[name] = value
+            else:
+                notes.refused_elsewhere(f'a {self.kind} has a "{name}" of the wrong kind')
+        return kept
 
     def finish(self, notes: Notes) -> None:
         """Warn of what nothing took."""

@@ -18,8 +18,9 @@ from unwarp.ctf.metadata import (
 )
 from unwarp.ctf.roles import roles_in
 from unwarp.ctf.tsdl.declare import BYTE_ORDER_WORDS, Declarer, Piece
+from unwarp.ctf.tsdl.objections import idle_contexts
 from unwarp.ctf.tsdl.spelling import identifier, is_identifier, literal, quoted, true_name_comment
-from unwarp.schema import Clock, Role
+from unwarp.schema import Clock, Role, Scope
 
 
 def write_tsdl(metadata: Metadata) -> str:
@@ -39,7 +40,7 @@ def write_tsdl(metadata: Metadata) -> str:
 
     # babeltrace2 refuses stream ids unless packets hold one.
     numbered = Role.STREAM_CLASS_ID in roles_in(metadata.packet_header)
-    streams = {}
+    streams, idle = {}, idle_contexts(metadata)
     for stream in metadata.stream_classes:
         declarer = streams[stream.id] = replace(
             trace,
@@ -47,7 +48,10 @@ def write_tsdl(metadata: Metadata) -> str:
             clock=clock_names.get(stream.clock),
             numbers=trace.numbers.new_child(),
         )
-        scopes = declarer.scopes(declared_scopes(stream))
+        structs = declared_scopes(stream)
+        if stream in idle:
+            del structs[Scope.COMMON_CONTEXT]  # nothing has it, and babeltrace2 2.0 would abort
+        scopes = declarer.scopes(structs)
         if numbered or scopes:
             pieces += _block("stream", {"id": str(stream.id)} if numbered else {}, scopes)
     for event in metadata.event_classes:

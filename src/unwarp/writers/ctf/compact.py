@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp import native
-from unwarp.ctf.roles import types_in
 from unwarp.model import EVENT, PACKET, Batch, Bytes, Catalog, Records
 from unwarp.schema import Scope
+from unwarp.writers.ctf.layout import largest_alignment
 
 Sizes = NDArray[np.uint64]
 
@@ -81,8 +81,7 @@ def _alignment_bytes(catalog: Catalog) -> int:
     if "alignment" not in catalog.compiled:
         scopes = tuple(Scope)[Scope.EVENT_HEADER :]
         structs = {id(s): s for each in catalog for s in map(each.scope, scopes)}
-        bits = (getattr(t, "alignment", 1) for s in structs.values() for t in types_in(s))
-        catalog.compiled["alignment"] = max(max(bits, default=8) // 8, 1)
+        catalog.compiled["alignment"] = largest_alignment(structs.values()) // 8
     return int(catalog.compiled["alignment"])
 
 

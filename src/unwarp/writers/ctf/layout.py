@@ -5,7 +5,7 @@ fields with a role are dropped in their favour, unless a length or a selector re
 All other fields follow, unchanged. An event's own context and payload are never touched.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from unwarp.ctf.draft import with_children
@@ -78,6 +78,7 @@ class Layout:
     """One stream class before and after."""
 
     source: StreamClass
+    is_ctf: bool  # the source
     stream_class: StreamClass
     classes: Mapping[EventClass, EventClass]
     byte_order: ByteOrder
@@ -89,6 +90,11 @@ class Layout:
 def scope_of(stream_class: StreamClass, scope: Scope) -> Struct:
     """Return one of the structures that a stream's events share."""
     return EventClass("", 0, stream_class).scope(scope)
+
+
+def largest_alignment(structs: Iterable[Struct]) -> int:
+    """Return the largest alignment of any field in some structures, and at least a byte."""
+    return max([8, *(getattr(t, "alignment", 1) for struct in structs for t in types_in(struct))])
 
 
 def needed_members(
@@ -111,14 +117,19 @@ def _is_framing(field_type: FieldType) -> bool:
 
 def plan_layout(
     source: StreamClass,
-    ids: Mapping[EventClass, int],
+    is_ctf: bool,
+    event_classes: Sequence[EventClass],
     needed: set[tuple[Scope, str]],
     stream_class_id: int,
     clock: Clock | None,
     byte_order: ByteOrder,
     bounds: bool,
 ) -> Layout:
-    """Return the layout for a stream class and its event classes, given their new ids."""
+    """Return the layout for a stream class and its event classes.
+
+    A CTF trace keeps its event ids. Those of other formats need not be unique.
+    """
+    ids = {each: each.id if is_ctf else position for position, each in enumerate(event_classes)}
     form = HeaderForm.of(max(ids.values(), default=0), clock is not None)
     own = _own_members(source, form, byte_order, bounds)
     had_bounds = Role.EARLIEST_NS in roles_in(source.common_context)
@@ -155,7 +166,7 @@ def plan_layout(
             changed = replace(changed, context=context, payload=payload)
         classes[each] = changed
     names = {scope: frozenset(dict(members)) for scope, members in kept.items()}
-    return Layout(source, stream_class, classes, byte_order, form, own, names)
+    return Layout(source, is_ctf, stream_class, classes, byte_order, form, own, names)
 
 
 def _own_members(

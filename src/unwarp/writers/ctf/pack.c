@@ -20,10 +20,13 @@ enum {
 
 enum { STOP_UNCOMPILED = STATUS_COUNT, STOP_BACKWARDS, STOP_OUT_OF_RANGE };
 enum { IDENTITY_BYTES = 32 };
+enum { MOST_PUT_BITS = 8 * 64 }; /* by one instruction, with the word that ends it */
 
 struct plan {
     int64_t entry;
     uint64_t id;
+    /* If not 0, a body that moves by a multiple of this many bits can be copied in one piece. */
+    uint64_t period_bits;
 };
 
 /* One output packet. `stream.py` mirrors this and the next. */
@@ -91,7 +94,6 @@ INLINE void put_header(struct sink *sink)
 
 INLINE int emit(void *opaque, struct machine *m, const struct op *op, uint64_t value)
 {
-    enum { MOST_BITS = 8 * 64 }; /* that one instruction puts, with the word that ends it */
     struct sink *sink = opaque;
     struct copy_target *target = &sink->target;
     (void)value;
@@ -100,7 +102,7 @@ INLINE int emit(void *opaque, struct machine *m, const struct op *op, uint64_t v
         return STATUS_OK;
     }
     uint64_t padding = op->code == PAD ? -target->position & (uint64_t)op->b : 0;
-    if (unlikely(target->end - target->position < padding + MOST_BITS))
+    if (unlikely(target->end - target->position < padding + MOST_PUT_BITS))
         return STATUS_FULL;
     target->position += padding;
     if (op->code == PUT_HEADER) {
@@ -131,6 +133,26 @@ static int transcribe(struct machine *m, int64_t entry, struct sink *sink)
 {
     sink->copying = false;
     return run(m, entry, sink, emit, moved);
+}
+
+/* The usual case, several times faster than the machine: the body's padding stays as it is. */
+INLINE bool copy_whole(const struct machine *m, const struct plan *plan, struct sink *sink)
+{
+    struct copy_target *target = &sink->target;
+    uint64_t from = m->event->start + m->event->header_bits, position = target->position;
+    uint64_t bits = (uint64_t)m->event->size_bits - m->event->header_bits, end = m->packet->end_bit;
+    if (!plan->period_bits || (from | bits) % 8 || from < m->packet->first_bit || from > end ||
+        bits > end - from || target->end - position < bits + MOST_PUT_BITS)
+        return false;
+    target->position += -position & 7;
+    put_header(sink);
+    if ((from - target->position) & (plan->period_bits - 1)) {
+        target->position = position; /* the machine puts the same header again */
+        return false;
+    }
+    memcpy(target->data + target->position / 8, byte_at(m->packet->data, from), bits / 8);
+    target->position += bits;
+    return true;
 }
 
 /* The preamble that a source packet asks for, in the packer's `candidate`. */
@@ -229,7 +251,7 @@ INLINE int pack_event(struct packer *p, struct machine *m, struct frame *frames,
     sink.in_full = !frame->events || (sink.ticks - p->clock) >> p->stamp_bits;
     sink.target = (struct copy_target){pointer(p->buffer + p->origin), p->position,
                                        8 * (p->capacity - p->origin)};
-    if (unlikely(status = transcribe(m, plan->entry, &sink)))
+    if (!copy_whole(m, plan, &sink) && unlikely(status = transcribe(m, plan->entry, &sink)))
         return status;
     if (!frame->events++)
         frame->first_ticks = sink.ticks;

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from unwarp.decode.program import Compiler, Op, inside, references
 from unwarp.model import Catalog, Ints, Records
 from unwarp.schema import EventClass, Location, Scope, alignment_of
-from unwarp.writers.ctf.layout import RAW_TICKS, Layout, scope_of
+from unwarp.writers.ctf.layout import RAW_TICKS, Layout, largest_alignment, scope_of
 
 _COPY, _PAD, _PUT_IDENTITY, _RESERVE, _PUT_HEADER, _PUT_BOUNDS = range(Op.SINK, Op.SINK + 6)
-_PLAN = np.dtype([("entry", "i8"), ("id", "u8")])
+_PLAN = np.dtype([("entry", "i8"), ("id", "u8"), ("period_bits", "u8")])
 
 
 class Compiled(NamedTuple):
@@ -65,9 +65,20 @@ class Program:
                 event_class = self._catalog[class_id]
                 if event_class not in self._layout.classes:
                     raise ValueError(f'"{event_class.name}" is not an event class of this stream')
-                plans[class_id] = compiler.begin(), self._layout.classes[event_class].id
+                new_id = self._layout.classes[event_class].id
+                plans[class_id] = compiler.begin(), new_id, self._period_bits(event_class)
                 self._event(event_class)
             self.compiled = Compiled(compiler.instructions(), plans, compiler.register_count)
+
+    def _period_bits(self, event_class: EventClass) -> int:
+        """Return the body's largest alignment, or 0 if it cannot be copied in one piece.
+
+        Only in CTF does an event end exactly where its payload does.
+        """
+        layout = self._layout
+        if not layout.is_ctf or self._reads_header or layout.own[Scope.COMMON_CONTEXT]:
+            return 0
+        return largest_alignment(map(event_class.scope, tuple(Scope)[Scope.COMMON_CONTEXT :]))
 
     def _event(self, event_class: EventClass) -> None:
         compiler, own = self._compiler, self._layout.own[Scope.COMMON_CONTEXT]

@@ -156,7 +156,6 @@ def _describe(streams: Sequence[Stream]) -> Metadata:
 def _plan(
     source: Metadata, is_ctf: bool, clock: Clock | None, bounds: bool
 ) -> dict[StreamClass, Layout]:
-    """Lay out each stream class. A CTF trace keeps its ids; other formats' need not be unique."""
     members: dict[StreamClass, list[EventClass]] = {each: [] for each in source.stream_classes}
     for event_class in source.event_classes:
         members[event_class.stream_class].append(event_class)
@@ -165,7 +164,8 @@ def _plan(
     return {
         shared: plan_layout(
             shared,
-            {each: each.id if is_ctf else position for position, each in enumerate(classes)},
+            is_ctf,
+            classes,
             needed,
             shared.id if keeps_ids else number,
             None if is_ctf and shared.clock is None else clock or shared.clock,
