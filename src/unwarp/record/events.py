@@ -3,15 +3,18 @@
 import errno
 import os
 from collections.abc import Callable, Mapping
-from operator import index, itemgetter
-from typing import Any
+from functools import partial
+from operator import index
+from types import SimpleNamespace
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from unwarp import native
 from unwarp.errors import UnwarpError
-from unwarp.native.recorder import Handle, emitter, function
-from unwarp.record.encoding import MISFITS, Encoder, checked_types
+from unwarp.native.recorder import Handle, function
+from unwarp.record.encoding import Encoder, checked_types
+from unwarp.record.quick_call import keyword_function
 
 _LAST_TICK = 2**64 - 1
 
@@ -20,59 +23,47 @@ def _closed(handle: Handle) -> UnwarpError:
     return UnwarpError(handle.folder, "the recorder is closed", "Emit inside its `with` block.")
 
 
-def _getter(names: list[str]) -> Callable[[Mapping[str, Any]], Any]:
-    """Return a function that lists the fields' values in order."""
-    if len(names) > 1:
-        return itemgetter(*names)
-    if not names:
-        return lambda _: ()
-    (name,) = names
-    return lambda fields: (fields[name],)
-
-
-class TimedEvent:
+class TimedEvent(Protocol):
     """An event that is given its time. `Device.event` makes one."""
 
-    def __init__(
-        self, handle: Handle, name: str, fields: Mapping[str, object], device: int = 0
-    ) -> None:
-        self.name = name
-        self._handle, self._types = handle, checked_types(name, fields)
-        declared = ",".join(f"{kind} {field}" for field, kind in self._types.items())
-        self._address = handle.declare(name.encode(), declared)
-        self._emit, self._values = emitter(), _getter(list(fields))
-        self._count, self._enabled = len(fields), True
-        self._timed = self._encoder(device, timed=True)
-
-    def _encoder(self, device: int, timed: bool) -> Encoder:
-        limits = np.zeros(2, np.int64)
-        native.call("unwarp_python_limits", self._handle.address, limits)
-        route, last_time = (self._address, device, timed), _LAST_TICK if device else int(limits[1])
-        return Encoder(self.name, self._types, route, int(limits[0]), last_time)
-
-    @property
-    def enabled(self) -> bool:
-        """Whether calls are recorded. Set it to turn the event off or on."""
-        return self._enabled
-
-    @enabled.setter
-    def enabled(self, enabled: bool) -> None:
-        self._enabled = bool(enabled)
-        function("enable")(self._address, self._enabled)
+    name: str
 
     def at(self, time: Any, /, **fields: Any) -> None:
         """Record the event at a reference time in nanoseconds, or at a device's ticks.
 
         Times may come in any order. The time and any field may be an array, for many events.
         """
-        try:
-            if len(fields) == self._count and not self._emit(
-                self._timed.pack(time, *self._values(fields))
-            ):
-                return
-        except MISFITS:
-            pass
-        self._emit_with_care(self._timed, time, fields)
+
+    def enable(self, enabled: bool = True) -> None:
+        """Turn the event on or off."""
+
+
+class Event(TimedEvent, Protocol):
+    """An event of the host. `Recorder.event` makes one."""
+
+    def __call__(self, /, **fields: Any) -> None:
+        """Record the event now."""
+
+
+class _Declared:
+    """One declared event, and the functions that emit it."""
+
+    def __init__(self, handle: Handle, name: str, fields: Mapping[str, object]) -> None:
+        self._handle, self._name, self._types = handle, name, checked_types(name, fields)
+        declared = ",".join(f"{kind} {field}" for field, kind in self._types.items())
+        self._address, self._enabled = handle.declare(name.encode(), declared), True
+
+    def enable(self, enabled: bool = True) -> None:
+        self._enabled = bool(enabled)
+        function("enable")(self._address, self._enabled)
+
+    def emitting_function(self, timed: bool, device: int = 0) -> Any:
+        limits = np.zeros(2, np.int64)
+        native.call("unwarp_python_limits", self._handle.address, limits)
+        route, last_time = (self._address, device, timed), _LAST_TICK if device else int(limits[1])
+        encoder = Encoder(self._name, self._types, route, int(limits[0]), last_time)
+        careful = partial(self._emit_with_care, encoder)
+        return keyword_function(self._name, list(self._types), timed, encoder.pack, careful)
 
     def _emit_with_care(self, encoder: Encoder, time: Any, fields: Mapping[str, Any]) -> None:
         """Emit arrays, or say why one event was refused."""
@@ -82,29 +73,18 @@ class TimedEvent:
             return
         for messages in encoder.messages(time, fields):
             status = native.call("unwarp_python_emit_all", messages, len(messages))
-            if status == -errno.ESHUTDOWN and self._enabled:
+            if status == -errno.ESHUTDOWN and self._handle.finished:
                 raise _closed(self._handle)
             if status not in (0, -errno.ESHUTDOWN):
-                raise UnwarpError(self.name, os.strerror(-status))
+                raise UnwarpError(self._name, os.strerror(-status))
 
 
-class Event(TimedEvent):
-    """An event of the host. `Recorder.event` makes one."""
-
-    def __init__(self, handle: Handle, name: str, fields: Mapping[str, object]) -> None:
-        super().__init__(handle, name, fields)
-        self._now = self._encoder(0, timed=False)
-
-    def __call__(self, /, **fields: Any) -> None:
-        """Record the event now."""
-        try:
-            if len(fields) == self._count and not self._emit(
-                self._now.pack(0, *self._values(fields))
-            ):
-                return
-        except MISFITS:
-            pass
-        self._emit_with_care(self._now, 0, fields)
+def host_event(handle: Handle, name: str, fields: Mapping[str, object]) -> Event:
+    """Declare an event of the host. It is a plain function, since no object is as quick to call."""
+    declared = _Declared(handle, name, fields)
+    event = declared.emitting_function(timed=False)
+    event.name, event.at, event.enable = name, declared.emitting_function(True), declared.enable
+    return cast(Event, event)
 
 
 class Device:
@@ -116,7 +96,9 @@ class Device:
 
     def event(self, name: str, /, **fields: str | type) -> TimedEvent:
         """Declare an event whose `at` takes this device's raw ticks."""
-        return TimedEvent(self._handle, name, fields, self._address)
+        declared = _Declared(self._handle, name, fields)
+        at = declared.emitting_function(True, self._address)
+        return cast(TimedEvent, SimpleNamespace(name=name, at=at, enable=declared.enable))
 
     def sample(self, read: Callable[[], int]) -> None:
         """Call `read` for the device's counter, between two reads of the reference clock."""

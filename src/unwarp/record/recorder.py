@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from unwarp.errors import UnwarpError
 from unwarp.native.recorder import Handle, function
-from unwarp.record.events import Device, Event
+from unwarp.record.events import Device, Event, host_event
 
 # These follow the enumerations of `include/unwarp_record.h`.
 _MODES = ("discard", "overwrite")
@@ -90,7 +90,7 @@ class Recorder:
     def event(self, name: str, /, **fields: str | type) -> Event:
         """Declare an event. A field is "u8" to "u64", "i8" to "i64", "f32", "f64", "string" or
         "bytes"."""
-        return Event(self._handle, name, fields)
+        return host_event(self._handle, name, fields)
 
     def device(
         self,

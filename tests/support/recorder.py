@@ -1,0 +1,36 @@
+"""Build C programs on the recorder as a user does, and read recordings back."""
+
+import subprocess
+from pathlib import Path
+
+import unwarp
+from support.needs import ROOT, program
+
+PROGRAMS = ROOT / "tests" / "record"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror"]
+
+
+def compile_library(folder, *flags):
+    """Return the recorder's object files, compiled with nothing but its own folder."""
+    command = [program("cc"), "-std=c11", "-pthread", *STRICT, *flags, "-c"]
+    subprocess.run([*command, *unwarp.sources().files], cwd=folder, check=True)
+    return sorted(Path(folder).glob("*.o"))
+
+
+def link(source, objects, *flags, compiler="cc"):
+    """Return the program built from one of the tests' C files."""
+    output = objects[0].with_name(f"{Path(source).stem}-{compiler}")
+    command = [program(compiler), "-pthread", *STRICT, f"-I{unwarp.sources().include}", *flags]
+    subprocess.run([*command, PROGRAMS / source, "-x", "none", *objects, "-o", output], check=True)
+    return output
+
+
+def play(*command, status=0):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr[-5000:]
+    return done
+
+
+def codes(trace):
+    """Return the codes of what `check` finds."""
+    return {finding.code for finding in unwarp.check(trace).findings}
