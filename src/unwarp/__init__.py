@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unwarp.api.check import check as check
     from unwarp.api.clocks import clocks as clocks
+    from unwarp.api.fix import Repair as Repair
+    from unwarp.api.fix import fix as fix
     from unwarp.api.merge import merge as merge
     from unwarp.api.order import order as order
     from unwarp.api.sources import sources as sources
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from unwarp.record.recorder import Recorder as Recorder
 
 _HOMES = {
+    "fix": "api.fix",
+    "Repair": "api.fix",
     "check": "api.check",
     "Report": "checks.diagnose",
     "ClockMap": "clock.map",

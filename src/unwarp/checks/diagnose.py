@@ -9,7 +9,8 @@ import numpy as np
 from unwarp import progress
 from unwarp.checks import narrow
 from unwarp.checks.clocks import disagreements
-from unwarp.checks.falls import Counter, in_concert, judge_falls
+from unwarp.checks.concert import Member, in_concert
+from unwarp.checks.falls import Counter, judge_falls
 from unwarp.checks.loss import check_losses, in_sequence
 from unwarp.checks.order import Order, judge_order
 from unwarp.checks.packets import PacketCheck
@@ -122,10 +123,9 @@ def _diagnose_stream(trace: Trace, result: StreamDiagnosis, counter: Counter | N
         for fall in result.order.falls:
             shifted.update(range(int(fall.before["packet"]), int(fall.after["packet"]) + 1))
     if len(packets):
-        period = 1 << min(stamp_sizes(stream), default=64)
         touched = _touched(packets, result.order.packets), _touched(packets, shifted)
         check = PacketCheck(stream, packets, tallies)
-        result.findings.extend(check.findings(trace.environment, *touched, period))
+        result.findings.extend(check.findings(trace.environment, *touched))
 
 
 def diagnose(
@@ -140,7 +140,8 @@ def diagnose(
             results.append(StreamDiagnosis(stream, found, found.findings))
             _diagnose_stream(trace, results[-1], counter)
             findings.extend(results[-1].findings.worst_first())
-    in_concert([(_times(result), result.shifts) for result in results if result.shifts])
+        own = results[len(results) - len(trace.streams) :]
+        findings.extend(in_concert([Member(r.stream, r.survey.span_ns, r.shifts) for r in own]))
     findings.extend(each.finding for each in disagreements(traces))
     ends = [time_ns for result in results for time_ns in result.survey.span_ns]
     events = sum(result.survey.events for result in results)

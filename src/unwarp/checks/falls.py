@@ -7,7 +7,7 @@ to be a usual one, and the shift is a guess.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from statistics import median_low
 
@@ -206,29 +206,3 @@ def _require_fit(times: Times, falls: Sequence[Fall], period: Fraction) -> None:
                 f"period of {stated} does not explain",
                 "Check the width and the rate, or leave --counter out for an estimate.",
             )
-
-
-def in_concert(shifts: Sequence[tuple[Times, list[Shift]]]) -> None:
-    """Give one size to a step that several streams of one clock show, so that they stay aligned.
-
-    Each stream sees the step less its own gap, so the largest fall is the nearest to the truth.
-    """
-    steps = [
-        (times, own, at)
-        for times, own in shifts
-        for at, shift in enumerate(own)
-        if shift.code == "clock-step"
-    ]
-    while steps:
-        steps.sort(key=lambda step: step[1][step[2]].place.magnitude_ns or 0)
-        times, own, at = steps.pop()
-        leader, joined = own[at], {id(own)}
-        size, landing = leader.place.magnitude_ns or 0, leader.place.time_ns or 0
-        for step in sorted(steps, key=lambda s: abs((s[1][s[2]].place.time_ns or 0) - landing)):
-            other = step[1][step[2]]
-            start = (other.place.time_ns or 0) + (other.place.magnitude_ns or 0)
-            overlaps = (other.place.time_ns or 0) < landing + size and start > landing
-            if overlaps and id(step[1]) not in joined and step[0].clock == times.clock:
-                joined.add(id(step[1]))
-                step[1][step[2]] = replace(other, ticks=leader.ticks)
-                steps = [each for each in steps if each is not step]

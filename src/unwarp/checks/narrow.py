@@ -66,7 +66,8 @@ class _Suspect:
     row: np.void
     back: int  # its size if it is a step back
     stop: int | None = None  # the ordinal at which a full value takes over
-    excess: int | None = None  # by how much the last event before that value passes it
+    #: By how much the last event before that value passes it, and the end of its packet.
+    excesses: tuple[int, ...] = ()
 
 
 def _anchor(
@@ -74,20 +75,15 @@ def _anchor(
 ) -> None:
     """Compare the event `last` with the full value that follows it."""
     packet = packets[last["packet"]] if last["packet"] < len(packets) else None
-    limits = []
+    ticks, excesses = int(last["ticks"]), []
     if after is not None and after["packet"] == last["packet"]:
-        limits.append(int(after["ticks"]))
+        excesses.append(ticks - int(after["ticks"]))
     elif after is not None:
-        limits.append(int(packets[after["packet"]]["begin_ticks"]))
-    if (
-        packet is not None
-        and packet["end_bits"] == 64
-        and packet["end_ticks"] > packet["begin_ticks"]
-    ):
-        limits.append(int(packet["end_ticks"]))
+        excesses.append(ticks - int(packets[after["packet"]]["begin_ticks"]))
+    if packet is not None and packet["end_bits"] == 64 and packet["end_ticks"]:
+        excesses.append(ticks - int(packet["end_ticks"]))
     for suspect in suspects:
-        suspect.stop = int(last["ordinal"]) + 1
-        suspect.excess = int(last["ticks"]) - min(limits) if limits else None
+        suspect.stop, suspect.excesses = int(last["ordinal"]) + 1, tuple(excesses)
 
 
 def _suspects(times: Times, packets: Records) -> list[_Suspect]:
@@ -126,16 +122,18 @@ def undo_false_wraps(times: Times, packets: Records, result: Narrow) -> None:
     silences = 1 + sum(s.back > 1 << int(s.row["bits"]) >> 5 for s in suspects)
     for _, members in groupby(suspects, key=lambda suspect: suspect.stop):
         group = sorted(members, key=lambda suspect: suspect.back)
-        excess = group[0].excess
+        excesses = group[0].excesses
         for suspect in group:
             period = 1 << int(suspect.row["bits"])
             chance = silences * 2 * suspect.back / period
-            if excess is None:
-                false, doubtful = chance < _SURELY_BACK, chance < _PERHAPS_BACK
-            else:
-                false = excess > period // 4 or (excess > 0 and chance < _PERHAPS_BACK)
+            if excesses:
+                # One value may itself be wrong, so a likely silence yields only to all of them.
+                proven = min(excesses) > period // 4
+                false = proven or (max(excesses) > 0 and chance < _PERHAPS_BACK)
                 doubtful = chance < _PERHAPS_BACK_IN_BOUNDS
-                excess -= period * false
+                excesses = tuple(excess - period * false for excess in excesses)
+            else:
+                false, doubtful = chance < _SURELY_BACK, chance < _PERHAPS_BACK
             back, whole = (format_duration(times.to_ns(t)) for t in (suspect.back, period))
             detail = f"Read as a wrap, a step of -{back} makes what follows {whole} late."
             place = times.place(suspect.row, suspect.back, detail)

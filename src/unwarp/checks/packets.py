@@ -56,13 +56,6 @@ BEFORE_BEGIN = Diagnosis(
 )
 AFTER_END = replace(BEFORE_BEGIN, summary="Events are later than their packet's end")
 AFTER_END = replace(AFTER_END, cause=f"{AFTER_END.cause} The end was taken too early, or damaged.")
-OVERSHOOT = Diagnosis(
-    "event-outside-packet",
-    Verdict.UNEXPLAINED,
-    "Events with narrow timestamps run far past their packet's end",
-    "No step back that was read as a wrap accounts for it. A stamp or the end may be damaged.",
-    "Times in this packet may be late by whole periods. The events' own fields would decide it.",
-)
 
 
 def _excuse(fault: Diagnosis, cause: str | None, checked: str) -> Diagnosis:
@@ -116,7 +109,7 @@ class PacketCheck:
         )
 
     def findings(
-        self, environment: Environment, disordered: Mask, shifted: Mask, period: int
+        self, environment: Environment, disordered: Mask, shifted: Mask
     ) -> Iterator[Finding]:
         """Yield what is wrong. Steps, already reported, touch the two given sets of packets."""
         packets, tallies, begin, end = self._packets, self._tallies, self._begin, self._end
@@ -142,7 +135,6 @@ class PacketCheck:
 
         early, late = (tallies["early"] > 0) & calm, (tallies["late"] > 0) & calm
         excess = tallies["highest_ticks"] - end
-        overshoot = late & (excess > period // 4)
         # A defect of the bounds leaves the events between the neighbouring packets' begins.
         has_next = np.roll(follows, -1)
         contained = ~has_next | (tallies["highest_ticks"] <= np.roll(begin, -1))
@@ -150,8 +142,7 @@ class PacketCheck:
         checked = "the events are in order, and within the begins of the packets on each side"
         for fault, defect, side, seen, sizes in (
             (BEFORE_BEGIN, "before-begin", "early", early, begin - tallies["lowest_ticks"]),
-            (AFTER_END, "after-end", "late", late & ~overshoot, excess),
-            (OVERSHOOT, "", "late", overshoot, excess),
+            (AFTER_END, "after-end", "late", late, excess),
         ):
 
             def outside(row: int, side: str = side) -> str:

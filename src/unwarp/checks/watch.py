@@ -86,7 +86,7 @@ class Watch:
         if len(packets) and (tallies["early"] | tallies["late"]).any():
             environment, stepped = self._environments[stream.trace_name], tallies["backward"] > 0
             check = PacketCheck(stream, packets, tallies)
-            self._say(*check.findings(environment, stepped, stepped, 1 << bits))
+            self._say(*check.findings(environment, stepped, stepped))
         if len(packets) and sizes and 64 not in sizes:
             for packet in packets[short_packets(packets, tallies, bits)[:1]]:
                 self._say(

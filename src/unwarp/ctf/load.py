@@ -34,9 +34,10 @@ def parse_metadata(data: bytes, place: str = "metadata") -> Metadata:
             "That is past unwarp's limit, and far past any real trace.",
         )
     dialect: list[str] = []
+    malformed: list[str] = []
     packet_order = _MAGICS.get(data[:4])
     if packet_order:
-        data = _join_packets(data, place, packet_order, dialect)
+        data = _join_packets(data, place, packet_order, malformed)
     text = _decode(data, dialect)
     start = text[:4096].lstrip(" \t\r\n")
     if not text or text.isspace():
@@ -55,7 +56,7 @@ def parse_metadata(data: bytes, place: str = "metadata") -> Metadata:
         metadata = read_tsdl(text, place, packet_order)
         if not packet_order and not text.startswith("/* CTF 1.8"):
             dialect.append('the text does not start with "/* CTF 1.8"')
-    return replace(metadata, dialect=(*dialect, *metadata.dialect))
+    return replace(metadata, dialect=(*dialect, *metadata.dialect), malformed=tuple(malformed))
 
 
 def _decode(data: bytes, dialect: list[str]) -> str:
@@ -68,11 +69,11 @@ def _decode(data: bytes, dialect: list[str]) -> str:
     return text if "\n" in text else text.replace("\r", "\n")
 
 
-def _join_packets(data: bytes, place: str, order: ByteOrder, dialect: list[str]) -> bytes:
+def _join_packets(data: bytes, place: str, order: ByteOrder, malformed: list[str]) -> bytes:
     """Return the packets' contents as one text: a packet may end in the middle of a token."""
     header_bytes = _header_bytes(data)
     if header_bytes == _HEADER_BYTES_2011:
-        dialect.append("the metadata packets have the 35-byte header of 2011, without a version")
+        malformed.append("the metadata packets have the 35-byte header of 2011, without a version")
     sizes = struct.Struct("<II" if order == "little" else ">II")
     contents: list[bytes] = []
     offset, end = 0, len(data.rstrip(b"\0"))
@@ -105,7 +106,7 @@ def _join_packets(data: bytes, place: str, order: ByteOrder, dialect: list[str])
                 f"{8 * header_bytes} bits and {content_bits:,} bits of content",
             )
         if offset + content_bits // 8 > len(data):
-            dialect.append("the last metadata packet is cut short")
+            malformed.append("the last metadata packet is cut short")
         contents.append(data[offset + header_bytes : offset + content_bits // 8])
         offset += packet_bits // 8
     return b"".join(contents)

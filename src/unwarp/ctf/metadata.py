@@ -27,6 +27,8 @@ class Metadata:
     identity: str | None = None  # folders that share it are chunks of one trace
     #: Sentences on what current readers refuse in this text (`major = 0`, say).
     dialect: tuple[str, ...] = ()
+    #: Sentences on damage to the file itself, in spite of which it could be read.
+    malformed: tuple[str, ...] = ()
     #: Located sentences on what was skipped or assumed (an unknown attribute, say).
     warnings: tuple[str, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)  # kept on rewrite

@@ -80,6 +80,14 @@ OLD_DIALECT = Diagnosis(
     "It is written in an old or loose dialect of CTF, whose meaning is clear.",
     "No time is affected. `unwarp fix` writes metadata that current readers accept.",
 )
+MALFORMED_METADATA = Diagnosis(
+    "metadata",
+    Verdict.FAULT,
+    "The metadata's packets are not well formed",
+    "They are cut short, or have a header that no version of CTF defines. The text in them "
+    "could be read.",
+    "Other readers refuse the trace. `unwarp fix` writes metadata that they accept.",
+)
 SKIPPED_METADATA = Diagnosis(
     "metadata",
     Verdict.BENIGN,

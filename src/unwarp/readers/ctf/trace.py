@@ -58,10 +58,12 @@ def _check_clocks(path: Path, metadata: Metadata) -> None:
 def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
     catalog, findings = Catalog(metadata.event_classes), Findings()
     described = str(folders[0] / METADATA)
-    findings.extend(damage.OLD_DIALECT.at(Place(described, detail=s)) for s in metadata.dialect)
-    findings.extend(
-        damage.SKIPPED_METADATA.at(Place(described, detail=s)) for s in metadata.warnings
-    )
+    for diagnosis, sentences in (
+        (damage.MALFORMED_METADATA, metadata.malformed),
+        (damage.OLD_DIALECT, metadata.dialect),
+        (damage.SKIPPED_METADATA, metadata.warnings),
+    ):
+        findings.extend(diagnosis.at(Place(described, detail=each)) for each in sentences)
     groups: dict[object, list[StreamFile]] = {}
     for path in (path for folder in folders for path in stream_paths(folder)):
         if not path.stat().st_size:

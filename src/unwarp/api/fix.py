@@ -1,0 +1,98 @@
+"""Make a trace's times right, and the trace readable by other tools."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from unwarp.api.check import check_traces
+from unwarp.checks.diagnose import Report, diagnose
+from unwarp.checks.falls import Counter
+from unwarp.finding import Finding
+from unwarp.output import SIDE_FOLDER, check_target, staged
+from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.repair import plan
+from unwarp.repair.log import Log
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What `fix` found, what it did, and what still stands."""
+
+    before: Report
+    after: Report
+    edits: Mapping[str, int]  # how many of each action
+    guesses: int  # edits that the evidence does not prove
+    log: Path
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The findings that stand after the repair."""
+        return self.after.findings
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing worse than `benign` or `loss` stands."""
+        return self.after.ok
+
+
+def fix(
+    *paths: AnyPath,
+    output: AnyPath,
+    match: Sequence[str] = (),
+    counter: str | None = None,
+    force: bool = False,
+) -> Repair:
+    """Write repaired copies of CTF or ktrace traces to `output`, and check them.
+
+    `match` gives orders that must hold, such as `"push < pop by item"`, from which skewed CPUs
+    are shifted. `counter` states a hardware counter's width and rate, such as `"32@48e6"`.
+    """
+    roots, target = plan.roots_of([Path(path) for path in paths]), Path(output)
+    if len(roots) == 1 and (file := next(iter(roots))).is_file():
+        into_folder = target.is_dir() or os.fspath(output).endswith(os.sep)
+        target = target / file.name if into_folder else target
+    check_target(target, force, roots)
+    traces = open_traces(roots)
+    plan.require_writable(traces)
+    before, diagnoses = diagnose(traces, Counter.parse(counter) if counter else None)
+    if match:
+        from unwarp.checks.causality import check_rules
+
+        before = before.with_findings(check_rules(traces, match))
+        plan.add_offsets(traces, diagnoses, match)
+    with staged(target, force, roots) as new:
+        log = plan.write_repaired(traces, diagnoses, before.findings, roots, new)
+        if new.is_dir():
+            log_path = target / _store_inside(log, roots, new).relative_to(new)
+        else:
+            log_path = target.with_name(f"{target.name}.edits.jsonl")
+            with staged(log_path, force, roots) as new_log:
+                _store(log, roots, new_log)
+    after = check_traces(open_traces([target]), match)
+    after = after.with_findings(plan.standing(before.findings, bool(match)))
+    return Repair(before, after, dict(log.actions), log.guesses, log_path)
+
+
+def _store(log: Log, roots: Mapping[Path, Path], path: Path) -> None:
+    with path.open("xb") as file:
+        file.write(log.header(map(str, roots)))
+        log.hand_to(file)
+
+
+def _store_inside(log: Log, roots: Mapping[Path, Path], output: Path) -> Path:
+    """Keep the inputs' maps and earlier logs. A repair without edits adds no second log."""
+    for root, place in roots.items():
+        for kept in (path for path in (root / SIDE_FOLDER).rglob("*.json*") if path.is_file()):
+            copy = output / place / kept.relative_to(root)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(kept, copy)
+    folder = output / SIDE_FOLDER
+    folder.mkdir(exist_ok=True)
+    names = ("edits.jsonl" if n == 1 else f"edits-{n}.jsonl" for n in count(1))
+    path = next(folder / name for name in names if not ((folder / name).exists() and log.actions))
+    if not path.exists():
+        _store(log, roots, path)
+    return path

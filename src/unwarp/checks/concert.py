@@ -1,0 +1,69 @@
+"""Join the steps that several streams of one clock show, so that they stay aligned."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from unwarp.checks.times import Shift
+from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.model import Stream
+from unwarp.time import format_seconds
+
+UNSEEN_STEP = Diagnosis(
+    "clock-step",
+    Verdict.UNEXPLAINED,
+    "Other streams of this clock were stepped, but this one shows no step",
+    "It was silent for longer than the step, or its CPU's clock was not stepped.",
+    "Its later times may be early by the step, and `unwarp fix` leaves them. Events that must "
+    "be in order across the streams (--match) would decide it.",
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A stream of a trace, its earliest and latest time, and the shifts that it needs."""
+
+    stream: Stream
+    span_ns: Sequence[int]
+    shifts: list[Shift]
+
+
+def _reach(shift: Shift) -> tuple[int, int]:
+    """Return the time at which a step lands, and the one from which it starts."""
+    landing = shift.place.time_ns or 0
+    return landing, landing + (shift.place.magnitude_ns or 0)
+
+
+def in_concert(members: Sequence[Member]) -> Iterator[Finding]:
+    """Give each shared step one size, and report the streams that should show it but do not.
+
+    A stream sees the step less its own gap, so the largest fall is the nearest to the truth.
+    """
+    waiting = [
+        {at for at, shift in enumerate(member.shifts) if shift.code == "clock-step"}
+        for member in members
+    ]
+    steps = [(n, at) for n, own in enumerate(waiting) for at in own]
+    steps.sort(key=lambda step: -(members[step[0]].shifts[step[1]].place.magnitude_ns or 0))
+    for number, at in steps:
+        if at not in waiting[number]:
+            continue
+        leader, clock = members[number].shifts[at], members[number].stream.clock
+        (landing, start), joined, unmoved = _reach(leader), 0, []
+        for member, own in zip(members, waiting, strict=True):
+            if member.stream.clock != clock or not member.span_ns:
+                continue
+            reaches = {i: _reach(member.shifts[i]) for i in sorted(own)}
+            near = [i for i, (low, high) in reaches.items() if low < start and high > landing]
+            if near:
+                best = min(near, key=lambda i: abs(reaches[i][1] - start))
+                member.shifts[best] = replace(member.shifts[best], ticks=leader.ticks)
+                own.remove(best)
+                joined += 1
+            elif member.span_ns[1] > landing:
+                unmoved.append(member.stream)
+        waiting[number].discard(at)
+        for stream in unmoved if joined > 1 else ():
+            detail = f"The others fall from {format_seconds(start)} to {format_seconds(landing)}."
+            yield UNSEEN_STEP.at(
+                Place(str(stream.files[0]), None, start - landing, landing, detail)
+            )

@@ -1,0 +1,78 @@
+"""`unwarp fix`: make a trace right, and readable by other tools."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from unwarp.cli import options
+from unwarp.cli.terminal import show, show_json
+
+if TYPE_CHECKING:
+    from unwarp.api.fix import Repair
+
+
+def _text(repair: "Repair", output: str) -> str:
+    from unwarp.report.text import counted, report_text
+
+    lines = [
+        f"found  {finding.verdict}  {finding.code}: {finding.summary.rstrip('.')} "
+        f"({counted(finding.count, 'place')})"
+        for finding in repair.before.findings
+    ]
+    actions = ", ".join(f"{number:,} {action}" for action, number in repair.edits.items())
+    edits = counted(sum(repair.edits.values()), "edit")
+    lines.append(
+        f"Wrote {output} with {edits} ({actions}), listed in {repair.log}."
+        if repair.edits
+        else f"Wrote {output}: nothing needed an edit."
+    )
+    if repair.guesses:
+        lines.append(
+            f"GUESS: {counted(repair.guesses, 'edit')} rest on an estimate, not on proof. The log "
+            'marks them "guess": true; `unwarp check` on the input says what would decide.'
+        )
+    return "\n".join([*lines, "", f"Checking {output}:", report_text(repair.after)])
+
+
+@click.command("fix", short_help="Write a repaired copy that other tools can read.")
+@options.paths
+@click.option("-o", "--output", metavar="OUT", required=True, help="Where the copy goes.")
+@click.option(
+    "--match",
+    metavar="RULE",
+    multiple=True,
+    help="An order that must hold; CPUs are shifted until it does. May repeat.",
+)
+@options.counter
+@options.force
+@options.as_json
+def command(
+    paths: tuple[str, ...],
+    output: str,
+    match: tuple[str, ...],
+    counter: str | None,
+    force: bool,
+    as_json: bool,
+) -> int:
+    """Repair CTF or ktrace traces into a copy of the same layout, then check that copy.
+
+    Every edit is logged with its old and new value, and a guess is labelled as one. The input
+    is never changed. Exits with 1 if a fault, or something unexplained, still stands.
+
+    \b
+    Examples:
+      unwarp fix trace/ -o fixed/
+      unwarp fix trace/ -o fixed/ --counter 32@48e6
+      unwarp fix trace/ -o fixed/ --match 'queue_push < queue_pop by item'
+    """
+    from unwarp.api.fix import fix
+    from unwarp.report.json import finding_json, report_json
+
+    repair = fix(*paths, output=output, match=match, counter=counter, force=force)
+    if as_json:
+        found = [finding_json(finding) for finding in repair.before.findings]
+        done = {"edits": repair.edits, "guesses": repair.guesses, "log": str(repair.log)}
+        show_json(report_json(repair.after) | {"input_findings": found, **done})
+    else:
+        show(_text(repair, output))
+    return int(not repair.ok)

@@ -1,0 +1,190 @@
+"""Repair a CTF trace. One that needs no edit is copied; any other is written anew.
+
+Writing anew keeps contexts and payloads byte for byte, and makes headers, bounds, indexes and
+metadata afresh. It also gives the trace a new UUID: readers would take a copy that kept the
+old one for a chunk of the original.
+"""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from unwarp import progress
+from unwarp.checks.diagnose import StreamDiagnosis
+from unwarp.checks.loss import in_sequence, steady
+from unwarp.ctf.encode import metadata_bytes
+from unwarp.ctf.metadata import Metadata
+from unwarp.finding import Finding, Place, Verdict
+from unwarp.model import Batch, Catalog, Records, Request
+from unwarp.readers.ctf import damage
+from unwarp.readers.ctf.index import index_file
+from unwarp.readers.ctf.stream import CtfStream
+from unwarp.readers.ctf.trace import METADATA, CtfTrace, stream_paths
+from unwarp.repair.log import Log
+from unwarp.repair.retime import Shifted, in_time_order, log_shifts
+from unwarp.schema import Clock
+from unwarp.threads import map_in_order
+from unwarp.writers.ctf.index import write_index
+from unwarp.writers.ctf.trace import TraceWriter
+
+_HARMLESS = (damage.SKIPPED_METADATA.cause, damage.FOREIGN_STREAM.cause)
+_LOGGED = {
+    "begin_ticks": ("timestamp_begin", "begin_bits"),
+    "end_ticks": ("timestamp_end", "end_bits"),
+    "discarded": ("events_discarded", "discarded_bits"),
+    "sequence": ("packet_seq_num", "sequence_bits"),
+}
+_COPY_BYTES = 1 << 20
+
+
+def _needs_edit(finding: Finding) -> bool:
+    return finding.verdict != Verdict.LOSS and finding.cause not in _HARMLESS
+
+
+def _lacks_bounds(found: StreamDiagnosis) -> bool:
+    """babeltrace2 2.1 aborts on events that have times in packets that have none."""
+    packets, _ = found.survey.tables()
+    return found.stream.clock is not None and not packets["begin_bits"].all()
+
+
+def repair_ctf(
+    trace: CtfTrace,
+    diagnoses: Sequence[StreamDiagnosis],
+    clocks: Mapping[Clock, Clock],
+    targets: Mapping[Path, Path],
+    log: Log,
+) -> None:
+    """Write each of the trace's folders to its target, with some `clocks` replaced."""
+    findings = [*trace.findings, *(f for each in diagnoses for f in each.findings.worst_first())]
+    moves = any(each.shifts or _lacks_bounds(each) for each in diagnoses)
+    if not (clocks or moves or any(map(_needs_edit, findings))):
+        for folder in trace.folders:
+            _copy(folder, targets[folder])
+        return
+    described = str(trace.path / METADATA)
+    home = targets[trace.path]
+    writer = TraceWriter(home, trace, purpose="fix")
+    metadata = _with_clocks(writer.metadata, clocks)
+    log.add("metadata", Place(described), "uuid", trace.metadata.identity, metadata.identity)
+    for sentence in (*trace.metadata.malformed, *trace.metadata.dialect):
+        log.add("metadata", Place(described), "dialect", sentence, None)
+    for old, new in clocks.items():
+        for name, value in asdict(new).items():
+            if value != getattr(old, name):
+                log.add("metadata", Place(described), f"clock.{name}", getattr(old, name), value)
+    task = progress.Task("writing", sum(stream.size_bytes for stream in trace.streams))
+    for own in map_in_order(partial(_write_stream, writer, home, targets, task), diagnoses):
+        log.extend(own)
+    text = metadata_bytes(metadata, trace.metadata.version)
+    for folder in trace.folders:
+        targets[folder].mkdir(parents=True, exist_ok=True)
+        (targets[folder] / METADATA).write_bytes(text)
+
+
+def _copy(folder: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for path in (folder / METADATA, *stream_paths(folder), *folder.glob("index/*.idx")):
+        copy = target / path.relative_to(folder)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, copy)
+
+
+def _with_clocks(metadata: Metadata, clocks: Mapping[Clock, Clock]) -> Metadata:
+    streams = {
+        each: replace(each, clock=clocks.get(each.clock, each.clock)) if each.clock else each
+        for each in metadata.stream_classes
+    }
+    return replace(
+        metadata,
+        stream_classes=tuple(streams.values()),
+        event_classes=tuple(
+            replace(e, stream_class=streams[e.stream_class]) for e in metadata.event_classes
+        ),
+        clocks=tuple(clocks.get(clock, clock) for clock in metadata.clocks),
+    )
+
+
+def _mended_counters(packets: Records) -> dict[str, np.ndarray[tuple[int], np.dtype[np.uint64]]]:
+    """Return the two running counters of each packet, without their glitches."""
+    ordered, counters = in_sequence(packets), {}
+    for name in ("discarded", "sequence"):
+        if bits := int(packets[f"{name}_bits"][0]):
+            counters[name] = (steady(ordered[name], bits)[0] & np.uint64(2**bits - 1)).reshape(-1)
+    return counters
+
+
+def _write_stream(
+    writer: TraceWriter,
+    home: Path,
+    targets: Mapping[Path, Path],
+    task: progress.Task,
+    found: StreamDiagnosis,
+) -> Log:
+    stream, (packets, _), log = found.stream, found.survey.tables(), Log()
+    assert isinstance(stream, CtfStream)
+    counters, order = _mended_counters(packets), found.order
+
+    def reading(fields: bool) -> Iterator[Batch]:
+        for batch in Shifted(stream, found.shifts).batches(Request(fields=fields)):
+            for name, values in counters.items():
+                batch.packets[name] = values[batch.packets["number"]]
+            task.advance(fields * int(batch.events["size_bits"].sum()) // 8)
+            yield batch
+
+    if stream.clock:
+        log_shifts(log, stream.clock, found.shifts, found.survey.events)
+    sorting = ("offset", home, log, str(stream.files[0]), order.sorting_is_guess)
+    batches = in_time_order(reading, *sorting) if order.needs_sorting else reading(True)
+    path = writer.write_stream(stream.name, batches)
+    written = index_file(path, writer.metadata, Catalog(writer.metadata.event_classes))
+    for repeat in stream.repeats:
+        place = Place(str(stream.files[repeat["file"]]), int(repeat["offset"]))
+        log.add("drop", place, "repeated_packet", int(repeat["size"]), 0)
+    if len(written.packets) != len(packets):
+        log.add("packet", Place(str(stream.files[0])), "count", len(packets), len(written.packets))
+        return log
+    _log_packets(log, stream, written.packets, order.sorting_is_guess)
+    homes = [targets[file.parent] / file.name for file in stream.files]
+    if homes != [path]:
+        _deal_out(
+            path,
+            written.packets,
+            packets["file"],
+            homes,
+            (written.stream_class.id, written.stream_id or 0),
+        )
+    return log
+
+
+def _log_packets(log: Log, stream: CtfStream, written: Records, guess: bool) -> None:
+    for column, (name, width) in _LOGGED.items():
+        stated = stream.packets[width] > 0
+        added = (written[width] > 0) & ~stated & name.startswith("timestamp")
+        for row in np.flatnonzero(added | (stated & (stream.packets[column] != written[column]))):
+            packet = stream.packets[row]
+            place = Place(str(stream.files[packet["file"]]), int(packet["offset"]))
+            old = int(packet[column]) if stated[row] else None
+            log.add("packet", place, name, old, int(written[column][row]), guess)
+
+
+def _deal_out(
+    path: Path, packets: Records, files: np.ndarray, homes: Sequence[Path], ids: tuple[int, int]
+) -> None:
+    """Split a stream that was written as one file into the files that it came from."""
+    (path.parent / "index" / f"{path.name}.idx").unlink(missing_ok=True)
+    with path.open("rb") as whole:
+        path.unlink()
+        for number, home in enumerate(homes):
+            own = packets[files == number]
+            home.parent.mkdir(parents=True, exist_ok=True)
+            with home.open("xb") as part:
+                size = int(own["size"].sum())
+                for done in range(0, size, _COPY_BYTES):
+                    part.write(whole.read(min(_COPY_BYTES, size - done)))
+            if len(own) and own["begin_bits"].all():
+                own["offset"] -= own["offset"][0]
+                write_index(home, own, *ids)
