@@ -1,4 +1,4 @@
-"""The event classes of repacked records. `render.c` writes these fields in this order."""
+"""The event classes of repacked records. The C core writes these fields in this order."""
 
 from functools import cache
 
