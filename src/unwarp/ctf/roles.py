@@ -28,6 +28,7 @@ ROLE_NAMES: Mapping[Scope, Mapping[str, Role]] = {
 #: A trace with this environment entry keeps each event's bounds in its common context.
 FORMAT_KEY = "unwarp_format"
 FORMAT_VERSION = 1
+RAW_TICKS = "raw_ticks"  # beside the bounds: what the event's own clock read
 BOUND_NAMES = {"earliest_ns": Role.EARLIEST_NS, "latest_ns": Role.LATEST_NS}
 
 

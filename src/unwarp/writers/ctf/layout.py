@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from unwarp.ctf.draft import with_children
-from unwarp.ctf.roles import BOUND_NAMES, children_of, roles_in, types_in
+from unwarp.ctf.roles import BOUND_NAMES, RAW_TICKS, children_of, roles_in, types_in
 from unwarp.decode.program import references
 from unwarp.schema import (
     Array,
@@ -30,7 +30,6 @@ from unwarp.schema import (
     Variant,
 )
 
-RAW_TICKS = "raw_ticks"
 _SHARED_SCOPES = tuple(Scope)[: Scope.EVENT_CONTEXT]
 
 Members = list[tuple[str, FieldType]]

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.ctf.roles import RAW_TICKS
 from unwarp.decode.program import Compiler, Op, inside, references
 from unwarp.model import Catalog, Ints, Records
 from unwarp.schema import EventClass, Location, Scope, alignment_of
-from unwarp.writers.ctf.layout import RAW_TICKS, Layout, largest_alignment, scope_of
+from unwarp.writers.ctf.layout import Layout, largest_alignment, scope_of
 
 _COPY, _PAD, _PUT_IDENTITY, _RESERVE, _PUT_HEADER, _PUT_BOUNDS = range(Op.SINK, Op.SINK + 6)
 _PLAN = np.dtype([("entry", "i8"), ("id", "u8"), ("period_bits", "u8")])
