@@ -162,3 +162,15 @@ def test_any_format_is_merged_on_a_clock_said_to_be_the_same(tmp_path, name):
     is_ctf2 = (tmp_path / path.name / "metadata").read_bytes().startswith(b"\x1e")
     assert is_ctf2 == ("ctf2" in name)
     assert is_ctf2 or len(babeltrace_events(tmp_path)) == 16_957 + len(contents(path))
+
+
+def test_two_cpus_of_a_moved_host_keep_their_certain_order(tmp_path):
+    reference = write_host(tmp_path / "a", [(10**9, 0, 0, 0)])
+    close = [(10**9 + 10 * at, at // 2, at % 2, 0) for at in range(20)]
+    (tmp_path / "reads.csv").write_text("ticks,before_ns,after_ns\n1000000000,999990000,1000010000")
+    moved = Host(write_host(tmp_path / "b", close), samples=tmp_path / "reads.csv")
+    unwarp.merge(reference, moved, output=tmp_path / "out")
+
+    result = unwarp.order(tmp_path / "out/b", rule="net_dev_queue < net_if_receive_skb by skbaddr")
+
+    assert (result.certain, result.unknown) == (10, 0)

@@ -189,3 +189,12 @@ def test_tcp_through_two_routers_pairs_only_what_is_certain():
     (pairs,) = match(hosts, ["tcp"])
 
     assert paired_times(pairs) == [(0, 10), (0, 20), (0, 30), (11, 30), (21, 30)]
+
+
+def test_one_event_may_have_several_answers():
+    published = events("a", [100, 1000, 2000])
+    received = events("b", [110, 120, 990, 1020, 2010], [0, 0, 1, 1, 2])
+
+    (pairs,) = match([memory_trace("t", a=published, b=received)], [RULE])
+
+    assert pairs.latencies_ns().tolist() == [10, 20, -10, 20, 10]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.ctf.roles import RAW_TICKS
 from unwarp.decode.columns import Column, Numbers, by_class, columns
 from unwarp.model import Batch, Ints, Records, Request
 from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
-from unwarp.schema import EventClass, Location
+from unwarp.schema import EventClass, Location, Scope
 from unwarp.time import NO_TIME, OPEN_LATE
 
 OCCURRENCE = np.dtype(
@@ -19,6 +20,7 @@ OCCURRENCE = np.dtype(
         ("earliest_ns", "i8"),
         ("latest_ns", "i8"),
         ("ticks", "u8"),
+        ("raw_ticks", "u8"),  # what its own clock read, if `merge` has moved it; else 0
         ("offset", "u8"),  # in its file, in bytes
         ("position", "i8"),  # among all the events of its stream, from 0
         ("stream", "u4"),  # position among the streams of all the traces
@@ -93,7 +95,7 @@ def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list
                 for found, (selection, _) in zip(parts, selections, strict=True):
                     if read := selection.get(batch.catalog[class_id]):
                         kept, keys = read(batch, class_id, rows)
-                        events = _located(batch, kept, int(clocks.shifts_ns[number]))
+                        events = _located(batch, class_id, kept, int(clocks.shifts_ns[number]))
                         events["stream"], events["position"] = number, position + kept
                         found.append(Occurrences(events, keys))
             position += len(batch)
@@ -101,13 +103,17 @@ def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list
     return [_in_file_order(found) for found in parts]
 
 
-def _located(batch: Batch, rows: Ints, shift_ns: int) -> Records:
-    chosen, events = batch.events.take(rows), np.empty(len(rows), OCCURRENCE)
+def _located(batch: Batch, class_id: int, rows: Ints, shift_ns: int) -> Records:
+    chosen, events = batch.events.take(rows), np.zeros(len(rows), OCCURRENCE)
     for name in ("time_ns", "earliest_ns", "latest_ns"):
         times = chosen[name]
         events[name] = times + shift_ns * ((times != NO_TIME) & (times != OPEN_LATE))
     events["ticks"], events["offset"] = chosen["ticks"], chosen["offset"]
     events["file"] = batch.packets["file"][chosen["packet"]]
+    if RAW_TICKS in dict(batch.catalog[class_id].stream_class.common_context.members):
+        fields = {RAW_TICKS: Location(Scope.COMMON_CONTEXT, (RAW_TICKS,))}
+        if isinstance(raw := columns(batch, class_id, rows, fields)[RAW_TICKS], Numbers):
+            events["raw_ticks"] = raw.values
     return events
 
 

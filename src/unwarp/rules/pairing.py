@@ -1,9 +1,10 @@
 """Decide which first event goes with which second one, when keys may be used again.
 
-A key seen once on each side is a pair. If every key is seen equally often on both sides,
-nothing was cut or lost, and the n-th goes with the n-th. Otherwise, on one clock, a key's
-events are taken in time order, and a second event goes with the first one just before it.
-On two clocks, `laps` looks for the offset at which the rhythms of the two sides agree.
+A key seen once on each side is a pair. If no first event repeats a key, for longer than any
+key's second events last, each of those answers the one first event. If every key is seen
+equally often on both sides, nothing was cut or lost, and the n-th goes with the n-th.
+Otherwise, on one clock, a second event goes with the first one just before it; and on two,
+`laps` looks for the offset at which the rhythms of the two sides agree.
 
 Whatever these leave open is counted as ambiguous, and is never paired by a guess.
 """
@@ -80,9 +81,12 @@ def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
     reused = shared & ~once
     if not reused.any():
         return
+    span_ns = int(np.ptp(first.times))
     first, second = (side.take(reused[side.keys]).by_key() for side in (first, second))
     complete = bool((firsts == seconds).all())
-    if related:
+    if firsts.max() == 1 and _spread_ns(second) < span_ns:
+        into.add(first.rows[np.searchsorted(first.keys, second.keys)], second.rows)
+    elif related:
         _pair_in_time_order(first, second, firsts == seconds, complete, into)
     elif complete:
         into.add(first.rows, second.rows)
@@ -90,6 +94,12 @@ def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
         chosen, partners = pair_by_rhythm(first.keys, first.times, second.keys, second.times)
         into.add(first.rows[chosen], second.rows[partners])
         into.contest(first.rows, second.rows)
+
+
+def _spread_ns(side: Side) -> int:
+    """Return the longest time between two events of a key, given them by key."""
+    opens, closes = np.diff(side.keys, prepend=-1) != 0, np.diff(side.keys, append=-1) != 0
+    return int(abs(side.times[closes] - side.times[opens]).max())
 
 
 def _pair_in_time_order(

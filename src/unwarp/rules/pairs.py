@@ -62,12 +62,18 @@ class Pairs:
         """Return the differences of the stamped times, and 0 where one has no time."""
         return np.where(self._timed(), self.second["time_ns"] - self.first["time_ns"], 0)
 
-    def _by_file_order(self) -> Ints:
-        """Return 1 or -1 for two events of a stream whose times agree with their places, or 0."""
-        places = np.sign(self.second["position"] - self.first["position"])
-        agree = places * np.sign(self.latencies_ns()) >= 0
-        order: Ints = places * (agree & (self.first["stream"] == self.second["stream"]))
-        return order
+    def _by_own_clock(self) -> Ints:
+        """Return 1 or -1 where an order needs no bounds, or else 0.
+
+        That is where the times agree with the places of two events in one stream, or with the
+        readings of the one counter that stamped both.
+        """
+        first, second, times = self.first, self.second, np.sign(self.latencies_ns())
+        places = np.sign(second["position"] - first["position"])
+        places *= (places * times >= 0) & (first["stream"] == second["stream"])
+        ticks = np.sign((second["raw_ticks"] - first["raw_ticks"]).view(np.int64))
+        ticks *= (ticks == times) & self._same(self.clocks.sources)
+        return np.where(places, places, ticks)
 
     def intervals_ns(self) -> tuple[Ints, Ints]:
         """Return the least and the most that each latency can be; either may be open."""
@@ -76,14 +82,14 @@ class Pairs:
         least = np.where(closed, second["earliest_ns"] - first["latest_ns"], OPEN_EARLY)
         closed = related & (first["earliest_ns"] != OPEN_EARLY) & (second["latest_ns"] != OPEN_LATE)
         most = np.where(closed, second["latest_ns"] - first["earliest_ns"], OPEN_LATE)
-        order = self._by_file_order()
+        order = self._by_own_clock()
         least[(order > 0) & (least < 0)] = 0
         most[(order < 0) & (most > 0)] = 0
         return least, most
 
     def verdicts(self) -> Ints:
         """Return each pair's `Order`."""
-        (least, most), order = self.intervals_ns(), self._by_file_order()
+        (least, most), order = self.intervals_ns(), self._by_own_clock()
         known = [(least > 0) | (order > 0), (most < 0) | (order < 0)]
         return np.select(known, [Order.CERTAIN.value, Order.REVERSED.value], Order.UNKNOWN.value)
 
