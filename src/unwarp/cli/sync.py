@@ -3,7 +3,6 @@
 import json
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -95,19 +94,19 @@ def command(
 
 def _report(clock_map: "ClockMap", placer: "Placer | None", events: str, as_json: bool) -> None:
     from unwarp.clock.summary import describe, figures
+    from unwarp.report.json import SCHEMA, finding_json
+    from unwarp.report.text import finding_text
 
     findings = [*clock_map.findings, *(placer.findings(events) if placer else ())]
     if as_json:
-        document = {"schema": 1, **figures(clock_map)}
+        document = {"schema": SCHEMA, **figures(clock_map)}
         if placer:
             document |= {"events": placer.events, "events_outside_evidence": placer.outside}
-        show(json.dumps(document | {"findings": [asdict(f) for f in findings]}, indent=2))
+        show(json.dumps(document | {"findings": [*map(finding_json, findings)]}, indent=2))
         return
     show(describe(clock_map))
     if placer:
         outside = f", {placer.outside:,} of them outside the evidence's span" * (placer.outside > 0)
         show(f"events:   {placer.events:,}{outside}")
     for finding in findings:
-        details = [place.detail for place in finding.places[:5]]
-        lines = [finding.summary, *details, finding.cause, finding.advice]
-        show("\n  ".join([f"\n{finding.verdict}  {finding.code}", *lines]))
+        show("\n" + finding_text(finding))

@@ -18,7 +18,7 @@ from unwarp.clock.segment import EARLIEST, LATEST, TICKS, Segment
 from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
-_ONE_WAY_WINDOWS = (180, 60, 20)  # rows; the first that resolves the clock's wander is used
+_ONE_WAY_WINDOWS = (300, 100, 30, 10)  # rows; the first that resolves the clock's wander is used
 _TWO_WAY_WINDOWS = (30, 10, 3, 1)  # rows of one direction
 _LOWEST = 5  # rows of a window whose spread tells how near the floor its best one is
 _CONGESTED = 4  # a window with so many times the usual spread counts for less
@@ -140,13 +140,15 @@ class _Frame:
         return _along_floors(series, curve)
 
     def _samples_decide(self, samples: Evidence, other_rows: int) -> bool:
-        """Whether the samples are many, and about as narrow as all the evidence together."""
-        if not other_rows:
+        """Whether the samples are many, and alone bound the clock about as well as all rows do."""
+        if len(samples) < FEWEST_POINTS or not other_rows:
             return len(samples) >= FEWEST_POINTS
-        bounds = self._segment.place(self._hz, samples.ticks)
-        narrowest = np.median(bounds.latest_ns - bounds.earliest_ns)
-        widths = samples.after_ns - samples.before_ns
-        return len(samples) >= FEWEST_POINTS and bool(np.median(widths) <= 4 * narrowest)
+        bounds = self._segment.place(self._hz, self._rows.ticks)
+        together = np.median(bounds.latest_ns.astype(np.float64) - bounds.earliest_ns)
+        gap = (self._segment.last - self._segment.first) / len(samples)
+        least, most, bend = self._slopes[1:]
+        wander = min(bend * gap**2 / 4, (most - least) * gap / 2)
+        return bool(np.median(samples.after_ns - samples.before_ns) + wander <= 3 * together)
 
     def _middles(self, samples: Evidence) -> Points:
         """A read that took longer than the quickest may have spent the excess on either leg."""

@@ -1,33 +1,23 @@
 """From evidence to a map: split it into epochs and segments, then bound and estimate each."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
 
 import numpy as np
 
 from unwarp.clock import diagnoses
-from unwarp.clock.bounds import Contradiction, Windows, envelope
-from unwarp.clock.cuts import partition
-from unwarp.clock.epochs import Run, split
-from unwarp.clock.estimate import causal, estimated, steps_in_pairs, too_quick
-from unwarp.clock.evidence import Evidence, Ints, Kind
+from unwarp.clock.epoch_fit import EpochFit, cut_place, row_place
+from unwarp.clock.epochs import split
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import sample_rows
-from unwarp.clock.segment import Epoch, Segment, place
+from unwarp.clock.segment import Epoch, place
 from unwarp.errors import UnwarpError
-from unwarp.finding import MAX_PLACES, Finding, Findings, Place
-from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_seconds
+from unwarp.finding import MAX_PLACES, Findings, Place
+from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
-#: The rate limit once something is known to steer a clock. chrony slews by up to 83,333 ppm.
-_STEERED_PPM = 100_000.0
-_UNKNOWN_RATE_PPM = 1e12
-_ROWS_TO_TEST_A_RATE = 4
-_FEW_CUTS, _FREER = 2, (4, 16, 64, 256)
-_HIDDEN_GAPS = 5  # a counter that steps back by more gaps between rows is seen to drop
 _SLOWEST_HZ, _FASTEST_HZ = Fraction(1, 10**4), 10**15
 
 
@@ -49,7 +39,7 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
             "every sample ends before it begins, or is quicker than twice the least latency",
             "Check the order of the columns, and --min-latency.",
         )
-    fits = [_EpochFit(run, limits, hz) for run in runs]
+    fits = [EpochFit(run, limits, hz) for run in runs]
     epochs, findings, cuts = [one.epoch for one in fits], Findings(), []
     for index, one in enumerate(fits):
         if index:
@@ -74,213 +64,13 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
     )
 
 
-class _EpochFit:
-    """The segments of one epoch, and what was found on the way."""
-
-    def __init__(self, run: Run, limits: Limits, hz: Fraction) -> None:
-        self.run, self.limits, self.hz = run, limits, hz
-        self.cuts: list[Cut] = []
-        self.findings: list[Finding] = []
-        self.used, self.rejected = run.rows, run.rows[:0]
-        segments = self._bounded()
-        if (self.rejected.kind != Kind.SAMPLE).any():
-            segments = [self._without_suspects(segment) for segment in segments]
-        segments = [estimated(s, self._between(s.first, s.last), hz) for s in segments]
-        for index in range(1, len(segments)):
-            segments[index - 1 : index + 1] = self._hand_over(*segments[index - 1 : index + 1])
-        ends = [segment.handover - 1 for segment in segments[1:]] + [OPEN_LATE]
-        segments = [
-            causal(segment, self._between(segment.handover, end), hz)
-            for segment, end in zip(segments, ends, strict=True)
-        ]
-        self.epoch = Epoch(run.origin, tuple(segments))
-
-    def _between(self, first: int, last: int) -> Evidence:
-        ticks = self.used.ticks
-        return self.used[np.searchsorted(ticks, first) : np.searchsorted(ticks, last, "right")]
-
-    def _bounded(self) -> list[Segment]:
-        rows, limits = self.used, self.limits
-        if (rows.kind == Kind.PAIR).all():
-            steps = [] if limits.halts else steps_in_pairs(rows, float(SECOND / self.hz))
-            return self._segments(list(pairwise([0, *steps, len(rows)])), [limits])
-        try:
-            return [self._segment(rows, limits, OPEN_EARLY, OPEN_LATE)]
-        except Contradiction:
-            pass
-        choices = [limits]
-        slopes = limits.slopes(self.hz)
-        if math.isfinite(slopes.bend) and limits.max_rate_error_ppm < _STEERED_PPM:
-            choices.append(replace(limits, max_rate_error_ppm=_STEERED_PPM))
-            slopes = choices[-1].slopes(self.hz)._replace(bend=slopes.bend)
-        readings, is_message = Windows(rows.ticks, *rows.window(limits)), rows.kind != Kind.SAMPLE
-        found = partition(readings.at_turn(slopes), is_message, slopes)
-        if len(found.pieces) > _FEW_CUTS + 1 and (freer := self._freer(rows)):
-            choices = [freer]
-            found = replace(found, pieces=[*found.pieces[:-1], (found.pieces[-1][0], len(rows))])
-        elif found.hopeless:
-            self._report_contradictions([start for start, _ in found.pieces[1:]])
-            choices = [replace(limits, max_rate_error_ppm=_UNKNOWN_RATE_PPM, min_speed=0.0)]
-            slopes = choices[0].slopes(self.hz)
-            found = partition(readings.at_turn(slopes), is_message, slopes)
-        self.used, self.rejected = rows[~found.rejected], rows[found.rejected]
-        kept = np.append(0, np.cumsum(~found.rejected)).tolist()
-        pieces = [(kept[start], kept[stop]) for start, stop in found.pieces]
-        segments = self._segments([piece for piece in pieces if piece[0] < piece[1]], choices)
-        widest = max(segments, key=lambda segment: segment.last - segment.first)
-        if widest.limits.max_rate_error_ppm != limits.max_rate_error_ppm:
-            self._report_rate(widest)
-        return segments
-
-    def _freer(self, rows: Evidence) -> Limits | None:
-        """Return limits with twice a rate change that needs no cut, if a modest one does.
-
-        Many cuts that such a limit removes show the stated one to be false between them too.
-        """
-        stated = self.limits.max_rate_change_ppb_s
-        for factor in _FREER if stated is not None and not self.limits.halts else ():
-            change = max(stated or 0, 1) * factor
-            with suppress(Contradiction):
-                self._segment(rows, replace(self.limits, max_rate_change_ppb_s=change), 0, 0)
-                return replace(self.limits, max_rate_change_ppb_s=2 * change)
-        return None
-
-    def _segments(self, pieces: list[tuple[int, int]], choices: list[Limits]) -> list[Segment]:
-        """Bound each piece by the first limits that it obeys. One that obeys none is cut again."""
-        ticks, pending = self.used.ticks, pieces[::-1]
-        segments: list[Segment] = []
-        while pending:
-            start, stop = pending.pop()
-            begin = segments[-1].last if segments else OPEN_EARLY
-            end = int(ticks[pending[-1][0]]) if pending else OPEN_LATE
-            untested = segments and pending and stop - start < _ROWS_TO_TEST_A_RATE
-            for limits in choices[-1:] if untested else choices:
-                try:
-                    segments.append(self._segment(self.used[start:stop], limits, begin, end))
-                    break
-                except Contradiction as contradiction:
-                    middle = int(np.searchsorted(ticks, contradiction.ticks))
-            else:
-                middle = min(max(middle, start + 1), stop - 1)
-                pending += [(middle, stop), (start, middle)]
-        return segments
-
-    def _segment(self, rows: Evidence, limits: Limits, begin: int, end: int) -> Segment:
-        bounds = envelope(
-            Windows(rows.ticks, *rows.window(limits)),
-            limits.slopes(self.hz),
-            None if begin == OPEN_EARLY else begin,
-            None if end == OPEN_LATE else end,
-        )
-        unknown = np.zeros_like(bounds.ticks)
-        knots = np.column_stack([bounds.ticks, bounds.earliest_ns, unknown, bounds.latest_ns])
-        return Segment(knots, limits, int(rows.ticks[0]), int(rows.ticks[-1]), begin, end)
-
-    def _without_suspects(self, segment: Segment) -> Segment:
-        """Once some messages are proven wrong, also drop those that are only implausible.
-
-        Leaving a row out can only widen the bounds.
-        """
-        start = int(np.searchsorted(self.used.ticks, segment.first))
-        rows = self._between(segment.first, segment.last)
-        suspect = too_quick(segment, rows, self.hz)
-        if not suspect.any():
-            return segment
-        try:
-            wider = self._segment(rows[~suspect], segment.limits, segment.begin, segment.end)
-        except Contradiction:
-            return segment
-        self.rejected = Evidence.combined([self.rejected, rows[suspect]])
-        self.used = self.used[np.delete(np.arange(len(self.used)), start + np.flatnonzero(suspect))]
-        return wider
-
-    def _hand_over(self, left: Segment, right: Segment) -> tuple[Segment, Segment]:
-        """Change over where the two estimates cross (a slew), or else halfway (a step)."""
-        zone = np.array([left.last, right.first])
-        before, after = left.place(self.hz, zone).time_ns, right.place(self.hz, zone).time_ns
-        opening, closing = (after - before).tolist()
-        crossing = opening * closing < 0
-        share = opening / (opening - closing) if crossing else 0.5
-        jump = 0 if crossing else (opening + closing) // 2
-        if crossing:
-            ppm = (closing - opening) / max(int(before[1] - before[0]), 1) * 1e6
-            what = f"the offset's drift changes by {ppm:+,.4g} ppm"
-        else:
-            what = f"the reference jumps by {'+' * (jump > 0)}{format_duration(jump)}"
-            what += " against the counter"
-        cut = Cut("slew" if crossing else "step", int(before[0]), int(after[1]), jump)
-        self.cuts.append(cut)
-        row = self._between(right.first, right.last)
-        self.findings.append(diagnoses.STEP.at(_cut_place(cut, row, what)))
-        handover = left.last + max(math.ceil(share * (right.first - left.last)), 1)
-        # A counter that stepped back between two rows looks the same, and repeats its values.
-        repeated = math.ceil(jump * self.hz / SECOND)
-        usual = int(self.used.ticks[-1] - self.used.ticks[0]) // len(self.used)
-        if 0 < repeated <= _HIDDEN_GAPS * max(usual, right.first - left.last):
-            left = replace(left, end=left.end + repeated)
-            right = replace(right, begin=right.begin - repeated)
-        return left, replace(right, handover=min(handover, right.first))
-
-    def _report_contradictions(self, at: list[int]) -> None:
-        host_ns = self.used.host_ns
-        cuts = [Cut("step", int(host_ns[row - 1]), int(host_ns[row]), 0) for row in at]
-        places = (
-            _cut_place(cut, self.used[row : row + 1], "the limits are broken")
-            for cut, row in zip(cuts, at, strict=True)
-        )
-        self.cuts += cuts
-        self.findings.append(diagnoses.STEP.at_many(places, len(cuts), None))
-
-    def _report_rate(self, segment: Segment) -> None:
-        rows = self._between(segment.first, segment.last)
-        first_ns, last_ns = rows.host_ns[[0, -1]].tolist()
-        measured = (segment.last - segment.first) * SECOND / max(last_ns - first_ns, 1)
-        rests = "only that it never runs backwards"
-        if segment.limits.max_rate_error_ppm == _STEERED_PPM:
-            rests = f"a rate within {_STEERED_PPM:,.0f} ppm"
-        detail = (
-            f"It averages {measured:,.9g} Hz, {(measured / self.hz - 1) * 1e6:+,.0f} ppm from the "
-            f"stated rate. The bounds assume {rests}."
-        )
-        self.findings.append(diagnoses.WRONG_RATE.at(_place(rows, 0, None, detail)))
-
-    def rejected_places(self) -> list[Place]:
-        rows = self.rejected
-        time_ns = place(self.epoch.segments, self.hz, rows.ticks).time_ns
-        earliest, latest = rows.window(self.limits)
-        misses: Ints = time_ns.clip(earliest, latest) - time_ns
-        # The worst comes first, so that it is among the places that a finding keeps.
-        order = np.argsort(-np.abs(misses), kind="stable")[:MAX_PLACES]
-        return [
-            _place(
-                rows,
-                index,
-                abs(miss),
-                f"It needs the counter's reading {format_duration(abs(miss))} "
-                f"{'later' if miss > 0 else 'earlier'} than the other rows put it.",
-            )
-            for index, miss in zip(order.tolist(), misses[order].tolist(), strict=True)
-        ]
-
-
-def _place(rows: Evidence, index: int, magnitude_ns: int | None, detail: str) -> Place:
-    row, time_ns = int(rows.row[index]), int(rows[index : index + 1].host_ns[0])
-    detail = f"{rows.row_name.capitalize()} {row}: {detail}"
-    return Place(rows.source, None, magnitude_ns, time_ns, detail, {rows.row_name: row})
-
-
-def _cut_place(cut: Cut, following: Evidence, what: str) -> Place:
-    span = f"Between {format_seconds(cut.begin_ns)} and {format_seconds(cut.end_ns)}"
-    return _place(following, 0, abs(cut.jump_ns), f"{span}, {what}.")
-
-
 def _unusable_places(rows: Evidence) -> list[Place]:
     detail = "Its window is empty, or its counter is far from those of its neighbours."
-    return [_place(rows, index, None, detail) for index in range(min(len(rows), MAX_PLACES))]
+    return [row_place(rows, index, None, detail) for index in range(min(len(rows), MAX_PLACES))]
 
 
 def _join(
-    epochs: list[Epoch], index: int, left: _EpochFit, right: _EpochFit, findings: Findings
+    epochs: list[Epoch], index: int, left: EpochFit, right: EpochFit, findings: Findings
 ) -> Cut:
     """Report the break before an epoch, and note which readings can lie in it on either side."""
     before, after, hz, bits = epochs[index - 1], epochs[index], left.hz, left.limits.bits
@@ -301,12 +91,12 @@ def _join(
     what = f"the counter goes from {last} to {first}"
     if right.run.lost_laps:
         cut = Cut("gap", end_ns, begin_ns, 0)
-        findings.add(diagnoses.LOST_LAPS.at(_cut_place(cut, right.used, what)))
+        findings.add(diagnoses.LOST_LAPS.at(cut_place(cut, right.used, what)))
         return cut
     cut = Cut("reset", end_ns, begin_ns, begin_ns - end_ns - round((first - last) * SECOND / hz))
     lost = cut.jump_ns * hz / SECOND
     width = round(math.log2(lost)) if lost > 1 else 0
     if last < 2**width and abs(lost / 2**width - 1) < 0.001 and width < bits:
         what += f", as one of {width} bits does when it wraps: try --bits {width}"
-    findings.add(diagnoses.RESET.at(_cut_place(cut, right.used, what)))
+    findings.add(diagnoses.RESET.at(cut_place(cut, right.used, what)))
     return cut

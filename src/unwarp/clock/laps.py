@@ -238,25 +238,38 @@ def _follow_wraps(
     period, unwrap = 2**bits, Unwrapper(bits)
     number, near = start or (0, epochs[0].first)
     legs: list[tuple[Epoch, int, int, int]] = []
-    done = odd_steps = first = last = shift = 0
+    done = odd_steps = first = last = shift = begun = 0
+    drops: list[tuple[int, int]] = []  # the two largest steps back in this epoch, and where
     for ticks in batches:
         counts = unwrap(ticks)
         odd_steps += int((signed(np.diff(ticks), bits) < 0).sum())
         if not done:
             first = int(counts[0])
             shift = _shift(epochs[number], first, near - period // 2, period)
-        at = 0
-        while len(over := np.flatnonzero(counts[at:] - shift > epochs[number].end)):
-            at += int(over[0])
-            legs.append((epochs[number], 0, done + at, shift))
-            number += 1
-            lowest = max(epochs[number].begin, epochs[number].first - period // 2)
-            shift = _shift(epochs[number], int(counts[at]), lowest, period)
+        at, falls = 0, -np.diff(counts, prepend=last if done else first)
+        while number + 1 < len(epochs):
+            over = np.flatnonzero(counts[at:] - shift > epochs[number].end)
+            stop = at + int(over[0]) if len(over) else len(counts)
+            fell = at + np.flatnonzero(falls[at:stop] > 0)
+            fell = fell[np.argsort(falls[fell])[-2:]].tolist()
+            drops = sorted([*drops, *((int(falls[i]), done + i) for i in fell)])[-2:]
+            if not len(over):
+                break
+            left, right, at = epochs[number], epochs[number + 1], stop
+            onward = _shift(
+                right, int(counts[at]), max(right.begin, right.first - period // 2), period
+            )
+            # A reset that sets the count back a little shows as one step back of that size.
+            repeated = (left.last + shift) - (right.first + onward)
+            seen = [where for size, where in drops if 0 < repeated < 2 * size]
+            legs.append((left, begun, seen[0] if len(seen) == 1 else done + at, shift))
+            begun = seen[0] if len(seen) == 1 else begun
+            number, shift, drops = number + 1, onward, []
         done, last = done + len(ticks), int(counts[-1])
     if not done:
         return Plan(epochs, bits, by_value=True)
     epoch = epochs[number]
-    legs.append((epoch, 0, OPEN_LATE, shift))
+    legs.append((epoch, begun, OPEN_LATE, shift))
     if start:
         return Plan(epochs, bits, legs)
     if len(epochs) == 1:

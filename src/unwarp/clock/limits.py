@@ -8,6 +8,7 @@ from typing import NamedTuple
 from unwarp.errors import UnwarpError
 from unwarp.time import SECOND, format_duration
 
+ANY_RATE_PPM = 1e12
 _LONGEST_LATENCY_NS = 10**18
 
 
@@ -68,7 +69,9 @@ class Limits:
 
     def __str__(self) -> str:
         change = self.max_rate_change_ppb_s
-        parts = [f"{self.bits}-bit counter", f"rate within {self.max_rate_error_ppm:,.10g} ppm"]
+        error = self.max_rate_error_ppm
+        rate = "any rate" if error >= ANY_RATE_PPM else f"rate within {error:,.10g} ppm"
+        parts = [f"{self.bits}-bit counter", rate]
         if self.halts:
             parts.append(f"may slow to {self.min_speed:g} of it" if self.min_speed else "may stop")
         elif change is None:
