@@ -40,6 +40,7 @@ fuzz: build/fuzzed/libunwarp.so
 	@$(BIN)/python -c 'import atheris' || $(BIN)/python -m pip install atheris
 	runtime=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so; \
 	for target in $(TARGETS); do \
-	  LD_PRELOAD=$$runtime ASAN_OPTIONS=detect_leaks=0 UNWARP_LIBRARY=$(CURDIR)/$< \
+	  LD_PRELOAD=$$runtime ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 \
+	    UNWARP_LIBRARY=$(CURDIR)/$< \
 	    $(BIN)/python fuzz/run.py $$target -max_total_time=$(SECONDS) || exit 1; \
 	done

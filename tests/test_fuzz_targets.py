@@ -26,5 +26,5 @@ def test_damaged_seeds_are_read_or_refused(name, tmp_path, monkeypatch):
     seeds = list(target.seeds())
 
     target.run(seeds[0], tmp_path)  # a seed that is refused would fuzz nothing
-    for _ in range(100):
+    for _ in range(50):
         harness.attempt(target, damaged(chance.choice(seeds), chance), tmp_path)

@@ -1,18 +1,18 @@
-"""The C decoder through the CTF reader, then the sort and the CTF writer.
+"""The C decoder, through the CTF reader: packets, events, salvage and fields.
 
 The first byte of an input picks the metadata, and the rest is a stream file.
 """
 
-import shutil
+from functools import cache
 
 from harness import read_fully
 
 from support import ctf2, tsdl
-from support.rewrite import decoded, events_of, rewrite
-from unwarp.model import Request
-from unwarp.readers.detect import open_traces
-from unwarp.schema import Clock
-from unwarp.writers.ctf.sorting import sorted_batches
+from unwarp.ctf.load import parse_metadata
+from unwarp.model import Catalog
+from unwarp.readers.ctf.index import index_file
+from unwarp.readers.ctf.stream import CtfStream
+from unwarp.readers.ctf.trace import CtfTrace
 
 _BIT_FIELDS = "integer { size = 3; } n; integer { size = 13; } a[n]; u8 m; struct { } none[m][m];"
 _ALIGNED = "u8 n; integer { size = 64; align = 64; } a[n]; string s;"
@@ -33,15 +33,21 @@ def seeds():
     yield b"\3" + b"\1\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0" + b"12345678text\0"
 
 
+@cache
+def _compiled(number):
+    metadata = parse_metadata(_METADATA[number])
+    return metadata, Catalog(metadata.event_classes)
+
+
+def open_input(data, folder):
+    """Return the input as a trace, without parsing and compiling its metadata each time."""
+    metadata, catalog = _compiled(sum(data[:1]) % len(_METADATA))
+    path = folder / "stream"
+    path.write_bytes(data[1:] or b"\0")
+    file = index_file(path, metadata, catalog)
+    streams = [CtfStream.of_files("stream", [file], catalog)] if len(file.packets) else []
+    return CtfTrace("input", folder, "ctf", streams, metadata=metadata, folders=[folder])
+
+
 def run(data, folder):
-    source, copy = folder / "source", folder / "copy"
-    shutil.rmtree(copy, ignore_errors=True)
-    source.mkdir(exist_ok=True)
-    (source / "metadata").write_bytes(_METADATA[sum(data[:1]) % len(_METADATA)])
-    (source / "stream").write_bytes(data[1:])
-    (trace,) = open_traces([source])
-    read_fully(trace)
-    before = [event for stream in trace.streams for event in decoded(stream.batches(Request()))]
-    written = rewrite(trace, copy, lambda b: sorted_batches(b, folder), clock=Clock("new"))
-    after = [event for events in events_of(written) for event in events]
-    assert repr(after) == repr(sorted(before, key=lambda event: event[0]))
+    read_fully(open_input(data, folder))

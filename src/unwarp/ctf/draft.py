@@ -12,13 +12,24 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from unwarp import limits
-from unwarp.schema import Array, FieldType, Location, Optional, Scope, Struct, Variant
+from unwarp.schema import (
+    Array,
+    FieldType,
+    Integer,
+    Location,
+    Optional,
+    Ranges,
+    Scope,
+    Struct,
+    Variant,
+)
 
 #: A position that only its parser can put into words: a token's number, or a property path.
 At = int | str
 
 #: Stands in a draft's type wherever a reference will go.
 UNRESOLVED = Location(Scope.PAYLOAD, ())
+_RANGE_CHARACTERS = 16
 
 
 class MetadataError(Exception):
@@ -48,6 +59,7 @@ class Draft(NamedTuple):
     unresolved: bool = False  # it, or something inside it, has a reference
     weight: int = 1  # its fields, with every alias expanded
     depth: int = 1
+    characters: int = 0  # of its names, labels and ranges, likewise
     clock: str | None = None  # TSDL's `map`
     character: bool = False  # TSDL: an array of it is text
 
@@ -64,16 +76,31 @@ def compose(
 ) -> Draft:
     """Return the draft of a type that holds others or has a reference."""
     weight, depth, unresolved = 1, 0, reference is not None
+    characters = _characters(field_type) + (sum(map(len, reference.path)) if reference else 0)
     for child in children:
         weight += child.weight
+        characters += child.characters
         depth = max(depth, child.depth)
         unresolved |= child.unresolved
     check_depth(at, depth + 1)
     if weight > limits.FIELDS_PER_CLASS:
         raise over_limit(at, f"this type expands to more than {limits.FIELDS_PER_CLASS:,} fields")
-    return Draft(
-        field_type, tuple(children), tuple(spellings), reference, unresolved, weight, depth + 1
-    )
+    parts = tuple(children), tuple(spellings), reference, unresolved
+    return Draft(field_type, *parts, weight, depth + 1, characters)
+
+
+def _characters(field_type: FieldType) -> int:
+    """Return about how much text a type needs for itself, which a rewrite repeats at each use."""
+    if isinstance(field_type, Struct):
+        return sum([len(name) for name, _ in field_type.members])
+    named: Sequence[tuple[str, Ranges]] = ()
+    if isinstance(field_type, Integer):
+        named = field_type.labels
+    elif isinstance(field_type, Variant):
+        named = [(option.name, option.ranges) for option in field_type.options]
+    elif isinstance(field_type, Optional):
+        named = [("", field_type.ranges or ())]
+    return sum((len(name) + _RANGE_CHARACTERS) * max(len(ranges), 1) for name, ranges in named)
 
 
 def over_limit(at: At, cause: str) -> MetadataError:

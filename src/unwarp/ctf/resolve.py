@@ -37,23 +37,27 @@ class Resolver:
         self._tsdl = tsdl
         #: What was resolved here, but that babeltrace2 refuses. An ordered set.
         self.dialect: dict[str, None] = {}
-        self._budget = limits.FIELDS_PER_TRACE
+        self._fields = self._characters = 0
         self._positions: dict[int, tuple[Draft, dict[str, int]]] = {}
         self._roots: Mapping[Scope, Draft] = {}
         self._scope = Scope.PAYLOAD
         self._trail: Trail = []
         self._is_lenient = False  # a name may have one underscore more or less than its field
 
-    def spend(self, at: At, fields: int) -> None:
-        self._budget -= fields
-        if self._budget < 0:
+    def spend(self, at: At, fields: int, characters: int = 0) -> None:
+        self._fields += fields
+        self._characters += characters
+        if self._fields > limits.FIELDS_PER_TRACE:
             raise over_limit(
-                at, f"the trace expands to more than {limits.FIELDS_PER_TRACE:,} fields and labels"
+                at, f"all types expand to more than {limits.FIELDS_PER_TRACE:,} fields"
             )
+        if self._characters > limits.EXPANDED_CHARACTERS:
+            most = f"{limits.EXPANDED_CHARACTERS:,} characters"
+            raise over_limit(at, f"all names and labels expand to more than {most}")
 
     def resolve(self, at: At, scope: Scope, roots: Mapping[Scope, Draft]) -> Struct:
         """Return the structure of `roots[scope]`, whose references may name earlier roots."""
-        self.spend(at, roots[scope].weight)
+        self.spend(at, roots[scope].weight, roots[scope].characters)
         self._roots, self._scope, self._trail = roots, scope, []
         resolved = self._resolve(roots[scope])
         if not isinstance(resolved, Struct):
@@ -110,6 +114,8 @@ class Resolver:
         return Variant(variant.selector, options)
 
     def _locate(self, reference: Reference) -> tuple[Location, list[Integer]]:
+        if not reference.path:
+            raise MetadataError(reference.at, "this variant is used, but has no tag")
         leniencies = (False, True) if self._tsdl else (False,)
         for is_lenient, (scope, level) in product(leniencies, self._starts(reference)):
             self._is_lenient = is_lenient

@@ -59,7 +59,7 @@ class FieldClasses:
         check_depth(field.at, depth)
         kind = field.get("type", str)
         if kind in _INTEGER_KINDS:
-            return Draft(_integer(field, kind))
+            return compose(field.at, _integer(field, kind))
         match kind:
             case "fixed-length-floating-point-number":
                 return Draft(_float(field))

@@ -54,7 +54,7 @@ def _fragments(text: str, dialect: list[str]) -> Iterator[Properties]:
             try:
                 value = _json(at, part)
             except json.JSONDecodeError as error:
-                ended = error.pos >= len(part.rstrip()) or error.msg.startswith("Unterminated")
+                ended = "}" not in part[error.pos :] or error.msg.startswith("Unterminated")
                 if ended and position == len(parts) - 1 and '"event-record-class"' in parts[-2]:
                     # A tracer appends event classes as it runs, so a crash cuts only the last.
                     dialect.append(

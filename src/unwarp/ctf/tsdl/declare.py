@@ -118,7 +118,16 @@ class Declarer:
             spellings, key=lambda i: not is_identifier("_" + places[i].path[-1])
         ):
             if spellings[position] is None:
-                spelling = spellings[position] = field_spelling(places[position].path[-1], shown)
+                spelling = field_spelling(places[position].path[-1], shown)
+                if (
+                    at.scope <= Scope.EVENT_HEADER
+                    and spelling[1:2].isalpha()
+                    and is_identifier(spelling[1:])
+                ):
+                    spelling = spelling.removeprefix(
+                        "_"
+                    )  # as LTTng has `v` and `cpu_id`, which tools seek
+                spellings[position] = spelling
                 shown.add(spelling.removeprefix("_"))
         members = [
             (str(spellings[i]), role_names[i] or name, member, places[i])

@@ -61,7 +61,9 @@ class Parser:
                     self._declaration()
             except EndedEarly:
                 # A tracer appends event classes as it runs, so a crash cuts only the last.
-                if kind != "event" or not any(block.kind == "event" for block in blocks):
+                if not "event".startswith(kind) or not any(
+                    block.kind == "event" for block in blocks
+                ):
                     raise
                 self._notes.refused_elsewhere(
                     "the metadata is cut short inside its last event class, which is left out"
@@ -212,7 +214,7 @@ class Parser:
         if not isinstance(draft.type, Integer) or not 0 < size <= draft.type.size:
             raise MetadataError(at, f"a bit field of {size} bits does not fit its type")
         self._notes.refused_elsewhere("a bit field is written as name:bits")
-        return Draft(replace(draft.type, size=size, alignment=1), clock=draft.clock)
+        return draft._replace(type=replace(draft.type, size=size, alignment=1), character=False)
 
     def _dimensions(self, draft: Draft) -> Draft:
         tokens, at = self._tokens, self._tokens.position
@@ -318,4 +320,4 @@ class Parser:
         if not labels:
             self._notes.refused_elsewhere("an enumeration has no labels")
         named = tuple((label, tuple(ranges)) for label, ranges in labels.items())
-        return Draft(replace(container.type, labels=named), clock=container.clock)
+        return compose(at, replace(container.type, labels=named))._replace(clock=container.clock)

@@ -17,11 +17,13 @@ from unwarp.ctf.draft import MetadataError, over_limit
 NAME_COMMENT = "/* unwarp.name = "
 END = ""
 
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+# The matcher keeps a record for each escape, so their number is bounded.
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*){0,65535}"'
+_CHARACTER = r"'[^'\\]*(?:\\.[^'\\]*){0,65535}'"
 _TOKEN = re.compile(
     rf"""\s*(?:
         (integer\s*\{{[^{{}}"'/]*\}} | \w+ | := | \.\.\. | [^\s/"']
-         | {_STRING}? | '[^'\\]*(?:\\.[^'\\]*)*'? | {re.escape(NAME_COMMENT)}"[^*]*"\ \*/)
+         | {_STRING}? | {_CHARACTER}? | {re.escape(NAME_COMMENT)}"[^*]*"\ \*/)
         | /\*.*?\*/ | //[^\n]* | (/\*.*|/) | \Z
     )""",
     re.VERBOSE | re.DOTALL | re.ASCII,
@@ -31,7 +33,7 @@ _ESCAPE = re.compile(
     rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))", re.DOTALL
 )
 _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
-_CLOSED = re.compile(rf"{_STRING}|'[^'\\]*(?:\\.[^'\\]*)*'", re.DOTALL)
+_CLOSED = re.compile(rf"{_STRING}|{_CHARACTER}", re.DOTALL)
 
 
 class EndedEarly(MetadataError):
