@@ -165,6 +165,19 @@ def test_rows_in_any_order_are_sorted_and_not_moved(tmp_path, rows, true_ns):
 
     assert_placed(tmp_path / "out", true_ns, worst_ns=200)
     assert result.findings == []
+    assert result.clocks[1].reordered_events > 16_000
+
+
+def test_a_row_whose_counter_is_wiped_is_reported(tmp_path, rows):
+    wiped = write_csv(tmp_path / "d.csv", [*rows[:50], {**rows[50], "ticks": 0}, *rows[51:99]])
+
+    result = unwarp.merge(
+        TRACE, devices=[Device(wiped, hz=125e6, samples=SAMPLES)], output=tmp_path / "out"
+    )
+
+    (finding,) = result.findings
+    assert (finding.code, finding.count, result.ok) == ("far-from-evidence", 1, False)
+    assert finding.places[0].offset == wiped.read_bytes().index(b"\n0,") + 1
 
 
 def test_a_backward_step_of_the_host_keeps_the_devices_order_and_is_counted(tmp_path):

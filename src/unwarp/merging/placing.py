@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from unwarp.clock.epochs import signed
 from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Placed
+from unwarp.clock.summary import figures
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
 from unwarp.merging.nodes import Node
 from unwarp.merging.nudging import Nudge
@@ -28,8 +30,8 @@ _NUDGED = Diagnosis(
     "moved-events",
     Verdict.BENIGN,
     "Some events were moved so that no matched message arrives before it left.",
-    "The errors of two maps add up between clocks that are not linked directly. Checked: the "
-    "bounds allow each of these messages to go forwards.",
+    "The errors of two maps add up between clocks that are not linked directly, and one map may "
+    "put both ends at one instant. Checked: the bounds allow each message to go forwards.",
     "Order within each clock is kept. A time is an estimate; trust its bounds.",
 )
 _OUTLIVED = Diagnosis(
@@ -39,6 +41,15 @@ _OUTLIVED = Diagnosis(
     "Each lands after its own record, or more than half a lap of the counter before it.",
     "Check --hz, --bits and the samples. A stream of such events may not be silent for a lap.",
 )
+_FAR = Diagnosis(
+    "far-from-evidence",
+    Verdict.UNEXPLAINED,
+    "Some of a device's events lie far from all evidence about its clock.",
+    "They are more than ten minutes, and ten times the evidence's span, before or after it. "
+    "Their counter may be damaged, or they may be from another run.",
+    "They are placed as if the counter had run on unbroken. Check those rows.",
+)
+_FAR_SPANS, _FAR_NS = 10, 600 * SECOND
 
 
 @dataclass
@@ -47,7 +58,14 @@ class Tally:
 
     events: int = 0
     outside: int = 0  # of the span of the evidence
+    reordered: int = 0  # earlier than an event before them
+    latest_ns: int = OPEN_EARLY
     findings: Findings = field(default_factory=Findings)
+
+    def count_order(self, times_ns: Ints) -> None:
+        latest_ns = np.maximum.accumulate(np.maximum(times_ns, self.latest_ns))
+        self.reordered += int((times_ns < latest_ns).sum())
+        self.latest_ns = int(latest_ns[-1])
 
     def note(self, diagnosis: Diagnosis, batch: Batch, sizes_ns: Ints, verb: str) -> None:
         """Record the events whose size is above 0."""
@@ -71,6 +89,7 @@ class _Chain:
         readings = (each + first.before_ns for each in preview)
         self.placers: list[Placer] = [first.clock_map.placer(readings, start_ns)]
         self.placers += [link.clock_map.placer() for link in rest]
+        self.first_step_ns = np.empty(0, np.int64)  # what the first map last gave
 
     def place(self, given: Ints | Placed) -> Placed:
         for link, placer in zip(self._links, self.placers, strict=True):
@@ -78,6 +97,8 @@ class _Chain:
                 given = placer.place_bounded(_later(given, link.before_ns))
             else:
                 given = placer.place(given + link.before_ns)
+            if placer is self.placers[0]:
+                self.first_step_ns = given.time_ns
             given = _later(given, link.after_ns)
         assert isinstance(given, Placed)
         return given
@@ -129,33 +150,54 @@ class Placing:
         hold, edges = _Holder(node.limits.bits), _Chain(node, iter(()))
         for batch in batches:
             if len(batch):
-                readings, events = node.readings(batch), batch.events
-                recorded_ns = events["time_ns"].copy()
+                recorded_ns = batch.events["time_ns"].copy()
                 if chain is None:
                     start_ns = int(recorded_ns[0]) if node.is_retimed else node.start_ns
-                    preview = map(node.readings, stream.batches(Request()))
-                    chain = _Chain(node, preview, start_ns)
-                has_bounds = not node.is_device and (events["flags"] & PLACED).any()
-                given = Placed(readings, events["earliest_ns"], events["latest_ns"])
-                placed = chain.place(given if has_bounds else readings)
-                nudged_ns = self._nudge.apply(placed.time_ns) if self._nudge else placed.time_ns
-                events["time_ns"] = held_ns = hold(readings, nudged_ns)
-                events["earliest_ns"] = np.minimum(placed.earliest_ns, held_ns)
-                events["latest_ns"] = np.maximum(placed.latest_ns, held_ns)
-                events["flags"] |= PLACED
-                if self._nudge:
-                    tally.note(_NUDGED, batch, abs(nudged_ns - placed.time_ns), "moved")
-                if held_ns is not nudged_ns:
-                    tally.note(_HELD, batch, held_ns - nudged_ns, "moved")
+                    chain = _Chain(node, map(node.readings, stream.batches(Request())), start_ns)
+                placed = self._place_events(batch, chain, hold, tally)
                 if node.is_retimed:
                     tally.note(_OUTLIVED, batch, self._misfits_ns(placed, recorded_ns), "off")
-                    events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
+                    batch.events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
             yield batch if node.is_device else _with_placed_packets(batch, edges)
         if chain:
             tally.events, tally.outside = chain.placers[0].events, chain.placers[0].outside
             for placer in chain.placers:
                 tally.findings.extend(placer.findings(str(stream.files[0])))
         self.tallies[stream] = tally
+
+    def _place_events(self, batch: Batch, chain: _Chain, hold: _Holder, tally: Tally) -> Placed:
+        """Change the events' times and bounds, and return what the maps alone gave."""
+        node, events, readings = self.node, batch.events, self.node.readings(batch)
+        has_bounds = not node.is_device and (events["flags"] & PLACED).any()
+        given = Placed(readings, events["earliest_ns"], events["latest_ns"])
+        placed = chain.place(given if has_bounds else readings)
+        nudged_ns = self._nudge.apply(placed.time_ns) if self._nudge else placed.time_ns
+        events["time_ns"] = held_ns = hold(readings, nudged_ns)
+        events["earliest_ns"] = np.minimum(placed.earliest_ns, held_ns)
+        events["latest_ns"] = np.maximum(placed.latest_ns, held_ns)
+        events["flags"] |= PLACED
+        tally.count_order(held_ns)
+        if node.is_device and chain.placers[0].outside:
+            tally.note(_FAR, batch, self._distances_ns(chain.first_step_ns), "outside it")
+        if self._nudge:
+            tally.note(_NUDGED, batch, abs(nudged_ns - placed.time_ns), "moved")
+        if held_ns is not nudged_ns:
+            tally.note(_HELD, batch, held_ns - nudged_ns, "moved")
+        return placed
+
+    @cached_property
+    def _evidence_span_ns(self) -> tuple[int, int]:
+        assert self.node.link
+        facts = figures(self.node.link.clock_map)
+        return facts["first_ns"], facts["last_ns"]
+
+    def _distances_ns(self, times_ns: Ints) -> Ints:
+        """Return how far the times are from the evidence, where that is suspiciously far."""
+        first_ns, last_ns = self._evidence_span_ns
+        distances_ns = abs(times_ns - times_ns.clip(first_ns, last_ns))
+        return np.where(
+            distances_ns > max(_FAR_SPANS * (last_ns - first_ns), _FAR_NS), distances_ns, 0
+        )
 
     def _misfits_ns(self, placed: Placed, recorded_ns: Ints) -> Ints:
         """Only a record on the reference clock can be compared."""

@@ -25,6 +25,7 @@ class MergedClock:
     map: ClockMap | None  # onto its parent
     placed_events: int
     extrapolated_events: int  # those before or after its evidence
+    reordered_events: int  # those that came after a later one, and were sorted
     notes: tuple[str, ...]
 
 
@@ -74,6 +75,8 @@ def _clock_text(clock: MergedClock) -> str:
         if clock.extrapolated_events:
             outside = counted(clock.extrapolated_events, "event")
             lines.append(f"outside:  {outside} before or after the evidence, where bounds widen")
+        if clock.reordered_events:
+            lines.append(f"sorted:   {counted(clock.reordered_events, 'event')} out of order")
     lines += [f"note:     {note}" for note in clock.notes]
     return "\n".join([title, *(indent(line, "  ") for line in lines)])
 

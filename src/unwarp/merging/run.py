@@ -163,5 +163,6 @@ def _described(placing: Placing) -> MergedClock:
         map=node.link.clock_map if node.link else None,
         placed_events=sum(tally.events for tally in tallies),
         extrapolated_events=sum(tally.outside for tally in tallies),
+        reordered_events=sum(tally.reordered for tally in tallies),
         notes=tuple(node.notes),
     )

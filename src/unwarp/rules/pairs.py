@@ -73,7 +73,8 @@ class Pairs:
         places *= (places * times >= 0) & (first["stream"] == second["stream"])
         ticks = np.sign((second["raw_ticks"] - first["raw_ticks"]).view(np.int64))
         ticks *= (ticks == times) & self._same(self.clocks.sources)
-        return np.where(places, places, ticks)
+        order: Ints = np.where(places, places, ticks)
+        return order
 
     def intervals_ns(self) -> tuple[Ints, Ints]:
         """Return the least and the most that each latency can be; either may be open."""
