@@ -118,6 +118,7 @@ JAVASCRIPT = KERNEL_TEXT.replace("\n", "\\n\\\n")
 SAVED = {
     "crlf": KERNEL_TEXT.replace("\n", "\r\n"),
     "cr": KERNEL_TEXT.replace("\n", "\r"),
+    "padded": KERNEL_TEXT.replace("\n", "  \n"),
     "bom": KERNEL_TEXT.encode("utf-8-sig"),
     "powershell": KERNEL_TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16be": KERNEL_TEXT.encode("utf-16be"),

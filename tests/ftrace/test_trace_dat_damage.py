@@ -158,6 +158,15 @@ def test_a_decompression_bomb_is_not_unpacked(name, pack, claim, load):
     assert (times(events), verdicts(findings), findings[0].count) == ([5], CORRUPT, 1)
 
 
+def test_an_absurd_size_does_not_give_one_cpu_the_events_of_the_next(load):
+    data = bytes(dat_of([1, 2], [3]))
+
+    events, findings = load(patched(data, data.index(b"flyrecord") + 18, M.pack("Q", 2**60)))
+
+    assert [(e.stream, e.time_ns) for e in events] == [("cpu0", 1), ("cpu0", 2), ("cpu1", 3)]
+    assert verdicts(findings) == CORRUPT
+
+
 def test_lost_task_names_do_not_stop_the_reading(load):
     data = bytes(dat_of([5], version=7))
 

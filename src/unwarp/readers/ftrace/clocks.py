@@ -28,7 +28,7 @@ PER_CPU = ("local", "perf", "x86-tsc", "tsc2nsec")
 _NOT_NANOSECONDS = Diagnosis(
     "clock-unit",
     Verdict.UNEXPLAINED,
-    "The times are raw counts, not nanoseconds.",
+    "The times are raw counts, not nanoseconds",
     "The trace does not say how long one count of its clock is.",
     "Every time and duration shown is in counts, although labelled as seconds or ns; order is "
     "not affected. Record with trace-cmd record -C mono, or with --tsc2nsec for cycles.",

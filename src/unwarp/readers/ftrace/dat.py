@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from unwarp import limits
@@ -90,14 +91,32 @@ def _read_contents(path: Path) -> Contents:
             f"the file has {count:,} CPU buffers; the limit is {limits.FTRACE_CPUS:,}",
             "It is probably damaged. Copy or record the file again.",
         )
+    _separate_extents(contents)
     return contents
+
+
+def _separate_extents(contents: Contents) -> None:
+    """End each CPU's data where the next starts, so that no CPU is given another's events."""
+    starts = sorted({extent.offset for buffer in contents.buffers for _, extent in buffer.cpus})
+    following = dict(pairwise(starts))
+    for buffer in contents.buffers:
+        for position, (cpu, extent) in enumerate(buffer.cpus):
+            end = following.get(extent.offset, extent.offset + extent.size)
+            following[extent.offset] = extent.offset  # nothing is left for a second claim
+            if extent.offset + extent.size > end:
+                buffer.cpus[position] = cpu, replace(extent, size=end - extent.offset)
+                detail = f"CPU {cpu} claims {extent.size:,} bytes from here."
+                place = Place(str(contents.path), extent.offset, detail=detail)
+                contents.findings.append(damage.BAD_EXTENT.at(place))
 
 
 def open_trace(path: Path) -> Trace:
     """Read the metadata of a trace.dat. Its events are read when they are asked for."""
     contents = _read_contents(path)
     if contents.latency_text and not any(buffer.cpus for buffer in contents.buffers):
-        return open_text(Source(contents.latency_text))
+        trace = open_text(Source(contents.latency_text))
+        trace.findings = [*contents.findings, *trace.findings]
+        return trace
     tables = Tables(contents)
     formats: dict[str, Formats] = {}  # by clock, since the classes refer to it
     streams: dict[str, PageStream] = {}

@@ -288,7 +288,7 @@ static void put_record(struct sink *sink, const struct head *head, int64_t colum
     take_line(&more, &line); /* the end of the first line */
     for (int first = !length_of(body->loose); take_line(&more, &line); first = 0) {
         put(sink, "\n", !first);
-        put(sink, line.at, length_of(line));
+        put(sink, line.at, length_of(trimmed(line)) ? trimmed(line).end - line.at : 0);
     }
     put_number(sink, 0, 1);
 }

@@ -23,10 +23,9 @@ from unwarp.readers.ftrace.wakeups import check_skew
 _PAGE = re.compile(r'Android System Trace|linuxPerfData|class="trace-data"|^# tracer: ', re.M)
 _HEADER = re.compile(r"# tracer: (\w+)|cpus=\d+\s*$")
 _EVENT = re.compile(
-    r".{0,200}?-\d+\s+(\(.{1,9}\)\s+)?(\[\d+\]\s*(\S+\s+)?|\d+\D\S{3,5}\s+)\d+(\.\d+|us.)?: "
+    r".{0,200}?-\d+\s+(\(.{1,9}\)\s+)?(\[\d+\]\s*(\S+\s+)?|\d+[^\d\s]\S{3,5}\s+)\d+(\.\d+|us.)?: "
     r"|\s*\d+\.\d{6} \| +\d+\) "
 )
-_LINES_TO_RECOGNISE = 40
 
 
 def recognises(head: bytes) -> bool:
@@ -38,7 +37,7 @@ def recognises(head: bytes) -> bool:
     if any(_HEADER.match(line) for line in lines[:5]):
         return True
     lines = [line for line in lines if not line.startswith(("#", " =>", "=>", "CPU"))]
-    matches = [bool(_EVENT.match(line)) for line in lines[:_LINES_TO_RECOGNISE]]
+    matches = [bool(_EVENT.match(line)) for line in lines]
     return any(matches[:2]) or 2 * sum(matches) > len(matches)
 
 

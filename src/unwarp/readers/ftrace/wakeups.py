@@ -44,7 +44,7 @@ _WAKE_KINDS = {"sched_wakeup_new": _WAKE_NEW, "sched_waking": _WAKING, "sched_wa
 _MEMORY_BYTES = 8 << 20  # for the windows of all CPUs
 _ENOUGH = 3  # reversals between two CPUs for a fault
 
-_SUMMARY = "Tasks seem to run before another CPU wakes them."
+_SUMMARY = "Tasks seem to run before another CPU wakes them"
 _REMEDY = "Record with a clock that all CPUs share: trace-cmd record -C global, or -C mono."
 _SKEW = Diagnosis(
     "causality",
@@ -64,7 +64,7 @@ _PERHAPS_SKEW = Diagnosis(
 _IMPOSSIBLE = Diagnosis(
     "causality",
     Verdict.FAULT,
-    "Tasks seem to run on two CPUs at once, or to be woken twice in one sleep.",
+    "Tasks seem to run on two CPUs at once, or to be woken twice in one sleep",
     "The clocks of the CPUs are skewed, since no context switch is missing from the trace.",
     f"Order and durations across these CPUs are wrong. The cases do not say which clock is "
     f"ahead, or by how much. {_REMEDY}",
@@ -72,7 +72,7 @@ _IMPOSSIBLE = Diagnosis(
 _NO_SKEW_SEEN = Diagnosis(
     "per-cpu-clock",
     Verdict.BENIGN,
-    "The kernel does not promise that this trace clock agrees across CPUs.",
+    "The kernel does not promise that this trace clock agrees across CPUs",
     "Each CPU reads its own counter. Nothing in the trace shows that they disagree.",
     f"Times on one CPU compare; close times on different CPUs may be out of order. {_REMEDY}",
 )
