@@ -86,6 +86,8 @@ def _resolution(clock: int) -> float | None:
     Reads are slower than a step, so the least difference says little. But differences over
     varied delays gather at the multiples of the step, give or take one for rounding.
     """
+    if clock >= 0 and (stated_ns := round(time.clock_getres(clock) * SECOND)) > 1:
+        return float(stated_ns)
     steps = np.zeros(20_000, np.int64)
     steps = steps[: native.call("unwarp_survey_steps", clock, steps, len(steps))]
     if not len(steps):

@@ -37,6 +37,7 @@ _SAMPLE = np.dtype([(name, "i8") for name in ("ticks", "before_ns", "after_ns", 
 _STRETCH, _OVERLAP = 16_384, 128  # in samples
 _ROUNDING_NS = 1.5  # the recorder cut off a fraction; the half keeps clear of the lines' ends
 _FARTHEST = 2**61
+_STOPPED = 1e-6
 
 _ADVICE = (
     "Events at such a place get wide bounds, or none that can be relied on. State the counter's "
@@ -72,8 +73,10 @@ def _load(path: Path) -> tuple[np.void, Records]:
 
 
 def _limits_of(head: np.void) -> Limits:
-    limits = Limits(min_speed=float(head["min_speed"]))
-    if error := float(head["rate_error_ppm"]):
+    # A counter this slow has as good as stopped, and saying so keeps the arithmetic in range.
+    speed, error = float(head["min_speed"]), float(head["rate_error_ppm"])
+    limits = Limits(min_speed=0.0 if speed * (1 - error * 1e-6) < _STOPPED else speed)
+    if error:
         limits = replace(limits, max_rate_error_ppm=error)
     if change := float(head["rate_change_ppb_s"]):
         limits = replace(limits, max_rate_change_ppb_s=None if change < 0 else change)

@@ -20,7 +20,9 @@ from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 #: The `format` of an unfinished recording, which has no streams until it is finished.
 UNFINISHED = "recording"
-_VERSION_KEY, _VERSION = "unwarp_recording", 1
+#: In the environment of a trace that the recorder wrote, and of any rewrite of it.
+RECORDING_KEY = "unwarp_recording"
+_VERSION = 1
 _BUFFERS = Path(SIDE_FOLDER, "unfinished", "buffers")
 _COUNTER_STREAMS = ("cpu_", "device_")
 
@@ -79,7 +81,13 @@ class _CounterStream(CtfStream):
 
 
 @dataclass(eq=False, kw_only=True)
-class _RecordedTrace(CtfTrace):
+class RecordedTrace(CtfTrace):
+    """A finished recording. A copy needs its `samples`; a rewrite must store the bounds."""
+
+    @property
+    def samples(self) -> list[Path]:
+        return [s.samples for s in self.streams if isinstance(s, _CounterStream) and s.samples]
+
     def inspect(self) -> Sequence[Finding]:
         from unwarp.readers.recorded_clock import RecordedClock
 
@@ -96,7 +104,7 @@ def _members(value: Any) -> dict[str, Any]:
 
 def with_bounds(trace: CtfTrace) -> CtfTrace:
     """Return the trace with bounds on its events, if the recorder wrote it."""
-    version = trace.environment.get(_VERSION_KEY)
+    version = trace.environment.get(RECORDING_KEY)
     if version is None or FORMAT_KEY in trace.environment:  # rewritten, with a bound in each event
         return trace
     if version != _VERSION:
@@ -118,4 +126,4 @@ def with_bounds(trace: CtfTrace) -> CtfTrace:
             if not samples:
                 findings.add(_NO_SAMPLES.at(Place(str(path))))
     changed = replace(trace, streams=streams, findings=findings.worst_first())
-    return _RecordedTrace(**_members(changed))
+    return RecordedTrace(**_members(changed))

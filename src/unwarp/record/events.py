@@ -54,8 +54,9 @@ class _Declared:
         self._address, self._enabled = handle.declare(name.encode(), declared), True
 
     def enable(self, enabled: bool = True) -> None:
+        self._enabled = False  # it never claims more than C does, even for a moment
+        function("enable")(self._address, bool(enabled))
         self._enabled = bool(enabled)
-        function("enable")(self._address, self._enabled)
 
     def emitting_function(self, timed: bool, device: int = 0) -> Any:
         limits = np.zeros(2, np.int64)
@@ -73,7 +74,7 @@ class _Declared:
             return
         for messages in encoder.messages(time, fields):
             status = native.call("unwarp_python_emit_all", messages, len(messages))
-            if status == -errno.ESHUTDOWN and self._handle.finished:
+            if status == -errno.ESHUTDOWN and self._enabled:
                 raise _closed(self._handle)
             if status not in (0, -errno.ESHUTDOWN):
                 raise UnwarpError(self._name, os.strerror(-status))

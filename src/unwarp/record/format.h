@@ -42,7 +42,7 @@ struct format_tag {
 /* What is stated about a counter. A rate limit of 0 leaves it to the clock engine's default. */
 struct counter_limits {
     double hz, max_rate_error_ppm, max_rate_change_ppb_per_s, min_speed;
-    int64_t read_ahead_ns; /* how long before its place in the program a read may happen */
+    int64_t read_ahead_ns; /* how old a reading may be at its place in the program */
 };
 
 struct manifest {

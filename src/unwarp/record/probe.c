@@ -133,3 +133,15 @@ double unwarp_probe_rate(const struct timebase *timebase, int64_t duration_ns)
         pthread_join(thread, NULL);
     return job.hz;
 }
+
+uint64_t unwarp_probe_step(void)
+{
+    uint64_t least = UINT32_MAX;
+    for (int tries = 200; tries; tries--) {
+        uint64_t first = read_cycles(), next = first;
+        for (int reads = 10000; reads && next == first; reads--)
+            next = read_cycles();
+        least = next != first && next - first < least ? next - first : least;
+    }
+    return least;
+}

@@ -17,7 +17,7 @@ enum {
     /* The kernel lets a time daemon change the rate by 500 ppm, and slew by as much again. */
     DEFAULT_RATE_ERROR_PPM = 1000,
     /* An unfenced read may overtake an earlier load that is waiting for another CPU's cache. */
-    READ_AHEAD_NS = 250,
+    READ_AHEAD_NS = 500,
     /* An injected counter has no kernel to vouch for it: the probe must bound its skew by this. */
     TRUSTED_SKEW_NS = 2000,
 };
@@ -46,6 +46,7 @@ struct sample unwarp_timebase_sample(const struct timebase *timebase, uint32_t c
     second.after_ns = unwarp_timebase_reference(timebase);
     struct sample best =
         first.after_ns - first.before_ns < second.after_ns - second.before_ns ? first : second;
+    best.before_ns -= best.before_ns >= timebase->step_ns ? timebase->step_ns : 0;
     best.after_ns += timebase->options.reference_step_ns;
     return best;
 }
@@ -136,6 +137,9 @@ static int state_limits(struct timebase *timebase)
     if (!(limits->hz >= 1 && limits->hz <= 1e12))
         return unwarp_fail(EINVAL, "options: the counter's rate cannot be measured against this "
                                    "reference; give counter_hz");
+    if (!options->read_counter)
+        timebase->step_ns = (int64_t)((double)unwarp_probe_step() * SECOND_NS / limits->hz) + 1;
+    limits->read_ahead_ns = timebase->step_ns;
     return 0;
 }
 
@@ -189,7 +193,7 @@ void unwarp_timebase_judge(struct timebase *timebase, int64_t rounds, struct ske
     *skew = (struct skew){0};
     timebase->distrust = find_distrust(timebase, rounds, skew);
     if (!timebase->distrust && !timebase->options.read_counter)
-        timebase->limits.read_ahead_ns = READ_AHEAD_NS;
+        timebase->limits.read_ahead_ns += READ_AHEAD_NS;
 }
 
 /* LTTng measures the same offset for its traces; the narrowest of many brackets agrees with it. */

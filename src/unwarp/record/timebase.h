@@ -12,6 +12,7 @@ struct timebase {
     clockid_t clock;
     struct file ptp;
     struct counter_limits limits;
+    int64_t step_ns;      /* how long the counter may show one value, if longer than a tick */
     const char *distrust; /* why the fallback is in use, or NULL */
 };
 
@@ -39,6 +40,9 @@ void unwarp_probe_skew(const struct timebase *timebase, int64_t rounds, struct s
 
 /* Returns the counter's rate against the reference, or 0 if either of them stood still. */
 double unwarp_probe_rate(const struct timebase *timebase, int64_t duration_ns);
+
+/* Returns the least that the real counter was seen to rise by. Some rise many ticks at a time. */
+uint64_t unwarp_probe_step(void);
 
 static inline uint32_t timebase_cpu(const struct timebase *timebase)
 {

@@ -24,6 +24,7 @@ from unwarp.readers.ctf import damage
 from unwarp.readers.ctf.index import index_file
 from unwarp.readers.ctf.stream import CtfStream
 from unwarp.readers.ctf.trace import METADATA, CtfTrace, stream_paths
+from unwarp.readers.recording import RecordedTrace
 from unwarp.repair.log import Log
 from unwarp.repair.retime import Shifted, in_time_order, log_shifts
 from unwarp.schema import Clock
@@ -63,7 +64,9 @@ def repair_ctf(
     moves = any(each.shifts or _lacks_bounds(each) for each in diagnoses)
     if not (clocks or moves or any(map(_needs_edit, findings))):
         for folder in trace.folders:
-            _copy(folder, targets[folder])
+            _copy(
+                folder, targets[folder], trace.samples if isinstance(trace, RecordedTrace) else ()
+            )
         return
     described = str(trace.path / METADATA)
     home = targets[trace.path]
@@ -85,9 +88,10 @@ def repair_ctf(
         (targets[folder] / METADATA).write_bytes(text)
 
 
-def _copy(folder: Path, target: Path) -> None:
+def _copy(folder: Path, target: Path, samples: Sequence[Path]) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    for path in (folder / METADATA, *stream_paths(folder), *folder.glob("index/*.idx")):
+    own = [path for path in samples if path.is_relative_to(folder)]
+    for path in (folder / METADATA, *stream_paths(folder), *folder.glob("index/*.idx"), *own):
         copy = target / path.relative_to(folder)
         copy.parent.mkdir(exist_ok=True)
         shutil.copyfile(path, copy)

@@ -14,9 +14,11 @@ from unwarp.model import Trace
 from unwarp.readers.ctf import damage
 from unwarp.readers.ctf.trace import METADATA, CtfTrace
 from unwarp.readers.ktrace.stream import KtraceStream
+from unwarp.readers.recording import UNFINISHED
 from unwarp.repair.ctf import repair_ctf
 from unwarp.repair.ktrace import repair_ktrace
 from unwarp.repair.log import Log
+from unwarp.repair.recording import repair_recording
 from unwarp.repair.retime import Shifted
 from unwarp.schema import Clock
 from unwarp.time import SECOND
@@ -36,7 +38,9 @@ def standing(findings: Sequence[Finding], matched: bool) -> list[Finding]:
 
 def require_writable(traces: Sequence[Trace]) -> None:
     for trace in traces:
-        if not (isinstance(trace, CtfTrace) or isinstance(trace.streams[0], KtraceStream)):
+        if trace.format not in ("ctf", UNFINISHED) and not isinstance(
+            trace.streams[0], KtraceStream
+        ):
             raise UnwarpError(
                 trace.path,
                 "only CTF traces and binary ktrace files can be repaired in their own format",
@@ -112,6 +116,8 @@ def write_repaired(
         if isinstance(trace, CtfTrace):
             targets = {folder: target(folder) for folder in trace.folders}
             repair_ctf(trace, found, clocks[id(trace)], targets, log)
+        elif trace.format == UNFINISHED:
+            repair_recording(trace, target(trace.path), log)
         elif isinstance(stream := trace.streams[0], KtraceStream):
             target(trace.path).parent.mkdir(parents=True, exist_ok=True)
             repair_ktrace(stream, found[0], target(trace.path), log)

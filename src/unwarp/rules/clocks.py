@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp.model import Ints, Stream, Trace
+from unwarp.readers.recording import RECORDING_KEY
 
 TIMELINE_KEY = "unwarp_timeline"
 
@@ -26,6 +27,7 @@ class Clocks:
     absolute: NDArray[np.bool_]  # it claims to count from the Unix epoch
     #: What brings its times to the offset of the first stream with the same counter.
     shifts_ns: Ints
+    estimated: NDArray[np.bool_]  # the recorder made its ticks: no counter read them
 
     @classmethod
     def of(cls, traces: Sequence[Trace]) -> "Clocks":
@@ -47,7 +49,10 @@ class Clocks:
         columns[3, abs(columns[3]) >= 2**62] = 0  # such an offset is reported by `check`
         source_ids, timeline_ids, absolute, shifts = columns.astype(np.int64)
         streams = [stream for trace in traces for stream in trace.streams]
-        return cls(streams, source_ids, timeline_ids, absolute != 0, shifts)
+        estimated = np.array(
+            [RECORDING_KEY in t.environment for t in traces for _ in t.streams], bool
+        )
+        return cls(streams, source_ids, timeline_ids, absolute != 0, shifts, estimated)
 
     def label(self, stream: int) -> str:
         return f"{self.streams[stream].trace_name}/{self.streams[stream].name}"

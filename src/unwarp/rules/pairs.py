@@ -73,6 +73,8 @@ class Pairs:
         places *= (places * times >= 0) & (first["stream"] == second["stream"])
         ticks = np.sign((second["raw_ticks"] - first["raw_ticks"]).view(np.int64))
         ticks *= (ticks == times) & self._same(self.clocks.sources)
+        for event in (first, second):
+            ticks[self.clocks.estimated[event["stream"]]] = 0
         order: Ints = np.where(places, places, ticks)
         return order
 

@@ -19,6 +19,7 @@ from unwarp.model import Batch, Catalog, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.readers.ctf.stream import CtfStream
 from unwarp.readers.ctf.trace import METADATA, CtfTrace
+from unwarp.readers.recording import RecordedTrace
 from unwarp.schema import Clock, EventClass, StreamClass
 from unwarp.time import SECOND
 from unwarp.writers.ctf.index import write_index
@@ -73,6 +74,7 @@ class TraceWriter:
     ) -> None:
         if clock and clock.frequency != SECOND:
             raise ValueError("times in nanoseconds need a 1 GHz clock")
+        bounds = bounds or isinstance(trace, RecordedTrace)
         self._folder, self._from_ns = folder, clock is not None
         source = trace.metadata if isinstance(trace, CtfTrace) else _describe(trace.streams)
         self._layouts = _plan(source, isinstance(trace, CtfTrace), clock, bounds)
