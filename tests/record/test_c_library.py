@@ -69,6 +69,7 @@ def test_events_after_an_abandoned_reservation_are_recovered(scenes, out):
     play(scenes, "abandon", out, status=-signal.SIGKILL)
 
     assert "unfinished-recording" in run("check", out, status=1).stdout
+    assert "unwarp fix" in run("dump", out, status=2).stderr
     trace = recovered(out)
     assert numbers(trace) == list(range(20_000))
     assert unwarp.check(trace).discarded_events == 2

@@ -21,7 +21,7 @@ def check(
     hardware counter's width and rate, such as `"32@48e6"`. The reading is spread over
     `executor`, whose workers must see the same files, or else over this machine's cores.
     """
-    return check_traces(open_traces(paths), rules, counter, executor)
+    return check_traces(open_traces(paths, unfinished=True), rules, counter, executor)
 
 
 def check_traces(

@@ -55,7 +55,7 @@ def fix(
         into_folder = target.is_dir() or os.fspath(output).endswith(os.sep)
         target = target / file.name if into_folder else target
     check_target(target, force, roots)
-    traces = open_traces(roots)
+    traces = open_traces(roots, unfinished=True)
     plan.require_writable(traces)
     before, diagnoses = diagnose(traces, Counter.parse(counter) if counter else None)
     if match:

@@ -10,7 +10,7 @@ from unwarp.errors import UnwarpError
 from unwarp.model import Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.readers.ctf.trace import METADATA, open_folders
-from unwarp.readers.recording import is_unfinished, open_unfinished, with_bounds
+from unwarp.readers.recording import is_unfinished, open_unfinished, require_finished, with_bounds
 
 #: The formats that live in one file, surest first. Each module has `recognises(head)` and
 #: `open_trace(path)`, and is imported only when a file is met.
@@ -26,14 +26,19 @@ _PERF_STARTS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 AnyPath = str | os.PathLike[str]
 
 
-def open_traces(paths: Iterable[AnyPath]) -> list[Trace]:
-    """Open every trace in the given files and folders, in that order, each once."""
+def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trace]:
+    """Open every trace in the given files and folders, in that order, each once.
+
+    A recording that was never closed is refused, unless the caller takes `unfinished` ones.
+    """
     roots: dict[Path, Path] = {}  # from each trace's path to the argument it was found under
     traces: list[Trace] = []
     folders, seen = [], set()
     for root in map(Path, paths):
         root = root.parent if root.name == METADATA and root.is_file() else root
         for path, trace in _find(root):
+            if not unfinished:
+                require_finished(path)
             if path.resolve() not in seen:
                 seen.add(path.resolve())
                 roots[path] = root

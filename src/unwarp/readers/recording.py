@@ -54,6 +54,11 @@ def is_unfinished(folder: Path) -> bool:
     return (folder / _BUFFERS).is_file() and not (folder / METADATA).exists()
 
 
+def require_finished(path: Path) -> None:
+    if is_unfinished(path):
+        raise UnwarpError(path, "is a recording that was never closed", _NOT_FINISHED.advice)
+
+
 def open_unfinished(folder: Path) -> Trace | None:
     """Return a trace that only says that it is unfinished, or None for any other folder."""
     if not is_unfinished(folder):
