@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from unwarp.api.sources import sources as sources
     from unwarp.api.sync import sync as sync
     from unwarp.checks.diagnose import Report as Report
+    from unwarp.checks.lessons import explain as explain
     from unwarp.clock.evidence import Evidence as Evidence
     from unwarp.clock.limits import Limits as Limits
     from unwarp.clock.map import ClockMap as ClockMap
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from unwarp.record.recorder import Recorder as Recorder
 
 _HOMES = {
+    "explain": "checks.lessons",
     "fix": "api.fix",
     "Repair": "api.fix",
     "check": "api.check",

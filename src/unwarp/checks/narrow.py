@@ -211,7 +211,7 @@ def undo_early_wraps(times: Times, bits: int, stated_period: float | None, resul
         early = stated_period < period and all(peak < stated_period for peak in peaks)
     else:
         regular = len(wraps) >= 2 and max(peaks) - min(peaks) <= short
-        early = regular and all(after <= short < (period - peak) // 4 for _, peak, after in wraps)
+        early = regular and period - max(peaks) > 4 * gap and all(at <= short for _, _, at in wraps)
     for row, _, _ in wraps if early else ():
         place = times.place(row, period, "The counter wrapped, but not at the width of its field.")
         result.shifts.append(Shift(int(row["ordinal"]), None, -period, "missed-wrap", False, place))

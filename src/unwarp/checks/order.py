@@ -114,7 +114,8 @@ def judge_order(times: Times, shifts: Sequence[Shift], shuffled_packets: Ints) -
         order.packets.update(np.unique(rows["packet"][np.append(steps, steps - 1)]).tolist())
         sizes = ticks[steps - 1] - ticks[steps]
         displaced, rises, returns = _is_displaced(times, ticks, steps, every)
-        displaced |= np.isin(rows["packet"][steps], shuffled_packets)
+        for side in (steps - 1, steps):
+            displaced |= np.isin(rows["packet"][side], shuffled_packets)
         low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
         stray = displaced & (sizes > max(8 * (high - low), times.to_ticks(10 * SECOND)))
         hidden = np.isin(rows["ordinal"][steps], unwrapped)

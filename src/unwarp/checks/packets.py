@@ -131,7 +131,9 @@ class PacketCheck:
         yield from self._found(open_end, zero, None, bounds)
         yield from self._found(REVERSED, backwards & calm, begin - end, bounds)
         previous = self._against_previous("begin", begin)
-        yield from self._found(BEGIN_FALLS, falls & calm, begin_before - begin, previous)
+        yield from self._found(
+            BEGIN_FALLS, falls & calm & np.roll(calm, 1), begin_before - begin, previous
+        )
 
         early, late = (tallies["early"] > 0) & calm, (tallies["late"] > 0) & calm
         excess = tallies["highest_ticks"] - end

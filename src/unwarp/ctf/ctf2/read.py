@@ -241,7 +241,7 @@ class _Reader:
                 attributes["model.emf.uri"] = known["emf-uri"]
         self._assembly.add_event(
             fragment.at,
-            fragment.get("name", str, "<unknown>"),
+            fragment.get("name", str, ""),
             fragment.number("id", 0),
             fragment.number("data-stream-class-id", 0),
             self._scopes(fragment, Scope.EVENT_CONTEXT, Scope.PAYLOAD),

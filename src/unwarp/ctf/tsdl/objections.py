@@ -16,8 +16,6 @@ def objections(metadata: Metadata) -> Iterator[str]:
     for stream in metadata.stream_classes:
         yield from _misshapen(Scope.PACKET_CONTEXT, stream.packet_context)
         yield from _misshapen(Scope.EVENT_HEADER, stream.event_header)
-        if stream.clock and Role.TIMESTAMP not in roles_in(stream.packet_context):
-            yield "packets have no timestamp_begin, on which babeltrace2 2.1 aborts"
     if idle_contexts(metadata):
         yield "a stream has a context of varying size but no events; babeltrace2 2.0 aborts"
 

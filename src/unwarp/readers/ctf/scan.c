@@ -59,7 +59,7 @@ static uint64_t zero_bytes(const struct machine *m, uint64_t position, uint64_t 
 
 /*
  * Zeros decode as events of class 0 whose stamp has wrapped to 0. One such event may be real;
- * a run of them is not, nor is one that ends the data at a time its packet does not vouch for.
+ * a run of them is not, nor is one with a wide stamp at a time its packet does not vouch for.
  */
 static bool is_zero_run(const struct machine *m, const struct packet *packet,
                         const struct event *event)
@@ -69,8 +69,7 @@ static bool is_zero_run(const struct machine *m, const struct packet *packet,
     uint64_t zeros = zero_bytes(m, event->start, enough);
     bool vouched = packet->end_bits == 64 && packet->begin_ticks <= event->ticks &&
                    event->ticks <= packet->end_ticks;
-    return zeros == enough || (zeros >= size && event->timestamp_bits >= 24 && !vouched &&
-                               event->start + 8 * zeros + 8 > packet->content_bits);
+    return zeros == enough || (zeros >= size && event->timestamp_bits >= 24 && !vouched);
 }
 
 /* Decode the event at `start`. `clock` is the stream's value before it. */
@@ -217,6 +216,8 @@ int64_t unwarp_ctf_scan(const struct scanner *s, uint64_t *registers, struct pac
 
 /* This many events in a row, evenly spaced in time, do not come out of garbage by chance. */
 enum { CHAIN = 12, SHORTEST_CHAIN = 3 };
+/* Read from the wrong byte, regular payloads can pass for a chain too. The true one is near. */
+enum { RIVAL_BITS = 8 * 512 };
 
 /* Whether the packet's bounds leave one place only for an event's time. */
 static bool is_placed_by_packet(const struct packet *packet, const struct event *event,
@@ -226,27 +227,39 @@ static bool is_placed_by_packet(const struct packet *packet, const struct event 
            packet->end_ticks - event->ticks <= low_mask(event->timestamp_bits);
 }
 
-static int try_chain(const struct scanner *s, struct machine *m, const struct packet *packet,
-                     struct scan *scan, uint64_t longest_step)
+struct chain {
+    uint64_t position, gap; /* the ticks from the last sound event to its first */
+    bool at_usual_pace;
+};
+
+static bool is_likelier(struct chain a, struct chain b)
 {
-    uint64_t position = scan->position, clock = scan->clock;
+    return a.at_usual_pace == b.at_usual_pace ? a.gap < b.gap : a.at_usual_pace;
+}
+
+static int try_chain(const struct scanner *s, struct machine *m, const struct packet *packet,
+                     struct scan *scan, uint64_t usual_step, uint64_t longest_step,
+                     struct chain *chain)
+{
+    uint64_t clock = scan->clock, position = chain->position;
     for (int length = 0; length < CHAIN; length++) {
         struct event event;
         position += -position & s->header_alignment_mask;
-        int status = position >= m->end ? STATUS_OVERRUN
-                                        : next_event(s, m, packet, position, clock, &event, &scan->id);
-        bool at_end = position >= packet->content_bits;
-        if (status == STOP_UNCOMPILED)
-            return status;
-        if (status == STATUS_OVERRUN && length && m->end < packet->content_bits &&
-            m->end - position < s->event_limit_bits)
-            return length < SHORTEST_CHAIN ? STATUS_OVERRUN : STOP_WINDOW;
+        int status = STATUS_OVERRUN;
+        if (position < m->end)
+            status = next_event(s, m, packet, position, clock, &event, &scan->id);
+        if (status && status != STOP_UNCOMPILED && length >= SHORTEST_CHAIN &&
+            (position >= m->end || zero_bytes(m, position, 16) == 16))
+            break;
         if (status)
-            return length >= SHORTEST_CHAIN &&
-                           (at_end || zero_bytes(m, position, 16) == 16) ? STATUS_OK : status;
+            return status;
         if (length ? event.ticks - clock > longest_step
                    : packet->end_bits == 64 && !is_placed_by_packet(packet, &event, clock))
             return STATUS_OVERRUN;
+        if (!length)
+            chain->gap = event.ticks - clock;
+        else if (event.ticks - clock >= usual_step / 32)
+            chain->at_usual_pace = true;
         position += event.size_bits, clock = event.ticks;
     }
     return STATUS_OK;
@@ -259,20 +272,29 @@ static int try_chain(const struct scanner *s, struct machine *m, const struct pa
  * No event is taken to start inside a run of zeros: its own first bytes may have been wiped.
  */
 int64_t unwarp_ctf_resync(const struct scanner *s, uint64_t *registers, struct packet *packet,
-                          struct scan *scan, uint64_t longest_step)
+                          struct scan *scan, uint64_t usual_step, uint64_t longest_step)
 {
     struct machine m = {.ops = s->ops, .registers = registers};
     int status = enter_packet(s, &m, packet, scan);
     if (status)
         return status;
     uint64_t last = m.end < packet->content_bits ? m.end - (m.end - scan->position) / 4 : m.end;
-    for (uint64_t zeros = 0; scan->position + 8 <= last; scan->position += 8) {
-        zeros = *byte_at(m.base, scan->position) ? 0 : zeros + 1;
-        if (zeros >= 8 || scan->position & s->header_alignment_mask)
+    uint64_t at = scan->position;
+    struct chain best = {0};
+    for (uint64_t zeros = 0; at + 8 <= last; at += 8) {
+        zeros = *byte_at(m.base, at) ? 0 : zeros + 1;
+        if (zeros >= 8 || at & s->header_alignment_mask)
             continue;
-        status = try_chain(s, &m, packet, scan, longest_step);
-        if (status == STATUS_OK || status == STOP_UNCOMPILED || status == STOP_WINDOW)
+        struct chain chain = {.position = at};
+        status = try_chain(s, &m, packet, scan, usual_step, longest_step, &chain);
+        if (status == STOP_UNCOMPILED)
             return status;
+        if (status || (best.position && !is_likelier(chain, best)))
+            continue;
+        if (!best.position)
+            last = at + RIVAL_BITS < m.end ? at + RIVAL_BITS : m.end;
+        best = chain;
     }
-    return STOP_WINDOW;
+    scan->position = best.position ? best.position : at;
+    return best.position ? STATUS_OK : STOP_WINDOW;
 }

@@ -217,7 +217,7 @@ class Scan:
                 nonzero = np.flatnonzero(window)
                 state[_POSITION] += np.uint64(8 * (nonzero[0] if len(nonzero) else len(window)))
                 continue
-            status = self._call("unwarp_ctf_resync", probe, state, longest)
+            status = self._call("unwarp_ctf_resync", probe, state, usual or 0, longest)
             if status != Status.OK and state[_POSITION] == begin:
                 state[_POSITION] += np.uint64(8)
         resume = int(state[_POSITION]) if status == Status.OK else content

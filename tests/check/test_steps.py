@@ -1,0 +1,198 @@
+"""Telling the causes of a step back apart."""
+
+import random
+from itertools import accumulate
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import unwarp
+from support.ctf import Event, Trace, kinds, packet, packets_of
+from unwarp.checks.order import _next_at_least
+
+START = 50_000_000_000
+
+
+def steady(count, gap=1_000, start=START, seed=1):
+    rng = random.Random(seed)
+    return list(
+        accumulate((rng.randint(gap // 2, 3 * gap // 2) for _ in range(count)), initial=start)
+    )[1:]
+
+
+def stepped(times, at, size):
+    return times[:at] + [time - size for time in times[at:]]
+
+
+def check(folder, times, header="full", framed=True, **options):
+    trace = Trace(folder, header, framed)
+    trace.stream(*packets_of(times, 100))
+    return unwarp.check(folder, **options), trace.offsets["chan_0"]
+
+
+def test_a_swapped_pair_is_out_of_order(tmp_path):
+    times = steady(300)
+    times[150], times[151] = times[151], times[150]
+
+    report, offsets = check(tmp_path, times)
+
+    (finding,) = report.findings
+    assert (finding.code, finding.verdict) == ("backward-step", "fault")
+    assert (finding.places[0].offset, finding.worst_ns) == (offsets[151], times[150] - times[151])
+
+
+def test_a_block_that_is_stored_late_is_out_of_order(tmp_path):
+    times = steady(2_000, gap=1_000_000)
+
+    report, _ = check(tmp_path, times[:300] + times[500:1_500] + times[300:500] + times[1_500:])
+
+    assert ("backward-step", "fault") in kinds(report)
+    assert "clock-step" not in dict(kinds(report))
+
+
+def test_two_sources_stored_in_turn_are_out_of_order(tmp_path):
+    events = [
+        Event(time, n, kind) for kind in (0, 1) for n, time in enumerate(steady(200, seed=kind))
+    ]
+
+    assert kinds(check(tmp_path, events)[0]) == [("backward-step", "fault")]
+
+
+def test_a_lasting_step_is_a_clock_step(tmp_path):
+    times = stepped(steady(1_000), 550, 2_000_000_000)
+
+    report, offsets = check(tmp_path, times)
+
+    (finding,) = report.findings
+    assert (finding.code, finding.verdict) == ("clock-step", "fault")
+    assert (finding.places[0].offset, finding.worst_ns) == (offsets[550], times[549] - times[550])
+
+
+def test_a_step_of_a_few_gaps_is_unexplained(tmp_path):
+    report, _ = check(tmp_path, stepped(list(range(START, START + 10**6, 1_000)), 550, 10_500))
+
+    assert kinds(report) == [("backward-step", "unexplained")]
+    assert "would decide" in report.findings[0].advice
+
+
+def test_a_step_at_the_last_event_is_unexplained(tmp_path):
+    report, _ = check(tmp_path, stepped(steady(250), 249, 100_000))
+
+    assert kinds(report) == [("backward-step", "unexplained")]
+
+
+def test_a_wild_stamp_is_unexplained(tmp_path):
+    times = steady(300)
+    times[150] += 2**50
+
+    assert kinds(check(tmp_path, times)[0]) == [("backward-step", "unexplained")]
+
+
+@pytest.mark.parametrize("header", ["full", "narrow32"])
+def test_a_wrap_at_any_period_is_found(tmp_path, header):
+    period = 777_777_777
+    times = [time % period for time in steady(4_000, gap=1_000_000, start=0)]
+
+    report, _ = check(tmp_path, times, header, framed=False)
+
+    (finding,) = report.findings
+    assert (finding.code, finding.verdict, finding.count) == ("missed-wrap", "fault", 5)
+    assert abs(finding.worst_ns - period) < 1_000_000
+
+
+def test_falls_from_different_heights_are_resets(tmp_path):
+    times = [time for count in (300, 900, 500) for time in steady(count, 1_000_000, 0)]
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("clock-step", "fault")]
+
+
+def test_one_fall_to_zero_is_a_reset_or_a_wrap_until_the_counter_is_stated(tmp_path):
+    period = 2**24 * 1_000 // 3
+    times = [time % period for time in steady(500, gap=20_000_000, start=0)]
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("clock-step", "unexplained")]
+    assert kinds(unwarp.check(tmp_path, counter="24@3e6")) == [("missed-wrap", "fault")]
+    with pytest.raises(unwarp.UnwarpError, match="does not explain"):
+        unwarp.check(tmp_path, counter="24@6e6")
+
+
+@pytest.mark.parametrize(("header", "framed"), [("compact", True), ("narrow32", False)])
+def test_a_small_step_that_reads_as_a_wrap_is_found(tmp_path, header, framed):
+    times = steady(300, gap=10_000, start=0)
+    times[150] = times[149] - 3_353
+
+    report, offsets = check(tmp_path, times, header, framed)
+
+    (finding,) = report.findings
+    assert (finding.code, finding.verdict, finding.worst_ns) == ("backward-step", "fault", 3_353)
+    assert finding.places[0].offset == offsets[150]
+
+
+@pytest.mark.parametrize(
+    ("silence", "found"),
+    [(2**32 * 3 // 4, []), (2**32 - 20_000_000, [("backward-step", "unexplained")])],
+)
+def test_a_long_silence_is_no_step_back(tmp_path, silence, found):
+    times = stepped(steady(300, start=10**9), 150, -silence)
+
+    assert kinds(check(tmp_path, times, "narrow32", framed=False)[0]) == found
+
+
+def test_wraps_missed_in_a_silence_are_seen_against_the_packets_end(tmp_path):
+    times = stepped(steady(100, start=0), 60, -(2 * 2**32 + 10**9))
+
+    report, offsets = check(tmp_path, times, "narrow32")
+
+    (finding,) = report.findings
+    assert (finding.code, finding.verdict, finding.worst_ns) == ("missed-wrap", "fault", 2 * 2**32)
+    assert finding.places[0].offset == offsets[60]
+
+
+def test_missed_wraps_are_unexplained_with_two_silences_to_choose_from(tmp_path):
+    times = stepped(stepped(steady(100, start=0), 60, -(2**32 + 10**9)), 30, -(10**9))
+
+    assert kinds(check(tmp_path, times, "narrow32")[0]) == [("missed-wrap", "unexplained")]
+
+
+def test_a_packet_closed_long_after_its_last_event_is_sound(tmp_path):
+    times = steady(100, start=0)
+    Trace(tmp_path, "narrow32").stream(packet(times, end=times[-1] + 10 * 10**9))
+
+    assert unwarp.check(tmp_path).findings == []
+
+
+def test_a_stream_that_slept_through_a_shared_step_is_named(tmp_path):
+    trace = Trace(tmp_path)
+    for cpu in (0, 1):
+        trace.stream(packet(stepped(steady(900, seed=cpu), 500, 200_000)), name=f"chan_{cpu}")
+    trace.stream(packet([START, START + 600_000]), name="idle")
+
+    report = unwarp.check(tmp_path)
+
+    assert kinds(report) == [("clock-step", "fault"), ("clock-step", "unexplained")]
+    assert report.findings[1].places[0].file.endswith("idle")
+
+
+def test_steps_are_counted_once_across_batches_and_windows(tmp_path):
+    times = list(range(START, START + 200_000 * 1_000, 1_000))
+    for at in range(5, len(times) - 1, 7):
+        times[at], times[at + 1] = times[at + 1], times[at]
+    Trace(tmp_path).stream(packet(times))
+
+    (finding,) = unwarp.check(tmp_path).findings
+
+    assert (finding.count, len(finding.places)) == (len(range(5, len(times) - 1, 7)), 100)
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=70), st.integers(0, 31))
+def test_the_block_search_agrees_with_a_plain_one(values, level):
+    starts = np.arange(len(values) + 1)
+
+    found = _next_at_least(np.array(values), starts, np.full(len(starts), level))
+
+    plain = [
+        next((i for i in range(s, len(values)) if values[i] >= level), len(values)) for s in starts
+    ]
+    assert found.tolist() == plain

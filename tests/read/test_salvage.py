@@ -1,0 +1,167 @@
+"""Reading past damage: every intact event is kept, and none is invented."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import unwarp
+from support.ctf import MARK, PREAMBLE_BYTES, Trace, kinds, numbered, overwrite, packet, packets_of
+from unwarp.decode.columns import by_class, columns
+from unwarp.decode.program import payload_fields
+from unwarp.model import Request
+from unwarp.readers.detect import open_traces
+
+_RNG = random.Random(5)
+TIMES = [10**9 + 10_007 * n + _RNG.randrange(5_000) for n in range(600)]
+FORMS = [("full", True), ("compact", True), ("narrow32", False), ("full", False)]
+PER_PACKET = 200
+
+
+def build(folder, header, framed):
+    trace = Trace(folder, header, framed)
+    path = trace.stream(*packets_of(numbered(TIMES), PER_PACKET))
+    return path, trace.offsets["chan_0"], trace.packet_offsets["chan_0"]
+
+
+def read(folder, window_bytes=1 << 20):
+    """Return (time, seq, mark) for each event."""
+    found = []
+    for stream in open_traces([folder])[0].streams:
+        for batch in stream.batches(Request(window_bytes=window_bytes)):
+            own = {}
+            for class_id, rows in by_class(batch):
+                fields = columns(batch, class_id, rows, payload_fields(batch.catalog[class_id]))
+                values = [
+                    batch.events["time_ns"][rows].tolist(),
+                    *(c.to_list() for c in fields.values()),
+                ]
+                own |= dict(zip(rows.tolist(), zip(*values, strict=True), strict=True))
+            found += [own[row] for row in sorted(own)]
+    return found
+
+
+def whole(numbers):
+    return [(TIMES[n], n, MARK) for n in numbers]
+
+
+@given(st.sampled_from(FORMS), st.integers(100, 7_000))
+def test_a_cut_file_keeps_every_whole_event(tmp_path_factory, form, size):
+    folder = tmp_path_factory.mktemp("cut")
+    path, offsets, starts = build(folder, *form)
+    path.write_bytes(path.read_bytes()[:size])
+    length = offsets[1] - offsets[0]
+    clean = size in (starts if form[1] else offsets)
+
+    assert read(folder) == whole(n for n, at in enumerate(offsets) if at + length <= size)
+    assert kinds(unwarp.check(folder)) == ([] if clean else [("truncated", "fault")])
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(FORMS), st.integers(300, 6_000), st.integers(48, 3_000))
+def test_a_run_of_zeros_costs_only_the_events_near_it(tmp_path_factory, form, begin, size):
+    folder = tmp_path_factory.mktemp("zeros")
+    path, offsets, starts = build(folder, *form)
+    size, length = min(size, path.stat().st_size - begin), offsets[1] - offsets[0]
+    overwrite(path, begin, bytes(size))
+    hit = {
+        i for i, at in enumerate(starts) if form[1] and begin - PREAMBLE_BYTES < at < begin + size
+    }
+
+    found = read(folder)
+
+    assert set(found) <= set(whole(range(len(TIMES))))
+    safe = [
+        n
+        for n, at in enumerate(offsets)
+        if not begin - length < at < begin + size + 3 * length and n // PER_PACKET not in hit
+    ]
+    assert set(whole(safe)) <= set(found)
+    assert "corrupt" in dict(kinds(unwarp.check(folder)))
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(FORMS), st.integers(30, 160), st.integers(2, 25), st.integers(0, 999))
+def test_garbage_over_some_events_is_stepped_over(tmp_path_factory, form, first, count, seed):
+    folder = tmp_path_factory.mktemp("garbage")
+    path, offsets, _ = build(folder, *form)
+    overwrite(
+        path, offsets[first], random.Random(seed).randbytes(offsets[first + count] - offsets[first])
+    )
+
+    assert read(folder) == whole(n for n in range(len(TIMES)) if not first <= n < first + count)
+
+
+@pytest.mark.parametrize(
+    ("at", "data"),
+    [(0, b"oops"), (36, b"\xff" * 8), (36, bytes(8)), (28, b"\xf8" * 8), (39, b"\x10")],
+    ids=["magic", "huge size", "zero size", "huge content", "size past the end"],
+)
+@pytest.mark.parametrize("number", [0, 1])
+def test_one_bad_value_in_a_preamble_loses_no_event(tmp_path, at, data, number):
+    path, _, starts = build(tmp_path, "compact", True)
+    overwrite(path, starts[number] + at, data)
+
+    (finding,) = unwarp.check(tmp_path).findings
+
+    assert (finding.code, finding.places[0].offset) == ("corrupt", starts[number])
+    assert read(tmp_path) == whole(range(len(TIMES)))
+
+
+def test_bytes_inserted_between_packets_are_skipped(tmp_path):
+    path, _, starts = build(tmp_path, "compact", True)
+    data = path.read_bytes()
+    path.write_bytes(data[: starts[1]] + random.Random(1).randbytes(1_001) + data[starts[1] :])
+
+    (finding,) = unwarp.check(tmp_path).findings
+
+    assert (finding.code, finding.places[0].offset) == ("corrupt", starts[1])
+    assert read(tmp_path) == whole(range(len(TIMES)))
+
+
+def test_a_packet_that_lost_its_tail_mid_file_ends_where_the_next_begins(tmp_path):
+    path, offsets, starts = build(tmp_path, "compact", True)
+    data = path.read_bytes()
+    path.write_bytes(data[: offsets[120] + 5] + data[starts[1] :])
+
+    assert kinds(unwarp.check(tmp_path)) == [("truncated", "fault")]
+    assert read(tmp_path) == whole([*range(120), *range(PER_PACKET, len(TIMES))])
+
+
+def test_an_undeclared_id_costs_one_event(tmp_path):
+    path, offsets, _ = build(tmp_path, "full", True)
+    overwrite(path, offsets[50], b"\x63")
+
+    (finding,) = unwarp.check(tmp_path).findings
+
+    assert (finding.code, finding.places[0].offset) == ("corrupt", offsets[50])
+    assert "id 99" in finding.places[0].detail
+    assert read(tmp_path) == whole(n for n in range(len(TIMES)) if n != 50)
+
+
+def test_a_gap_that_could_hide_a_wrap_is_unexplained(tmp_path):
+    trace = Trace(tmp_path, "narrow32", framed=False)
+    path = trace.stream(packet([50_000_003 * n + 1 for n in range(600)]))
+    offsets = trace.offsets["chan_0"]
+    overwrite(path, offsets[200], bytes(offsets[400] - offsets[200]))
+
+    assert kinds(unwarp.check(tmp_path)) == [("corrupt", "fault"), ("missed-wrap", "unexplained")]
+
+
+def test_an_index_that_disagrees_is_reported_and_not_trusted(tmp_path):
+    build(tmp_path, "full", True)
+    (tmp_path / "index").mkdir()
+    header = bytes.fromhex("c1f1dcc1 00000001 00000000 00000038")
+    (tmp_path / "index" / "chan_0.idx").write_bytes(header + b"\1" * 56)
+
+    assert kinds(unwarp.check(tmp_path)) == [("stale-index", "fault")]
+    assert read(tmp_path) == whole(range(len(TIMES)))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_small_windows_read_the_same_events(tmp_path, form):
+    times = list(range(10**9, 10**9 + 5_000_000, 1_000))
+    Trace(tmp_path, *form).stream(*packets_of(times, 1_500))
+
+    assert [time for time, _, _ in read(tmp_path, window_bytes=4096)] == times
