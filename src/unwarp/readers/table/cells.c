@@ -179,3 +179,20 @@ int64_t table_quote(const uint8_t *text, const int64_t *starts, const int64_t *e
     }
     return size;
 }
+
+/* Write each number at the start of its own 20 bytes. */
+int64_t table_decimals(const int64_t *values, int64_t count, uint8_t *out, int64_t *lengths)
+{
+    for (int64_t row = 0; row < count; row++) {
+        uint8_t digits[40] = {0}, *first = digits + 20;
+        uint64_t rest = values[row] < 0 ? -(uint64_t)values[row] : (uint64_t)values[row];
+        do
+            *--first = (uint8_t)('0' + rest % 10);
+        while (rest /= 10);
+        if (values[row] < 0)
+            *--first = '-';
+        memcpy(out + 20 * row, first, 20);
+        lengths[row] = digits + 20 - first;
+    }
+    return 0;
+}

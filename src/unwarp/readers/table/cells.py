@@ -46,8 +46,12 @@ class Cells:
     @classmethod
     def of_numbers(cls, values: NDArray[Any], blank: NDArray[np.bool_] | None = None) -> Cells:
         """Return numbers in decimal, and an empty cell where `blank` is set."""
-        text = values.astype("S")
-        lengths = np.strings.str_len(text)
+        if values.dtype == np.int64:  # NumPy takes ten times as long
+            text, lengths = np.empty(len(values), "S20"), np.empty(len(values), np.int64)
+            call("table_decimals", np.ascontiguousarray(values), len(values), text, lengths)
+        else:
+            text = values.astype("S")
+            lengths = np.strings.str_len(text)
         return cls.of_rows(text, lengths if blank is None else lengths * ~blank)
 
     def __len__(self) -> int:
