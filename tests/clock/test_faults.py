@@ -37,6 +37,17 @@ def test_a_step_of_the_reference_makes_one_cut(kind, step_ns, shuffled):
     assert np.percentile(outcome.widths, 98) < (2 if kind == "samples" else 120) * US
 
 
+@pytest.mark.parametrize("step_ns", [50 * MS, -50 * MS])
+def test_messages_in_flight_across_a_step_do_not_multiply_the_cut(step_ns):
+    for seed in SEEDS:
+        clocks = Clocks(seed, seconds=2, steps={1: step_ns})
+
+        clock_map = unwarp.sync(clocks.messages(20_000), 125e6)
+
+        assert len(clock_map.cuts) == 1
+        assert clocks.judge(clock_map, clocks.instants(20_000)).outside == 0
+
+
 def test_setting_the_date_costs_no_precision():
     clocks = Clocks(first_ns=SECOND, steps={50.04: TODAY})
 
@@ -67,6 +78,25 @@ def test_a_reset_shows_in_arrivals_alone_but_a_backlog_is_not_one():
 
     assert codes(unwarp.sync(reset.arrivals(3000), 125e6)) == ["clock-reset"]
     assert codes(unwarp.sync(Evidence.arrivals(steady.ticks(at), flushed + TODAY), 125e6)) == []
+
+
+@pytest.mark.parametrize("step_ns", [2 * MS, -2 * MS, -300 * MS])
+@pytest.mark.parametrize("longest_ns", [None, 30 * MS])
+def test_a_step_shows_in_the_least_delay_of_arrivals(step_ns, longest_ns):
+    clocks = Clocks(steps={50.04: step_ns})
+
+    clock_map = unwarp.sync(clocks.arrivals(10_000), 125e6, max_latency_ns=longest_ns)
+
+    outcome = clocks.judge(clock_map, clocks.instants(5000))
+    assert (len(clock_map.cuts), clock_map.rejected_rows, outcome.outside) == (1, 0, 0)
+    assert np.percentile(outcome.errors, 98) < 40 * US
+
+
+def test_a_queue_that_stands_for_a_while_is_not_a_step():
+    evidence = Clocks().arrivals(10_000)
+    evidence.after_ns[3000:6000] += 5 * MS
+
+    assert codes(unwarp.sync(evidence, 125e6)) == []
 
 
 def test_a_counter_that_steps_back_between_two_samples_leaves_repeated_values_undecided():

@@ -58,7 +58,10 @@ def partition(turns: Windows, is_message: Mask, slopes: Slopes) -> Partition:
         conflict = search.reach(stop - 1, start - 1)
         pieces.append((start, min(max(conflict, start) + 1, following)))
     hopeless = len(starts) > 3 and len(starts) * _ROWS_PER_CUT > count
-    return Partition(pieces[::-1], search.skipped, hopeless)
+    pieces.reverse()
+    return Partition(
+        pieces if hopeless else search.without_echoes(pieces), search.skipped, hopeless
+    )
 
 
 class _Search:
@@ -101,6 +104,31 @@ class _Search:
         self.skipped[wrong[settled:]] = False
         return wrong[:settled]
 
+    def without_echoes(self, pieces: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Drop short pieces made only by messages in flight across a step, which mix its sides."""
+        kept: list[tuple[int, int]] = []
+        short: list[tuple[int, int]] = []
+        for start, stop in pieces:
+            if kept and stop - start < _WINDOW and (start, stop) != pieces[-1]:
+                short.append((start, stop))
+                continue
+            rows = (row for piece in short for row in range(*piece) if not self.skipped[row])
+            if short and not all(self._joins_either(row, kept[-1], (start, stop)) for row in rows):
+                kept += short
+            kept.append((start, stop))
+            short = []
+        return kept
+
+    def _joins_either(self, row: int, left: tuple[int, int], right: tuple[int, int]) -> bool:
+        tail = np.arange(max(left[0], left[1] - _WINDOW), left[1])
+        head = np.arange(right[0], min(right[1], right[0] + _WINDOW))
+        sides = (np.append(side[~self.skipped[side]], row) for side in (tail, head))
+        return bool(self._is_message[row]) and not all(map(self._contradict, sides))
+
+    def _contradict(self, rows: Ints) -> bool:
+        none = np.zeros(len(rows), bool)
+        return reach(self._turns[np.sort(rows)], none, 0, len(rows), self._slopes) < len(rows)
+
     def _refuter(self, row: int) -> int:
         """Return how far the following rows must be read to refute this one; 0 if they do not."""
         stop = min(len(self.skipped), row + _WINDOW)
@@ -130,13 +158,11 @@ class _Search:
         members = [failed]
         rest = first + np.flatnonzero(~self.skipped[first:failed])[::-1]
 
-        def contradicts(extra: Ints) -> bool:
-            rows = np.sort(np.append(extra, members))
-            none = np.zeros(len(rows), bool)
-            return reach(self._turns[rows], none, 0, len(rows), self._slopes) < len(rows)
+        def contradicts(count: int) -> bool:
+            return self._contradict(np.append(rest[:count], members))
 
         while len(members) < _LARGEST_CONFLICT:
-            needed = bisect_left(range(len(rest) + 1), True, key=lambda n: contradicts(rest[:n]))
+            needed = bisect_left(range(len(rest) + 1), True, key=contradicts)
             if not 0 < needed <= len(rest):
                 break
             members.append(int(rest[needed - 1]))

@@ -12,6 +12,14 @@ STEP = Diagnosis(
     "the bounds with them: raise --max-rate-change, or state --min-speed if the counter halts. "
     "CLOCK_MONOTONIC_RAW is never stepped or slewed.",
 )
+SHIFT = Diagnosis(
+    "clock-step",
+    Verdict.UNEXPLAINED,
+    "The offset between the clocks jumps and stays, so the map is cut.",
+    "The jump is far beyond the noise. One of the clocks was stepped, or the latency changed for "
+    "good; evidence of this kind cannot tell which.",
+    "Events at a cut get the bounds of both sides. Bracketed samples would decide.",
+)
 RESET = Diagnosis(
     "clock-reset",
     Verdict.FAULT,

@@ -8,7 +8,6 @@ import math
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from itertools import pairwise
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from unwarp.clock import diagnoses
 from unwarp.clock.bounds import Contradiction, Windows, envelope
 from unwarp.clock.cuts import partition
 from unwarp.clock.epochs import Run
-from unwarp.clock.estimate import causal, estimated, steps_in_pairs, too_quick
+from unwarp.clock.estimate import causal, estimated, too_quick
 from unwarp.clock.evidence import Evidence, Ints, Kind
 from unwarp.clock.limits import ANY_RATE_PPM, Limits
 from unwarp.clock.map import Cut
 from unwarp.clock.segment import Epoch, Segment, place
+from unwarp.clock.shifts import steady_pieces
 from unwarp.finding import MAX_PLACES, Finding, Place
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_seconds
 
@@ -38,6 +38,7 @@ class EpochFit:
 
     def __init__(self, run: Run, limits: Limits, hz: Fraction) -> None:
         self.run, self.limits, self.hz = run, limits, hz
+        self._cause = diagnoses.SHIFT  # of cuts, until a contradiction proves one
         self.cuts: list[Cut] = []
         self.findings: list[Finding] = []
         self.used, self.rejected = run.rows, run.rows[:0]
@@ -60,13 +61,15 @@ class EpochFit:
 
     def _bounded(self) -> list[Segment]:
         rows, limits = self.used, self.limits
-        if (rows.kind == Kind.PAIR).all():
-            steps = [] if limits.halts else steps_in_pairs(rows, float(SECOND / self.hz))
-            return self._segments(list(pairwise([0, *steps, len(rows)])), [limits])
-        try:
-            return [self._segment(rows, limits, OPEN_EARLY, OPEN_LATE)]
-        except Contradiction:
-            pass
+        pieces = [(0, len(rows))] if limits.halts else steady_pieces(rows, float(SECOND / self.hz))
+        with suppress(Contradiction):
+            edges = [OPEN_EARLY, *(int(rows.ticks[stop - 1]) for _, stop in pieces)]
+            ends = [*(int(rows.ticks[start]) for start, _ in pieces[1:]), OPEN_LATE]
+            return [
+                self._segment(rows[start:stop], limits, begin, end)
+                for (start, stop), begin, end in zip(pieces, edges, ends, strict=False)
+            ]
+        self._cause = diagnoses.STEP
         choices = [limits]
         slopes = limits.slopes(self.hz)
         if math.isfinite(slopes.bend) and limits.max_rate_error_ppm < _STEERED_PPM:
@@ -170,7 +173,7 @@ class EpochFit:
         cut = Cut("slew" if crossing else "step", int(before[0]), int(after[1]), jump)
         self.cuts.append(cut)
         row = self._between(right.first, right.last)
-        self.findings.append(diagnoses.STEP.at(cut_place(cut, row, what)))
+        self.findings.append(self._cause.at(cut_place(cut, row, what)))
         handover = left.last + max(math.ceil(share * (right.first - left.last)), 1)
         # A counter that stepped back between two rows looks the same, and repeats its values.
         repeated = math.ceil(jump * self.hz / SECOND)

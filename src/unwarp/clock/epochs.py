@@ -68,8 +68,8 @@ def _in_order(rows: Evidence, limits: Limits, slopes: Slopes) -> "_Line":
         by_ticks = np.argsort(rows.ticks - by_host.rows.ticks[0], kind="stable")
         others.append(_Line(rows[by_ticks], limits, slopes))
     jitter = min(line.jitter() for line in (by_host, *others))
-    best = min(others, key=lambda line: line.jumps(jitter))
-    return best if 2 * best.jumps(jitter) < by_host.jumps(jitter) else by_host
+    best = min(others, key=lambda line: line.roughness(jitter))
+    return best if 2 * best.roughness(jitter) < by_host.roughness(jitter) else by_host
 
 
 class _Line:
@@ -94,6 +94,7 @@ class _Line:
         self._offset: Floats = (self._host - self._host[0]) - self.ticks * slopes.nominal
         earliest, latest = rows.window(limits)
         pair = rows.kind == Kind.PAIR
+        self._exact = pair | (rows.kind == Kind.SAMPLE)  # no latency can reorder these
         self._low = np.where(earliest == OPEN_EARLY, -np.inf, earliest - self._host)
         self._high = np.where(latest == OPEN_LATE, np.inf, latest - self._host)
         self._low = np.where(pair, 0, self._low) + self._offset - slopes.nominal
@@ -109,15 +110,21 @@ class _Line:
         ends = [
             elapsed * (self._slopes.nominal / s) for s in (self._slopes.least, self._slopes.most)
         ]
-        excess: Floats = np.abs(counted - counted.clip(np.minimum(*ends), np.maximum(*ends)))
+        excess: Floats = counted - counted.clip(np.minimum(*ends), np.maximum(*ends))
         return excess
 
     def jitter(self) -> float:
         return float(np.median(np.abs(np.diff(self._offset))))
 
-    def jumps(self, jitter: float) -> int:
-        floor = self._slopes.nominal + (0 if self._limits.halts else _JUMP_OVER_JITTER * jitter)
-        return int((self._unexplained() > floor).sum())
+    def roughness(self, jitter: float) -> float:
+        """Measure the jumps that drift does not explain. An order that interleaves has many."""
+        steps = self._unexplained()
+        if self._exact.all():
+            floor = 0 if self._limits.halts else _JUMP_OVER_JITTER * jitter
+            return float((np.abs(steps) > floor + self._slopes.nominal).sum())
+        # Slow messages make many small jumps, and wrong ones large jumps that come straight back.
+        lasting = np.minimum(np.abs(steps[1:-1] + steps[2:]), np.abs(steps[1:-1] + steps[:-2]))
+        return float((np.minimum(np.abs(steps[1:-1]), lasting) ** 2).sum())
 
     def spikes(self) -> Mask:
         """Mark samples far from both neighbours, which agree: torn or failed reads."""
@@ -144,7 +151,7 @@ class _Line:
         suspect = steps < 0
         if self._limits.bits < 64 and len(steps):
             period_ns = 2.0**self._limits.bits * self._slopes.nominal
-            suspect |= self._unexplained() > period_ns / _LAP_SHARE
+            suspect |= np.abs(self._unexplained()) > period_ns / _LAP_SHARE
         at = np.flatnonzero(suspect) + 1
         lows, highs = np.flatnonzero(self._low > -np.inf), np.flatnonzero(self._high < np.inf)
         if not len(at):
@@ -154,8 +161,7 @@ class _Line:
         rose = _medians(self._low, lows, at, 1) - _medians(self._high, highs, at, -1)
         fell = _medians(self._low, lows, at, -1) - _medians(self._high, highs, at, 1)
         size = np.abs(jumps[at - 1])
-        exact = np.isin(self.rows.kind, (Kind.SAMPLE, Kind.PAIR))
-        trusted = exact[at] & exact[at - 1]
+        trusted = self._exact[at] & self._exact[at - 1]
         if self._limits.bits == 64:
             # Latency reorders messages too, but does not set several of them back in a row.
             everywhere, ticks = np.arange(len(self.ticks)), self.ticks.astype(np.float64)

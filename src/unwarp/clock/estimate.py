@@ -24,7 +24,6 @@ _LOWEST = 5  # rows of a window whose spread tells how near the floor its best o
 _CONGESTED = 4  # a window with so many times the usual spread counts for less
 _SPARSE_ROWS = 2000
 _STEADIER = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # shares of the limit on rate change
-_STEP_OVER_NOISE = 30
 _PLAUSIBLE_SHARE = 0.05  # of the bounds' width, and of the rows, by which a good curve may miss
 
 
@@ -75,25 +74,6 @@ def too_quick(segment: Segment, rows: Evidence, hz: Fraction) -> Mask:
     quick: Mask = (rows.kind == Kind.TO_HOST) & (delays < -margin - frame.tick_ns)
     quick |= (rows.kind == Kind.TO_DEVICE) & (delays > margin + frame.tick_ns)
     return quick if quick.mean() < _PLAUSIBLE_SHARE else np.zeros_like(quick)
-
-
-def steps_in_pairs(rows: Evidence, tick_ns: float) -> list[int]:
-    """Return the bare pairs before which the offset jumps, for good, far beyond its noise."""
-    if len(rows) < FEWEST_POINTS:
-        return []
-    elapsed = np.diff(rows.ticks) * tick_ns
-    change = np.diff(rows.host_ns) - elapsed
-    change -= np.median(change / np.maximum(elapsed, tick_ns)) * elapsed
-    noise = np.quantile(np.abs(change), 0.9, method="lower") + tick_ns
-    stretch = np.maximum(elapsed / max(np.median(elapsed), tick_ns), 1)  # a gap hides drift
-    level, steps = np.append(0, np.cumsum(change)), []
-    for row in (np.flatnonzero(np.abs(change) > _STEP_OVER_NOISE * noise * stretch) + 1).tolist():
-        shift = np.median(level[row : row + _LOWEST]) - np.median(
-            level[max(row - _LOWEST, 0) : row]
-        )
-        if shift / change[row - 1] > 0.5 and 2 <= row <= len(rows) - 2:
-            steps.append(row)
-    return steps
 
 
 class _Frame:
