@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import unwarp
@@ -95,7 +95,6 @@ def test_a_drained_file_that_was_cut_short_is_salvaged_and_reported(tmp_path, ou
 
 
 @pytest.mark.parametrize("name", ["unfinished", "finished"])
-@settings(max_examples=100)
 @given(random=st.randoms(use_true_random=False))
 def test_damaged_files_give_a_trace_or_a_clear_error(tmp_path_factory, name, random):
     trace = copy_of(name, tmp_path_factory.mktemp("damaged"))
