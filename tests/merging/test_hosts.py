@@ -174,3 +174,13 @@ def test_two_cpus_of_a_moved_host_keep_their_certain_order(tmp_path):
     result = unwarp.order(tmp_path / "out/b", rule="net_dev_queue < net_if_receive_skb by skbaddr")
 
     assert (result.certain, result.unknown) == (10, 0)
+
+
+def test_a_clock_that_counts_from_boot_takes_the_references_offset(tmp_path):
+    from_boot = shared("cases/cpu-clock-skew/trace")
+    reference = write_host(tmp_path / "a", [(10**9, 0, 0, 0)])
+
+    unwarp.merge(reference, Host(from_boot, same_clock=True), output=tmp_path / "out")
+
+    moved = [time - EPOCH_NS for time, _ in babeltrace_events(tmp_path / "out" / "trace")]
+    assert moved == [time for time, _ in babeltrace_events(from_boot)]

@@ -1,6 +1,8 @@
 import struct
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from unwarp import UnwarpError
 from unwarp.decode.columns import by_class, columns
@@ -77,3 +79,24 @@ def test_binary_records_are_named_by_number(events_of):
 
 def test_without_a_name_column_events_are_named_after_the_device(events_of):
     assert events_of("ticks\n5\n") == [(5, "board", {})]
+
+
+PIECES = [*',;\t "\r\n#{}[]:\\-.e0', "\r\n", "12", "0x1f", "é", "\u00a0", "\\ud83d", "null", "\0"]
+STARTS = ["ticks,event,v\n1,a,", "ticks v\n1 ", '{"ticks": 1, "v": ', '{"ticks": 1, "v": "']
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES), max_size=12))
+def test_mangled_text_gives_events_or_a_message(tmp_path_factory, start, pieces):
+    path = tmp_path_factory.getbasetemp() / "mangled.csv"
+    path.write_bytes((start + "".join(pieces)).encode())
+
+    try:
+        stream = DeviceStream(open_table(path, expected=["ticks"]), "board")
+    except UnwarpError as error:
+        place = error.place
+    else:
+        place = str(path)
+        assert sum(map(len, stream.batches(Request()))) == stream.rows
+
+    assert place.startswith(str(path))
