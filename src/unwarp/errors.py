@@ -15,3 +15,7 @@ class UnwarpError(Exception):
     def __str__(self) -> str:
         text = f"{self.place}: {self.cause}" if self.place else self.cause
         return f"{text}\n  {self.advice}" if self.advice else text
+
+
+class TraceWarning(UserWarning):
+    """Something about a trace that its reader should know, such as a fault in its times."""

@@ -10,6 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 
 from unwarp.finding import Finding
 from unwarp.native import address_of
-from unwarp.schema import Clock, EventClass
+from unwarp.schema import Clock, EventClass, Role
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -89,6 +90,13 @@ class Catalog(Sequence[EventClass]):
     def __iter__(self) -> Iterator[EventClass]:
         return iter(self._classes)
 
+    @cached_property
+    def has_bounds(self) -> bool:
+        """Whether some events store how early and how late they can have happened."""
+        shared = {each.stream_class for each in self._classes}
+        members = (member for each in shared for _, member in each.common_context.members)
+        return any(Role.EARLIEST_NS in getattr(member, "roles", ()) for member in members)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Catalog, (self._classes,)
 
@@ -109,6 +117,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.events)
+
+    @property
+    def size_bytes(self) -> int:
+        """About how much data its packets hold in memory."""
+        return int((self.packets["end_bit"] - self.packets["first_bit"]).sum()) // 8
 
     def take(self, rows: slice | NDArray[Any]) -> Batch:
         """Return some of the events, by slice, row numbers or mask."""
@@ -164,6 +177,11 @@ class Stream(ABC):
     def size_bytes(self) -> int:
         """About how much there is to read."""
         return sum(file.stat().st_size for file in self.files)
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether its events may be PLACED."""
+        return self.catalog.has_bounds
 
     def split(self, part_bytes: int) -> Sequence[Stream]:
         """Return consecutive parts of about this size that can be read independently."""

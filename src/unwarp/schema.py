@@ -212,3 +212,7 @@ class EventClass:
             self.context,
             self.payload,
         )[scope]
+
+    def member(self, location: Location) -> FieldType:
+        """Return the type of a top-level field."""
+        return next(t for name, t in self.scope(location.scope).members if name == location.path[0])

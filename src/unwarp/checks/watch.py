@@ -48,10 +48,11 @@ class Watch:
         self._said: set[tuple[str, str]] = set()
         self._environments = {trace.name: trace.environment for trace in traces}
         for trace in traces:
-            self._say(*trace.findings)
-        self._say(*(each.finding for each in disagreements(traces)))
+            self.say(*trace.findings)
+        self.say(*(each.finding for each in disagreements(traces)))
 
-    def _say(self, *findings: Finding) -> None:
+    def say(self, *findings: Finding) -> None:
+        """Pass on the faults that are new, also those that another process has met."""
         for finding in findings:
             key = finding.summary, finding.places[0].file
             if finding.verdict.is_bad and key not in self._said:
@@ -63,7 +64,7 @@ class Watch:
         survey, sizes = Survey(stream), stamp_sizes(stream)
         state = survey.state
         for batch in stream.batches(request):
-            self._say(*batch.findings)
+            self.say(*batch.findings)
             if stream.clock:
                 packets, tallies = survey.tally(batch)
                 if (row := int(state["backward_row"])) >= 0:
@@ -77,7 +78,7 @@ class Watch:
     def _at_event(self, diagnosis: Diagnosis, batch: Batch, row: int, detail: str) -> None:
         event = batch.events[row]
         file = batch.streams[0].files[batch.packets[event["packet"]]["file"]]
-        self._say(diagnosis.at(Place(str(file), int(event["offset"]), detail=detail)))
+        self.say(diagnosis.at(Place(str(file), int(event["offset"]), detail=detail)))
 
     def _look_at_packets(
         self, stream: Stream, packets: Records, tallies: Records, sizes: set[int]
@@ -86,9 +87,9 @@ class Watch:
         if len(packets) and (tallies["early"] | tallies["late"]).any():
             environment, stepped = self._environments[stream.trace_name], tallies["backward"] > 0
             check = PacketCheck(stream, packets, tallies)
-            self._say(*check.findings(environment, stepped, stepped))
+            self.say(*check.findings(environment, stepped, stepped))
         if len(packets) and sizes and 64 not in sizes:
             for packet in packets[short_packets(packets, tallies, bits)[:1]]:
-                self._say(
+                self.say(
                     _SILENCE.at(Place(str(stream.files[packet["file"]]), int(packet["offset"])))
                 )

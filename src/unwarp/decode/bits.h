@@ -2,6 +2,7 @@
 #ifndef UNWARP_BITS_H
 #define UNWARP_BITS_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -70,6 +71,20 @@ static inline uint64_t reverse_bits(uint64_t value, unsigned size)
     for (unsigned bit = 0; bit < size; bit++)
         reversed = reversed << 1 | (value >> bit & 1);
     return reversed;
+}
+
+/* The value of an IEEE 754 number of 16, 32 or 64 bits. */
+static inline double float_of(uint64_t bits, int64_t size)
+{
+    if (size == 16) {
+        int exponent = bits >> 10 & 31, fraction = bits & 1023;
+        double special = fraction ? NAN : INFINITY;
+        double finite = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+        return (bits >> 15 ? -1 : 1) * (exponent == 31 ? special : finite);
+    }
+    union { uint32_t bits; float value; } single = {(uint32_t)bits};
+    union { uint64_t bits; double value; } full = {bits};
+    return size == 32 ? single.value : full.value;
 }
 
 #endif

@@ -42,21 +42,6 @@ INLINE int put_offset(struct buffer *buffer, uint64_t count)
     return count > INT32_MAX - last ? STATUS_TOO_LONG : put_number(buffer, last + count, 4);
 }
 
-static uint8_t *transcode(uint8_t *out, const uint8_t *text, uint64_t left, int encoding)
-{
-    for (unsigned size; left; text += size, left -= size) {
-        uint32_t point;
-        if ((size = next_code_point(text, left, encoding, &point))) {
-            out = put_utf8(out, point);
-            continue;
-        }
-        size = bad_unit_size(left, encoding);
-        for (unsigned i = 0; i < size; i++)
-            out = put_escaped_byte(out, text[i]);
-    }
-    return out;
-}
-
 INLINE int put_text(struct buffer *offsets, const struct machine *m, const struct op *op)
 {
     struct buffer *bytes = offsets + 1;
@@ -122,5 +107,18 @@ int64_t unwarp_group_by_class(const struct event *events, int64_t count, int64_t
         total += ends[i], ends[i] = total - ends[i];
     for (int64_t i = 0; i < count; i++)
         rows[ends[events[i].class_id]++] = i;
+    return STATUS_OK;
+}
+
+int64_t unwarp_stamps(const struct event *events, uint64_t event_count,
+                      const struct packet *packets, uint64_t packet_count, const uint64_t *rows,
+                      int64_t row_count, int64_t *times, uint32_t *streams)
+{
+    for (int64_t i = 0; i < row_count; i++) {
+        if (rows[i] >= event_count || events[rows[i]].packet >= packet_count)
+            return STATUS_OVERRUN;
+        times[i] = events[rows[i]].time_ns;
+        streams[i] = packets[events[rows[i]].packet].stream;
+    }
     return STATUS_OK;
 }

@@ -111,7 +111,8 @@ def option_names(variant: Variant) -> list[str]:
     return [option.name or f"option_{i}" for i, option in enumerate(variant.options)]
 
 
-def _dtype(number: Integer | Float) -> np.dtype[Any]:
+def number_dtype(number: Integer | Float) -> np.dtype[Any]:
+    """Return the narrowest type that holds a field."""
     size = next(n for n in (1, 2, 4, 8) if 8 * n >= (number.size or 64))
     return np.dtype(f"{'f' if isinstance(number, Float) else 'ui'[number.signed]}{size}")
 
@@ -139,7 +140,7 @@ class _Extractor(Compiler):
     def _column(self, field: FieldType, location: Location) -> _Builder:
         self.align(alignment_of(field))
         if isinstance(field, Integer | Float):
-            dtype = _dtype(field)
+            dtype = number_dtype(field)
             self.read(field, location)
             at = self._buffer(dtype.itemsize)
             self.emit(_PUT_NUMBER, at, dtype.itemsize)
@@ -237,6 +238,16 @@ def by_class(batch: Batch) -> Iterator[tuple[int, Ints]]:
     for class_id in np.flatnonzero(np.diff(ends, prepend=0)).tolist():
         yield class_id, rows[begin : ends[class_id]]
         begin = ends[class_id]
+
+
+def stamps(batch: Batch, rows: Ints) -> tuple[Ints, NDArray[np.int32]]:
+    """Return the time of some rows, and the position of each one's stream."""
+    events, rows = np.ascontiguousarray(batch.events), np.ascontiguousarray(rows, np.int64)
+    times, streams = np.empty(len(rows), np.int64), np.empty(len(rows), np.int32)
+    tables = (events, len(events), batch.packets, len(batch.packets))
+    if native.call("unwarp_stamps", *tables, rows, len(rows), times, streams):
+        raise ValueError("a row is not in its batch")
+    return times, streams
 
 
 def columns(

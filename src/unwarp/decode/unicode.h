@@ -81,4 +81,20 @@ static inline uint8_t *put_escaped_byte(uint8_t *out, uint8_t byte)
     return put_hex_byte(out, byte);
 }
 
+/* Write text as well-formed UTF-8. */
+static inline uint8_t *transcode(uint8_t *out, const uint8_t *text, uint64_t left, int encoding)
+{
+    for (unsigned size; left; text += size, left -= size) {
+        uint32_t point;
+        if ((size = next_code_point(text, left, encoding, &point))) {
+            out = put_utf8(out, point);
+            continue;
+        }
+        size = bad_unit_size(left, encoding);
+        for (unsigned i = 0; i < size; i++)
+            out = put_escaped_byte(out, text[i]);
+    }
+    return out;
+}
+
 #endif

@@ -72,6 +72,10 @@ class _CounterStream(CtfStream):
 
     samples: Path | None = None  # None if they cannot be read
 
+    @property
+    def has_bounds(self) -> bool:
+        return True
+
     def batches(self, request: Request) -> Iterator[Batch]:
         from unwarp.readers.recorded_clock import RecordedClock
 

@@ -106,9 +106,7 @@ class _Merge:
                 batch, _, table = self._current[stream]
                 cursor["packet_base"] = packet_count
                 packet_count += len(batch.packets)
-                held_bytes += (
-                    int((batch.packets["end_bit"] - batch.packets["first_bit"]).sum()) // 8
-                )
+                held_bytes += batch.size_bytes
                 tables.append(table)
                 buffers.append(batch.buffers)
             else:

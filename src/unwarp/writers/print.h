@@ -110,19 +110,6 @@ static inline uint8_t *put_date(uint8_t *out, int64_t time_ns)
     return out + 1;
 }
 
-static inline double float_of(uint64_t bits, int64_t size)
-{
-    if (size == 16) {
-        int exponent = bits >> 10 & 31, fraction = bits & 1023;
-        double special = fraction ? NAN : INFINITY;
-        double finite = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
-        return (bits >> 15 ? -1 : 1) * (exponent == 31 ? special : finite);
-    }
-    union { uint32_t bits; float value; } single = {(uint32_t)bits};
-    union { uint64_t bits; double value; } full = {bits};
-    return size == 32 ? single.value : full.value;
-}
-
 /* The fewest digits that read back the same. JSON has no NaN or infinity: they become strings. */
 static inline uint8_t *put_float(uint8_t *out, uint64_t bits, int64_t size, int style)
 {
