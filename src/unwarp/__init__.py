@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unwarp.api.check import check as check
     from unwarp.api.clocks import clocks as clocks
+    from unwarp.api.export import export as export
     from unwarp.api.fix import Repair as Repair
     from unwarp.api.fix import fix as fix
     from unwarp.api.merge import merge as merge
+    from unwarp.api.open import Timeline as Timeline
+    from unwarp.api.open import open as open
     from unwarp.api.order import order as order
     from unwarp.api.sources import sources as sources
     from unwarp.api.sync import sync as sync
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from unwarp.clock.evidence import Evidence as Evidence
     from unwarp.clock.limits import Limits as Limits
     from unwarp.clock.map import ClockMap as ClockMap
+    from unwarp.errors import TraceWarning as TraceWarning
     from unwarp.errors import UnwarpError as UnwarpError
     from unwarp.finding import Finding as Finding
     from unwarp.finding import Place as Place
@@ -29,6 +33,7 @@ if TYPE_CHECKING:
     from unwarp.merging.job import Host as Host
     from unwarp.readers.ktrace import ktrace_layout as ktrace_layout
     from unwarp.record.recorder import Recorder as Recorder
+    from unwarp.timeline.events import Event as Event
 
 _HOMES = {
     "explain": "checks.lessons",
@@ -49,6 +54,11 @@ _HOMES = {
     "clocks": "api.clocks",
     "ktrace_layout": "readers.ktrace",
     "merge": "api.merge",
+    "open": "api.open",
+    "export": "api.export",
+    "Timeline": "api.open",
+    "Event": "timeline.events",
+    "TraceWarning": "errors",
     "order": "api.order",
     "sources": "api.sources",
     "sync": "api.sync",

@@ -1,6 +1,7 @@
 """Outputs that appear whole or not at all, and never on top of an input."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,25 @@ from unwarp.errors import UnwarpError
 
 #: The folder inside an output that holds our own files. CTF readers do not look there.
 SIDE_FOLDER = "unwarp"
+_DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
+
+
+def file_names(texts: Iterable[str]) -> dict[str, str]:
+    """Give each text from a trace a plain file name, distinct also where case is ignored.
+
+    None starts with a dot or an underscore: tools that read folders of data skip those.
+    """
+    plain = {text: re.sub(r"[^A-Za-z0-9_-]", "_", text)[:100].lstrip("_-") for text in texts}
+    names, taken = {}, set()
+    for text in sorted(plain, key=lambda each: (plain[each] != each, each)):
+        name = stem = (plain[text] or "unnamed") + "_" * bool(_DEVICE_NAMES.fullmatch(plain[text]))
+        number = 1
+        while name.lower() in taken:
+            number += 1
+            name = f"{stem}-{number}"
+        taken.add(name.lower())
+        names[text] = name
+    return names
 
 
 def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 
+from unwarp.api.cluster import Paths, workers_may_die
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.model import Trace
@@ -21,7 +23,11 @@ def check(
     hardware counter's width and rate, such as `"32@48e6"`. The reading is spread over
     `executor`, whose workers must see the same files, or else over this machine's cores.
     """
-    return check_traces(open_traces(paths, unfinished=True), rules, counter, executor)
+    given = Paths(paths, executor)
+    with workers_may_die():
+        traces = open_traces(given.opened, unfinished=True)
+        report = check_traces(traces, rules, counter, executor)
+    return replace(report, findings=given.as_given(report.findings))
 
 
 def check_traces(

@@ -61,7 +61,8 @@ class Report:
         return replace(self, findings=Findings([*self.findings, *more]).worst_first())
 
 
-def _surveys(streams: Sequence[Stream], executor: Executor | None) -> list[Survey]:
+def surveys_of(streams: Sequence[Stream], executor: Executor | None) -> list[Survey]:
+    """Return the survey of each stream, made in parts."""
     parts = [(i, part) for i, stream in enumerate(streams) for part in stream.split(_PART_BYTES)]
     task = progress.Task("checking", sum(part.size_bytes for _, part in parts))
     ahead = _AHEAD_ON_EXECUTOR if executor else None
@@ -132,7 +133,7 @@ def diagnose(
     traces: Sequence[Trace], counter: Counter | None = None, executor: Executor | None = None
 ) -> tuple[Report, list[StreamDiagnosis]]:
     """Return the report on some traces, and the diagnosis of each of their streams in order."""
-    surveys = iter(_surveys([stream for trace in traces for stream in trace.streams], executor))
+    surveys = iter(surveys_of([stream for trace in traces for stream in trace.streams], executor))
     findings, results = Findings(), []
     for trace in traces:
         findings.extend([*trace.findings, *trace.inspect()])

@@ -10,10 +10,16 @@ from unwarp.cli.terminal import show, show_json
 @options.paths
 @options.rules
 @options.counter
+@options.cluster
 @options.as_json
 @click.option("--strict", is_flag=True, help="Exit with 1 on any finding, even a benign one.")
 def command(
-    paths: tuple[str, ...], rules: tuple[str, ...], counter: str | None, as_json: bool, strict: bool
+    paths: tuple[str, ...],
+    rules: tuple[str, ...],
+    counter: str | None,
+    cluster: str | None,
+    as_json: bool,
+    strict: bool,
 ) -> int:
     """Look for every kind of timestamp fault, and give each a verdict and a cause.
 
@@ -26,10 +32,12 @@ def command(
       unwarp check trace/ --rule 'queue_push < queue_pop by item' --json
     """
     from unwarp.api.check import check
+    from unwarp.api.cluster import dask_cluster
     from unwarp.report.json import report_json
     from unwarp.report.text import report_text
 
-    report = check(*paths, rules=rules, counter=counter)
+    with dask_cluster(cluster) as executor:
+        report = check(*paths, rules=rules, counter=counter, executor=executor)
     if as_json:
         show_json(report_json(report))
     else:

@@ -26,9 +26,7 @@ from unwarp.cli.terminal import warn
     show_default=True,
     help="How text shows a time. Dates are in UTC.",
 )
-@click.option("--begin", metavar="T", help="Seconds, a date and time, or +1.5s from the start.")
-@click.option("--end", metavar="T", help="The same; both ends are included.")
-@click.option("--event", "patterns", metavar="GLOB", multiple=True, help="Only these; may repeat.")
+@options.selection
 def command(
     paths: tuple[str, ...],
     style: str,

@@ -30,6 +30,23 @@ def paths(function: Callable[..., Any]) -> Callable[..., Any]:
     return traces(ktrace_layout(function))
 
 
+def selection(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Take a range of time and the names of events."""
+    begin = click.option(
+        "--begin", metavar="T", help="Seconds, a date and time, or +1.5s from the start."
+    )
+    end = click.option("--end", metavar="T", help="The same; both ends are included.")
+    events = click.option(
+        "--event", "patterns", metavar="GLOB", multiple=True, help="Only these; may repeat."
+    )
+    return begin(end(events(function)))
+
+
+cluster = click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Run on the Dask cluster with this scheduler. Its workers must see the same files.",
+)
 rules = click.option(
     "--rule",
     "rules",

@@ -118,7 +118,7 @@ class TraceWriter:
         order = "<" if layout.byte_order == "little" else ">"
         identity = struct.pack(f"{order}I16sIQ", _PACKET_MAGIC, self._uuid, class_id, stream_id)
         path = self._folder / self._file_names[name]
-        with path.open("xb") as file:
+        with path.open("wb") as file:  # a cluster runs a dead worker's task again
             programs = partial(self._program, layout)
             writer = StreamWriter(file, layout, identity, self._from_ns, programs)
             for batch in batches:
@@ -183,9 +183,9 @@ def _file_names(streams: Sequence[Stream]) -> dict[str, str]:
     names, taken = {}, {METADATA, "index", SIDE_FOLDER}
     for stream in streams:
         name = re.sub(r"^\.|[/\0]", "_", stream.name.encode()[-200:].decode(errors="ignore"))
-        while not name or name in taken:
+        while not name or name.casefold() in taken:
             name += "_"
-        taken.add(name)
+        taken.add(name.casefold())
         names[stream.name] = name
     return names
 

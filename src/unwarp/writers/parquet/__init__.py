@@ -1,0 +1,1 @@
+"""Parquet output: a folder with a table for each event name."""
