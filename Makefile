@@ -6,7 +6,52 @@ LIBRARY := src/unwarp/native/libunwarp.so
 C11 := -std=c11 -fPIC -pthread -Isrc/unwarp -Wall -Wextra -Wshadow $(if $(CI),-Werror)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: demo test lint sanitize library
+PYTEST := $(BIN)/python -m pytest -q -n auto
+TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools trace-cmd
+DECODER_TESTS := tests/read tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
+	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py
+
+.PHONY: demo test lint sanitize bench library
+.NOTPARALLEL:
+.SECONDARY:
+
+demo: $(VENV)/.has-base library
+	$(BIN)/unwarp merge examples/fpga-job/trace --device examples/fpga-job/fpga.csv --hz 125e6 \
+	    --samples 'app:clock_sample(ticks,before_ns,after_ns)' \
+	    --rule 'app:submit < dma_start < dma_done < app:complete by id' \
+	    -o merged --html report.html --force
+	@echo 'The timeline is in merged/. Open report.html to see the clocks.'
+
+test: $(VENV)/.has-test library
+	@scripts/debian-packages $(TEST_PACKAGES)
+	$(PYTEST)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so
+	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
+	    UNWARP_LIBRARY=$(CURDIR)/build/sanitized/libunwarp.so $(PYTEST) $(sort $(DECODER_TESTS))
+
+bench: $(VENV)/.has-test library
+	@scripts/debian-packages babeltrace2 python3-bt2
+	$(BIN)/python bench/run.py $(ARGS)
+
+$(VENV)/.has-base: pyproject.toml setup.py
+	@command -v $(CC) >/dev/null && test -e /usr/include/stdio.h || scripts/debian-packages gcc libc6-dev
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/debian-packages python3 python3-venv
+	python3 -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+# The extras' own requirements, without building the package a second time.
+$(VENV)/.has-%: $(VENV)/.has-base
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; print(*project["optional-dependencies"]["$*"], sep="\n")' > $@.txt
+	$(BIN)/python -m pip install -q -r $@.txt
+	@touch $@
 
 library: $(LIBRARY)
 
@@ -36,11 +81,11 @@ build/fuzzed/libunwarp.so: $(SOURCES:%.c=build/fuzzed/%.o)
 	clang -shared -pthread $^ -lm -o $@
 
 .PHONY: fuzz
-fuzz: build/fuzzed/libunwarp.so
+fuzz: $(VENV)/.has-test build/fuzzed/libunwarp.so
 	@$(BIN)/python -c 'import atheris' || $(BIN)/python -m pip install atheris
 	runtime=$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so; \
 	for target in $(TARGETS); do \
 	  LD_PRELOAD=$$runtime ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 \
-	    UNWARP_LIBRARY=$(CURDIR)/$< \
+	    UNWARP_LIBRARY=$(CURDIR)/build/fuzzed/libunwarp.so \
 	    $(BIN)/python fuzz/run.py $$target -max_total_time=$(SECONDS) || exit 1; \
 	done

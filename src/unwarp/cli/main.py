@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import click
 
-from unwarp.cli.terminal import printable, progress_bar
+from unwarp.cli.terminal import discard_output, printable, progress_bar
 from unwarp.errors import UnwarpError
 
 COMMANDS = (
@@ -27,6 +27,15 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"unwarp.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # as in `unwarp dump | head`
+            discard_output()
+            return 0
+        return status
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -55,7 +64,6 @@ def main() -> NoReturn:
     try:
         with progress_bar():
             status = unwarp.main(prog_name="unwarp", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         sys.exit(2)
@@ -63,10 +71,8 @@ def main() -> NoReturn:
         sys.exit(130)
     except UnwarpError as error:
         _fail(str(error))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(0)
     except OSError as error:
+        discard_output()  # it may be what failed, and would fail again on the way out
         _fail(f"{error.filename or 'output'}: {error.strerror or error}")
     except MemoryError:
         _fail("out of memory")

@@ -1,5 +1,6 @@
 """Writing for a terminal: text that cannot control it, and a progress bar."""
 
+import os
 import re
 import sys
 import time
@@ -27,7 +28,15 @@ def show(text: str) -> None:
     """Print a result that may quote a trace."""
     _erase_bar()
     encoding = sys.stdout.encoding
-    print(printable(text).encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # the exit status still tells the verdict
+        discard_output()
+
+
+def discard_output() -> None:
+    """Send what is left of standard output nowhere, once its reader has gone."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def show_json(value: object) -> None:
