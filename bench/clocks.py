@@ -17,6 +17,7 @@ import make_clocks
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
+from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 US, MS = 1000, 1_000_000
 READS = {"p50": 60, "p99": 200, "median_width": 1200}
@@ -60,7 +61,8 @@ def score(scenario):
     clock_map = fit(evidence, limits_of(scenario), scenario.hz)
     time_ns, earliest, latest = clock_map.apply(scenario.events)
     seconds = time.process_time() - began
-    errors, widths = np.abs(time_ns - scenario.truth), latest - earliest
+    errors = np.abs(time_ns - scenario.truth)
+    widths = np.where((earliest == OPEN_EARLY) | (latest == OPEN_LATE), np.inf, latest - earliest)
     backwards = 0
     if scenario.kind != "samples":
         placed = clock_map.apply(evidence.ticks).time_ns
@@ -97,7 +99,7 @@ def baselines(scenario):
 
 
 def microseconds(ns):
-    return f"{float(f'{ns / US:.3g}'):,.10g}"
+    return "open" if np.isinf(ns) else f"{float(f'{ns / US:.3g}'):,.10g}"
 
 
 def accuracy(seeds):
@@ -163,6 +165,8 @@ def cost():
         scenario = make_clocks.build(name, 0)
         clock_map = fit(evidence_of(scenario), limits_of(scenario), scenario.hz)
         events = np.repeat(scenario.events, 10_000_000 // len(scenario.events))
+        if name == "fpga-samples":
+            name, events = f"{name}, shuffled", rng.permutation(events)
         seconds, _ = cpu_seconds(clock_map.apply, events)
         print(f"apply {name}: {len(events) / seconds / 1e6:.0f} M events/s", flush=True)
         missed += [f"applying {name} is slow"] * (len(events) / seconds < 10e6)

@@ -77,6 +77,16 @@ def test_kinds_of_evidence_combine():
     assert together.median_error < 3 * US
 
 
+def test_a_few_samples_remove_the_latency_floor_of_arrivals():
+    clocks = Clocks()
+    evidence = [clocks.samples(0.05), clocks.arrivals(30_000)]
+
+    outcome = clocks.judge(unwarp.sync(evidence, 125e6), clocks.instants(1000))
+
+    assert outcome.outside == 0
+    assert outcome.median_error < 2 * US  # the floor is 25 us
+
+
 def test_a_few_messages_between_two_cpus_find_their_skew():
     clocks = Clocks(hz=2e9, ppm=0, wander_ppm=0)
     sent, out = clocks.instants(120, 0, 0.0008), np.arange(120) % 2 == 0

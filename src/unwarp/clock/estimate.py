@@ -109,7 +109,7 @@ class _Frame:
             fresh[-1] = True
             return self._through(Points(x, y, np.ones_like(x), np.zeros_like(x))[fresh])
         curve = self._from_bounds(two_way, bool(len(inward)))
-        if halts or (len(samples) and not (len(inward) and len(outward))):
+        if halts or not (len(inward) or len(outward)):
             return curve
         least = self._segment.limits.min_latency_ns
         series = [
@@ -117,7 +117,13 @@ class _Frame:
             for sign, rows in ((1, inward), (-1, outward))
             if len(rows)
         ]
-        return _along_floors(series, curve)
+        floors = _along_floors(series, curve)
+        if floors is curve or not len(samples):
+            return floors
+        # The other rows give the shape, and even one sample shows the delay that they cannot.
+        middles = self._middles(samples)
+        delay = np.average(floors.at(middles.x) - middles.y, weights=middles.sigma**-2)
+        return floors._replace(y=floors.y - delay)
 
     def _samples_decide(self, samples: Evidence, other_rows: int) -> bool:
         """Whether the samples are many, and alone bound the clock about as well as all rows do."""

@@ -18,6 +18,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Findings, Place
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
+_LONGEST_GAP = 15  # in usual gaps between rows
 _SLOWEST_HZ, _FASTEST_HZ = Fraction(1, 10**4), 10**15
 
 
@@ -77,12 +78,14 @@ def _join(
     ends = place(before.segments, hz, np.array([before.last]))
     begins = place(after.segments, hz, np.array([after.first]))
     end_ns, begin_ns = int(ends.time_ns[0]), int(begins.time_ns[0])
-    # The reference may have stepped back as well, so allow a usual gap between rows at least.
+
     usual = (before.last - before.first) // len(left.used)
     longest_ns = max(int(right.used[:1].host_ns[0]), begin_ns) - min(
         int(left.used[-1:].host_ns[0]), end_ns
     )
-    room = max(math.ceil(1.01 * longest_ns / left.limits.slopes(hz).least), 2 * usual) + 1
+    # If the reference stepped back, its readings understate the time between the two rows.
+    least = usual * (2 if begin_ns > end_ns else _LONGEST_GAP)
+    room = max(math.ceil(1.01 * longest_ns / left.limits.slopes(hz).least), least) + 1
     epochs[index - 1] = replace(before, end=min(before.last + room, OPEN_LATE))
     epochs[index] = replace(after, begin=max(after.first - room, OPEN_EARLY))
     last, first = (
