@@ -183,4 +183,5 @@ def test_a_clock_that_counts_from_boot_takes_the_references_offset(tmp_path):
     unwarp.merge(reference, Host(from_boot, same_clock=True), output=tmp_path / "out")
 
     moved = [time - EPOCH_NS for time, _ in babeltrace_events(tmp_path / "out" / "trace")]
-    assert moved == [time for time, _ in babeltrace_events(from_boot)]
+    # At 2 GHz, babeltrace2 rounds the input through a double.
+    assert abs(np.array(moved) - [time for time, _ in babeltrace_events(from_boot)]).max() <= 1
