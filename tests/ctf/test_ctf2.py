@@ -207,11 +207,14 @@ def test_any_name_comes_back_from_tsdl_and_stays_recognisable(tmp_path):
         (fixed(bit_order="last-to-first"), "bit order"),
         (fixed("floating-point-number", 16), "16-bit floating-point"),
         (array(at("v")), "inside an earlier variant"),
+        (variant(at("s", "k"), a=([[0, 0]], BYTE)), "the selector _s._k"),
     ],
 )
 def test_what_tsdl_cannot_express_is_refused_by_name(member, cause):
     choice = variant(at("k"), a=([[0, 0]], BYTE), b=([[1, 1]], fixed(length=16)))
-    metadata = parse_metadata(event_with(structure(k=BYTE, v=choice, odd=member)))
+    metadata = parse_metadata(
+        event_with(structure(k=BYTE, v=choice, s=structure(k=BYTE), odd=member))
+    )
 
     with pytest.raises(UnwarpError, match=f'event "e", field event.fields.odd: .*{cause}'):
         metadata_bytes(metadata, 1)

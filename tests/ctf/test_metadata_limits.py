@@ -1,13 +1,11 @@
 """Metadata past a limit is refused, under a cap on memory and on processor time."""
 
-import os
-import resource
-import subprocess
 import sys
 
 import pytest
 
 from support import ctf2
+from support.capped import run_capped
 from support.tsdl import PRELUDE, event_with
 from unwarp import limits
 from unwarp.ctf.encode import metadata_bytes
@@ -22,11 +20,6 @@ try:
 except UnwarpError as error:
     print(error)
 """
-
-
-def cap():
-    resource.setrlimit(resource.RLIMIT_AS, (512 << 20,) * 2)
-    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
 
 def doubling(levels, leaf="u8 n; u8 a[n];"):
@@ -104,12 +97,7 @@ def test_a_bomb_is_refused_with_its_limit(name, tmp_path):
     path, data = tmp_path / "metadata", build()
     path.write_bytes(data.encode() if isinstance(data, str) else data)
 
-    # A sanitizer that is preloaded reserves more address space than the cap allows.
-    environment = {key: value for key, value in os.environ.items() if key != "LD_PRELOAD"}
-    command = [sys.executable, "-c", LOAD, path]
-    done = subprocess.run(
-        command, preexec_fn=cap, env=environment, capture_output=True, text=True, check=False
-    )
+    done = run_capped([sys.executable, "-c", LOAD, path])
 
     path.unlink()
     assert (done.returncode, done.stderr) == (0, "")

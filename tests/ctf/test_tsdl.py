@@ -183,7 +183,7 @@ def test_packets_are_joined_before_they_are_parsed(order, version):
     metadata = parsed(packetized(EVERYTHING, order, version, piece_bytes=7))
 
     assert metadata_bytes(metadata, 1) == metadata_bytes(parsed(EVERYTHING), 1)
-    assert ("35-byte" in str(metadata.dialect)) == (not version)
+    assert ("35-byte" in str(metadata.malformed)) == (not version)
 
 
 @pytest.mark.parametrize(
@@ -208,6 +208,12 @@ def test_a_cut_anywhere_in_the_last_event_class_keeps_the_others():
 
         assert [each.name for each in metadata.event_classes] == ["calls"]
         assert "cut short" in metadata.dialect[-1]
+
+
+def test_a_uuid_field_without_a_trace_uuid_can_be_written_as_ctf_2():
+    again = parsed(metadata_bytes(parsed(with_packet_header("u8 uuid[16];")), 2))
+
+    assert again.packet_header.members == (("uuid", Blob(16)),)
 
 
 def test_an_unknown_attribute_is_a_located_warning():

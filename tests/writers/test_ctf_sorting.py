@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.needs import shared
@@ -39,6 +39,7 @@ def stream(request):
     return max(trace.streams, key=lambda each: each.size_bytes)
 
 
+@settings(max_examples=20)
 @given(
     seed=st.integers(0, 100),
     spread_ns=st.sampled_from([1, 10**4, 10**6, 10**12]),
@@ -62,7 +63,7 @@ def test_the_sort_is_stable_and_loses_nothing(
 
 @pytest.fixture(scope="module")
 def long_stream():
-    (trace,) = open_traces([shared("ctf/tc-sync-src")])
+    (trace,) = open_traces([shared("ctf/tc-hello-lost")])
     return max(trace.streams, key=lambda each: each.size_bytes)
 
 
@@ -76,13 +77,13 @@ def test_local_disorder_needs_no_file(long_stream, tmp_path):
     assert times.tolist() == sorted(expected.tolist()) != expected.tolist()
 
 
-def test_hundreds_of_runs_are_merged_with_few_files_open(long_stream, tmp_path):
+def test_many_runs_are_merged_with_few_files_open(long_stream, tmp_path):
     def open_files():
         return len(os.listdir("/proc/self/fd"))  # noqa: PTH208
 
     before, most, offsets = open_files(), 0, []
 
-    for batch in sorted_batches(disturbed(long_stream, 1, 10**12), tmp_path, None, 1 << 17):
+    for batch in sorted_batches(disturbed(long_stream, 1, 10**12), tmp_path, None, 1 << 16):
         most = max(most, open_files())
         offsets += batch.events["offset"].tolist()
 

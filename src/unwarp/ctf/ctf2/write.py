@@ -25,6 +25,7 @@ from unwarp.schema import (
     Integer,
     Location,
     Optional,
+    Scope,
     StreamClass,
     String,
     Struct,
@@ -49,7 +50,14 @@ def _fragments(metadata: Metadata) -> Iterator[Json]:
     yield {"type": "preamble", "version": 2} | ({"uuid": list(uuid)} if uuid else {})
     trace: Json = {"type": "trace-class"} | ({"uid": uuid_text(uuid)} if uuid else {})
     trace |= _kept(metadata.attributes, *_KEPT) | {"environment": dict(metadata.environment)}
-    yield trace | _scopes(metadata)
+    trace |= _scopes(metadata)
+    if not uuid:  # TSDL may have the field and no value to compare it with; CTF 2 may not
+        for member in trace.get(SCOPE_PROPERTIES[Scope.PACKET_HEADER], {}).get(
+            "member-classes", ()
+        ):
+            if member["field-class"]["type"] == "static-length-blob":
+                member["field-class"].pop("roles", None)
+    yield trace
     yield from map(_clock, metadata.clocks)
     for stream in metadata.stream_classes:
         fragment = {"type": "data-stream-class", "id": stream.id} | _kept(stream.attributes, *_KEPT)

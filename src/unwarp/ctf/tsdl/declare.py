@@ -46,7 +46,11 @@ class _Step(NamedTuple):
 
     spelling: str
     is_option: bool
-    siblings: frozenset[str]  # their names as babeltrace2 compares them
+    positions: Mapping[str, int]  # of it and its siblings, by spelling
+
+    def hides(self, spelling: str) -> bool:
+        """Whether a relative path from inside this would find a sibling first."""
+        return self.positions.get(spelling, len(self.positions)) <= self.positions[self.spelling]
 
 
 @dataclass
@@ -83,7 +87,7 @@ class Declarer:
     byte_order: ByteOrder
     clock: str | None
     numbers: ChainMap[Location, Number]
-    keeps_half_floats: bool
+    was_tsdl: bool  # then what is legal but that babeltrace2 refuses is written all the same
 
     def scopes(self, structs: Mapping[Scope, Struct]) -> list[Piece]:
         """Return the statements that declare some scopes."""
@@ -166,10 +170,10 @@ class Declarer:
         steps: tuple[_Step, ...],
     ) -> list[Piece]:
         indent = "\t" * (len(steps) + 1)
-        siblings = frozenset(spelling.removeprefix("_") for spelling, *_ in members)
+        positions = {spelling: position for position, (spelling, *_) in enumerate(members)}
         pieces: list[Piece] = ["{\n"]
         for spelling, name, member, at in members:
-            inner = (*steps, _Step(spelling, are_options, siblings))
+            inner = (*steps, _Step(spelling, are_options, positions))
             specifier, dimensions = self._type(member, at, inner)
             comment = true_name_comment(name) * (spelling.removeprefix("_") != name)
             pieces += [indent, "\t", *specifier, f" {spelling}{comment}{dimensions};\n"]
@@ -187,7 +191,7 @@ class Declarer:
             return self._variant(field_type, at, steps), ""
         natural = alignment_of(field_type.element) if isinstance(field_type, Array) else 8
         if field_type.alignment > natural:  # only a structure can ask for more
-            inner = (*steps, _Step("_value", False, frozenset(("value",))))
+            inner = (*steps, _Step("_value", False, {"_value": 0}))
             specifier, dimensions = self._sequence(field_type, at, inner)
             closing = f" _value{dimensions}; }} align({field_type.alignment})"
             return ["struct { ", *specifier, closing], ""
@@ -225,7 +229,7 @@ class Declarer:
         if number.byte_order != self.byte_order:
             attributes = f" byte_order = {BYTE_ORDER_WORDS[number.byte_order]};"
         if isinstance(number, Float):
-            if number.size == 16 and not self.keeps_half_floats:
+            if number.size == 16 and not self.was_tsdl:
                 raise self._refusal(at, "a 16-bit floating-point number that others can read")
             exponent, mantissa = FLOAT_DIGITS[number.size]
             digits = f"exp_dig = {exponent}; mant_dig = {mantissa};"
@@ -255,8 +259,7 @@ class Declarer:
         spellings = [step.spelling for step in target.steps]
         if location.scope == at.scope:
             shared = _shared_steps(target.steps, steps)
-            first = spellings[shared].removeprefix("_")
-            if not any(first in step.siblings for step in steps[shared + 1 :]):
+            if not any(step.hides(spellings[shared]) for step in steps[shared + 1 :]):
                 return ".".join(spellings[shared:])
         return ".".join((SCOPE_PATHS[location.scope], *spellings))
 
@@ -285,6 +288,8 @@ class Declarer:
         if not members:
             raise self._refusal(at, "a variant none of whose options can be selected")
         reference = self._reference(choice.selector, tag, at, steps)
+        if "." in reference and not self.was_tsdl:
+            raise self._refusal(at, f"the selector {reference} so that babeltrace2 can follow it")
         return [f"variant <{reference}> ", *self._body(members, True, steps)]
 
 

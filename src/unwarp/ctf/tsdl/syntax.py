@@ -242,7 +242,9 @@ class Parser:
         name = f"{keyword} {tokens.word()}" if tokens.peek().isidentifier() else None
         tag = None
         if keyword == "variant" and tokens.accept("<"):
-            tag = reference_to(at, tokens.path())
+            tag = reference_to(at, path := tokens.path())
+            if "." in path:
+                self._notes.refused_elsewhere("a variant's tag is a path, not a name")
             tokens.expect(">")
         if name and tokens.peek() == "*":
             return name

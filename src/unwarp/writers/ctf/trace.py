@@ -77,7 +77,7 @@ class TraceWriter:
         bounds = bounds or isinstance(trace, RecordedTrace)
         self._folder, self._from_ns = folder, clock is not None
         source = trace.metadata if isinstance(trace, CtfTrace) else _describe(trace.streams)
-        self._layouts = _plan(source, isinstance(trace, CtfTrace), clock, bounds)
+        self._layouts = _plan(trace, source, clock, bounds)
         self._programs: dict[tuple[Layout, int], tuple[Catalog, Program]] = {}
         self._streams = {stream.name: stream for stream in trace.streams}
         self._file_names = _file_names(trace.streams)
@@ -156,8 +156,13 @@ def _describe(streams: Sequence[Stream]) -> Metadata:
 
 
 def _plan(
-    source: Metadata, is_ctf: bool, clock: Clock | None, bounds: bool
+    trace: Trace, source: Metadata, clock: Clock | None, bounds: bool
 ) -> dict[StreamClass, Layout]:
+    is_ctf = isinstance(trace, CtfTrace)
+    if is_ctf:
+        clocks = {each: each.clock and (clock or each.clock) for each in source.stream_classes}
+    else:
+        clocks = {_stream_class(stream): clock or stream.clock for stream in trace.streams}
     members: dict[StreamClass, list[EventClass]] = {each: [] for each in source.stream_classes}
     for event_class in source.event_classes:
         members[event_class.stream_class].append(event_class)
@@ -170,7 +175,7 @@ def _plan(
             classes,
             needed,
             shared.id if keeps_ids else number,
-            None if is_ctf and shared.clock is None else clock or shared.clock,
+            clocks.get(shared),
             source.byte_order,
             bounds,
         )
