@@ -11,6 +11,9 @@ TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools trace-cmd
 DECODER_TESTS := tests/read tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
 	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py
 
+# Many tests start the command; each start would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint sanitize bench library
 .NOTPARALLEL:
 .SECONDARY:

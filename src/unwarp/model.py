@@ -74,6 +74,11 @@ CLOSES = 1  # this batch holds the packet's last events
 DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
 
 
+# glibc returns large freed blocks to the kernel, so that every batch would fault its pages in
+# again. It raises that threshold to the largest block freed so far: this one is never touched.
+np.empty(15 << 20, np.uint8)
+
+
 class Catalog(Sequence[EventClass]):
     """The event classes that `class_id` counts, and the programs compiled for them."""
 

@@ -4,6 +4,7 @@ A command's module defines `command`, and imports the library inside it, so that
 and shell completion stay quick.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -60,6 +61,7 @@ def main() -> NoReturn:
     """Run the command line and exit."""
     # BLAS starts a thread for each core when NumPy is imported; nothing here gains from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # imports and metadata make many objects, and few cycles
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with progress_bar():
@@ -76,4 +78,5 @@ def main() -> NoReturn:
         _fail(f"{error.filename or 'output'}: {error.strerror or error}")
     except MemoryError:
         _fail("out of memory")
+    gc.freeze()  # spares the last collection, which would only delay the exit
     sys.exit(status or 0)

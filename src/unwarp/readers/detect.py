@@ -46,9 +46,9 @@ def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trac
                 folders += [] if trace else [path]
     if not roots:
         raise UnwarpError(None, "no trace was given")
-    order = list(roots)
+    order = {path: position for position, path in enumerate(roots)}
     traces += map(with_bounds, open_folders(folders))
-    traces.sort(key=lambda trace: order.index(trace.path))
+    traces.sort(key=lambda trace: order[trace.path])
     _name(traces, roots)
     return traces
 
