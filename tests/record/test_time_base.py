@@ -1,7 +1,9 @@
 """The recorder on simulated CPUs and devices, whose true times are known."""
 
+import itertools
 import math
 import random
+import time
 import warnings
 
 import numpy as np
@@ -54,7 +56,7 @@ class Machine:
     def errors_and_widths(self, trace):
         """Require every true time to lie inside its bounds, as both readers see the trace."""
         events = dumped(trace)
-        assert [time for time, _ in babeltrace_events(trace)] == [e["time_ns"] for e in events]
+        assert [stamp for stamp, _ in babeltrace_events(trace)] == [e["time_ns"] for e in events]
         assert sorted(event["fields"]["id"] for event in events) == list(range(len(self.truth)))
         truth = [self.truth[event["fields"]["id"]] + self.offset_ns for event in events]
         pairs = list(zip(events, truth, strict=True))
@@ -144,6 +146,19 @@ def test_samples_around_each_halt_keep_the_bounds_narrow(out):
     assert np.percentile(widths, 95) < 3 * US
 
 
+def test_a_silence_is_noticed_though_the_counter_stood_still(out):
+    ticks = itertools.count(step=20)
+    stopped = {"counter": lambda _: next(ticks), "counter_hz": 1e9, "min_speed": 0}
+    with unwarp.Recorder(out, cpu=lambda: 0, cpu_count=1, **stopped) as recorder:
+        event = recorder.event("event")
+        event()
+        time.sleep(0.3)
+        woken_ns = recorder.now_ns()
+        event()
+
+    assert dumped(out)[1]["earliest_ns"] >= woken_ns + recorder.epoch_offset_ns
+
+
 def test_a_halt_that_was_not_stated_is_reported(out):
     machine = Machine(halt_speed=0)
     with machine.recorder(out):
@@ -230,7 +245,7 @@ def record_device(machine, out, ticks_at, bits, steps=300):
             times = [machine.now_ns + machine.random.randrange(100 * MS) for _ in range(5)]
             machine.run(100 * MS)
             first = len(machine.truth)
-            event.at([ticks_at(time) for time in times], id=range(first, first + 5))
+            event.at([ticks_at(time_ns) for time_ns in times], id=range(first, first + 5))
             machine.truth += times
         device.sample(read)
 
@@ -252,13 +267,14 @@ def test_device_events_land_on_the_hosts_timeline(out, bits, start):
     assert codes(out) == set()
 
 
-def test_a_device_that_is_reset_is_followed_and_reported(out):
+@pytest.mark.parametrize(("bits", "start_ns"), [(64, 0), (32, 990 * SECOND), (32, 975 * SECOND)])
+def test_a_device_that_is_reset_is_followed_and_reported(out, bits, start_ns):
     def ticks_at(time_ns):
         reset_ns = 1002 * SECOND + 50 * MS
-        return (time_ns - reset_ns if time_ns > reset_ns else time_ns) // 8
+        return (time_ns - reset_ns if time_ns > reset_ns else time_ns - start_ns) // 8
 
     machine = Machine()
-    record_device(machine, out, ticks_at, 64, steps=40)
+    record_device(machine, out, ticks_at, bits, steps=40)
 
     _, widths = machine.errors_and_widths(out)
     assert np.median(widths) < 1000
@@ -272,6 +288,16 @@ def test_a_device_that_was_never_sampled_gives_only_an_upper_bound(out):
     (event,) = dumped(out)
     assert (event["earliest_ns"], event["latest_ns"]) == (None, event["time_ns"])
     assert codes(out) == {"missing-samples"}
+
+
+def test_a_counter_of_nonsense_costs_no_event(out):
+    with unwarp.Recorder(out) as recorder:
+        device = recorder.device("fpga", hz=1e6)
+        for number in range(1100):
+            device.add_sample(5000 - number, 1000 * number, 1000 * number + 10)
+        device.event("dma").at([1, 2, 3])
+
+    assert [event["earliest_ns"] for event in dumped(out)] == [None] * 3
 
 
 def test_a_wrong_device_or_sample_is_refused(out):

@@ -19,7 +19,7 @@ from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
-from unwarp.clock.segment import Placed
+from unwarp.clock.segment import Placed, place
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import Ints, Records
@@ -47,7 +47,8 @@ _RESET = Diagnosis(
     "clock-reset",
     Verdict.FAULT,
     "A device's counter started again.",
-    "A sample read less than the one before it. Each run of the counter has its own stream.",
+    "A sample went back, or a wrapping counter is far from its stated rate. Each run of the "
+    "counter has its own stream.",
     "An event went to the latest run in which it was not in the future when it was handed in. "
     "That is wrong for one that waited long after the reset. If the counter wraps, state its bits.",
 )
@@ -116,6 +117,14 @@ def is_readable(path: Path) -> bool:
     return True
 
 
+def _place(clock_map: ClockMap, ticks: Placed) -> Placed:
+    """The ticks are already unwrapped, so one epoch needs none of a placer's search for laps."""
+    epoch, *others = clock_map.epochs
+    if others:
+        return clock_map.placer().place_bounded(ticks)
+    return place(epoch.segments, clock_map.hz, *(column - epoch.origin for column in ticks))
+
+
 class RecordedClock:
     """The samples of one stream. `offset_ns` is the trace's, from reference time to its own."""
 
@@ -163,7 +172,7 @@ class RecordedClock:
                 low = self._ticks(reference_ns[begin:end] - head["slack_ns"], -1)
                 high = self._ticks(reference_ns[begin:end], 1)
                 ticks = Placed(high, np.minimum(low, high), np.maximum(low, high))
-                placed = self._map(int(stretches[begin])).placer().place_bounded(ticks)
+                placed = _place(self._map(int(stretches[begin])), ticks)
                 earliest[begin:end], latest[begin:end] = placed.earliest_ns, placed.latest_ns
             latest = np.minimum(latest, OPEN_LATE - head["read_ahead_ns"]) + head["read_ahead_ns"]
         elif head["earliest_ns"] == OPEN_EARLY:  # a device's events, at the time they were seen

@@ -79,7 +79,10 @@ class _CounterStream(CtfStream):
     def batches(self, request: Request) -> Iterator[Batch]:
         from unwarp.readers.recorded_clock import RecordedClock
 
-        clock = self.samples and self.clock and RecordedClock(self.samples, self.clock.to_ns(0))
+        # Bounds cost far more than times. Whoever asks only for times gets open ones.
+        clock = None
+        if request.fields and self.samples and self.clock:
+            clock = RecordedClock(self.samples, self.clock.to_ns(0))
         for batch in super().batches(request):
             events = batch.events
             events["flags"] |= PLACED

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_EPOCHS = 4096,
+    MAX_EPOCHS = 1000,         /* the last of so many has no samples, and takes all later events */
     FUTURE_SHARE = 16,         /* an event may seem to be 1/16 of a period later than it was seen */
     EPOCH_MARGIN_NS = 1000000, /* and this far outside its epoch */
 };
@@ -35,10 +35,6 @@ static int start_epoch(struct device_clock *clock, const struct recording *recor
                        const char *output)
 {
     size_t resets = clock->epoch_count;
-    if (resets == MAX_EPOCHS)
-        return unwarp_fail(E2BIG,
-                           "%s: the counter went back more than %d times; is its width stated?",
-                           clock->head.name, MAX_EPOCHS);
     void *grown = unwarp_array_grow(clock->epochs, resets, sizeof *clock->epochs);
     if (!grown)
         return -ENOMEM;
@@ -72,15 +68,25 @@ static int read_samples(struct device_clock *clock, const struct recording *reco
         if (!epoch->estimator.count)
             epoch->origin = raw;
         sample.ticks = (int64_t)(raw - epoch->origin);
-        if (epoch->estimator.count && clock->head.bits < 64)
-            sample.ticks = unwrap(clock, raw - epoch->origin,
-                                  (uint64_t)last.ticks + mask_of(clock) / 2 +
-                                      (uint64_t)ticks_in(clock, sample.before_ns - last.before_ns));
-        if (sample.ticks < last.ticks) {
+        int jumped = 0;
+        if (epoch->estimator.count && clock->head.bits < 64) {
+            /* A reset can look like a leap ahead, after which the laps would be miscounted. */
+            uint64_t soonest =
+                (uint64_t)last.ticks + (uint64_t)ticks_in(clock, sample.before_ns - last.after_ns);
+            uint64_t latest =
+                (uint64_t)last.ticks + (uint64_t)ticks_in(clock, sample.after_ns - last.before_ns);
+            int64_t margin = (int64_t)(mask_of(clock) / FUTURE_SHARE);
+            if (latest - soonest > mask_of(clock) / 2)
+                continue; /* so slow a read does not tell its lap */
+            sample.ticks = unwrap(clock, raw - epoch->origin, latest + (uint64_t)margin);
+            jumped = (int64_t)((uint64_t)sample.ticks - soonest) < -margin;
+        }
+        if (jumped || sample.ticks < last.ticks) {
             if (sample.before_ns <= last.after_ns)
                 continue; /* two threads' samples, written in the other order */
             if ((status = unwarp_estimator_fit(&epoch->estimator)) ||
-                (status = start_epoch(clock, recording, output)))
+                (status = start_epoch(clock, recording, output)) ||
+                clock->epoch_count == MAX_EPOCHS)
                 break;
             epoch = &clock->epochs[clock->epoch_count - 1];
             epoch->origin = raw;
@@ -141,6 +147,8 @@ int64_t unwarp_device_clock_place(struct device_clock *clock, uint64_t raw_ticks
         int64_t begin_ns = earlier->samples[earlier->count - 1].before_ns;
         if (seen_ns < begin_ns)
             continue;
+        if (!clock->epochs[*epoch].estimator.count)
+            return seen_ns;
         int64_t time_ns = place_in(clock, &clock->epochs[*epoch], raw_ticks, seen_ns);
         if (time_ns >= begin_ns - EPOCH_MARGIN_NS && time_ns - EPOCH_MARGIN_NS <= seen_ns)
             return time_ns;
