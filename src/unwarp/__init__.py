@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unwarp.api.check import check as check
     from unwarp.api.clocks import clocks as clocks
+    from unwarp.api.demo import demo as demo
     from unwarp.api.export import export as export
     from unwarp.api.fix import Repair as Repair
     from unwarp.api.fix import fix as fix
@@ -52,6 +53,7 @@ _HOMES = {
     "UnwarpError": "errors",
     "Verdict": "finding",
     "clocks": "api.clocks",
+    "demo": "api.demo",
     "ktrace_layout": "readers.ktrace",
     "merge": "api.merge",
     "open": "api.open",

@@ -1,0 +1,47 @@
+"""`unwarp.demo`: the whole job on a simulated device, with no input."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwarp.api.merge import merge
+from unwarp.api.open import open as open_timeline
+from unwarp.demo import simulation
+from unwarp.demo.score import Score, score
+from unwarp.merging.job import Device
+from unwarp.merging.result import MergeResult
+from unwarp.output import check_target, staged
+from unwarp.readers.detect import AnyPath
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What the demo left behind, and how right the times were before and after the merge."""
+
+    trace: Path
+    truth: Path
+    report: Path
+    merged: MergeResult
+    before: Score
+    after: Score
+
+
+def demo(folder: AnyPath = ".", *, force: bool = False) -> Demo:
+    """Record a host and a drifting device, merge them, and compare the result with the truth.
+
+    This leaves `demo-input/`, `merged/` and `report.html` in `folder`, and nothing else.
+    """
+    inputs, output, report = (
+        Path(folder, name) for name in ("demo-input", "merged", "report.html")
+    )
+    for target in (inputs, output, report):
+        check_target(target, force)
+    trace, table = inputs / "trace", inputs / "truth.csv"
+    with staged(inputs, force) as stage:
+        stage.mkdir()
+        truth = simulation.record(stage / trace.name)
+        rows = (f"{name},{request},{true_ns}\n" for (name, request), true_ns in truth.items())
+        (stage / table.name).write_text("event,id,true_ns\n" + "".join(rows))
+    fpga = Device(retime=[simulation.RETIME], hz=simulation.HZ, samples=simulation.SAMPLES)
+    merged = merge(trace, devices=[fpga], rules=simulation.RULE, output=output, force=force)
+    before, after = (score(open_timeline(path), truth) for path in (trace, output))
+    return Demo(trace, table, report, merged, before, after)

@@ -1,0 +1,86 @@
+"""`unwarp demo`: the whole job on a simulated device, with no input."""
+
+from shlex import quote
+from typing import TYPE_CHECKING
+
+import click
+
+from unwarp.cli import options
+from unwarp.cli.terminal import show
+from unwarp.time import format_duration
+
+if TYPE_CHECKING:
+    from unwarp.api.demo import Demo
+    from unwarp.demo.score import Score
+
+_EXAMPLES = 3
+
+
+@click.command("demo", short_help="See the whole job on a simulated device.")
+@click.argument("folder", default=".", type=click.Path(file_okay=False))
+@options.force
+def command(folder: str, force: bool) -> int:
+    """Record a host and a simulated FPGA whose clock drifts, and put them on one timeline.
+
+    Leaves demo-input/, merged/ and report.html in FOLDER, which is the current one by default.
+
+    \b
+    Examples:
+      unwarp demo
+      unwarp demo first-try/
+    """
+    from unwarp.api.demo import demo
+
+    done = demo(folder, force=force)
+    show("\n\n".join([_story(done), _commands(done)]))
+    return int(not done.merged.ok)
+
+
+def _scored(done: "Demo", score: "Score") -> str:
+    """Both scores list the same requests: some of those that the naive clock got wrong."""
+    wrong = done.before.impossible
+    lines = [
+        f"{len(score.impossible)} of {len(score.durations_ns)} requests finish before they start."
+    ]
+    for request in wrong[:: -(len(wrong) // _EXAMPLES + 1)][::-1]:
+        span_ns = score.durations_ns[request]
+        side = "BEFORE" if span_ns < 0 else "after"
+        lines.append(f"  id {request}: dma_done is {format_duration(abs(span_ns))} {side} submit")
+    lines.append(
+        f"Against the simulation's truth, times are off by {format_duration(score.median_error_ns)}"
+        f" at the median and {format_duration(score.worst_error_ns)} at worst."
+    )
+    return "\n   ".join(lines)
+
+
+def _story(done: "Demo") -> str:
+    from unwarp.demo.simulation import HZ, RATE_PPM, REQUESTS, WANDER_PPM
+
+    return f"""\
+1. Recorded {REQUESTS} requests from this host to a simulated FPGA, in {done.trace}.
+   Its {HZ // 10**6} MHz crystal is {RATE_PPM} ppm off, and wanders by {WANDER_PPM} ppm. \
+unwarp is told neither.
+
+2. With a naive clock (one reading of the counter, then its nominal rate):
+   {_scored(done, done.before)}
+
+3. After unwarp merge:
+   {_scored(done, done.after)}
+   {done.after.within_bounds} of {done.after.events} true times lie within the bounds that \
+their events carry."""
+
+
+def _commands(done: "Demo") -> str:
+    from unwarp.demo.simulation import DONE, HZ, RETIME, RULE, SAMPLES, SUBMIT
+
+    trace, merged = (quote(str(path)) for path in (done.trace, done.merged.output))
+    return f"""\
+To do the same yourself:
+  unwarp check {trace} --rule '{SUBMIT} < {DONE} by id'
+  unwarp merge {trace} --retime '{RETIME}' --hz {HZ // 10**6}e6 \\
+      --samples '{SAMPLES}' \\
+      --rule '{RULE}' \\
+      -o {merged} --force
+  unwarp order {merged} '{SUBMIT} < {DONE} by id'
+
+The merged trace is {done.merged.output}/."""
