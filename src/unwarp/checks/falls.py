@@ -119,8 +119,8 @@ def _wrap_period(times: Times, falls: Sequence[Fall]) -> tuple[Fraction, str] | 
     spread = 8 * max(long - usual, 1)
     counter = _recognise(times, max(low, estimate - spread), estimate + spread)
     if counter:
-        hint = f"That fits --counter {counter.bits}@{float(counter.hz):g}".replace("e+0", "e")
-        return counter.period(times), f"{hint}."
+        rate = f"{counter.hz // 10**6}e6" if counter.hz % 10**6 == 0 else counter.hz
+        return counter.period(times), f"That fits --counter {counter.bits}@{rate}."
     return (Fraction(estimate), "The period is an estimate.") if len(falls) > 1 else None
 
 

@@ -1,4 +1,4 @@
-"""The edit log: JSON Lines, a header and then one edit a line. `docs/files.md` describes it."""
+"""The edit log: JSON Lines, a header and then one edit a line. `docs/findings.md` describes it."""
 
 import json
 import shutil

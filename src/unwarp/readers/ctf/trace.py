@@ -1,5 +1,6 @@
 """Open CTF folders as traces. The chunks of a rotated session become one trace."""
 
+import filecmp
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -34,9 +35,12 @@ def stream_paths(folder: Path) -> list[Path]:
 def open_folders(folders: Sequence[Path]) -> Iterator[CtfTrace]:
     """Yield the traces in folders that each hold a metadata file."""
     chunks: dict[object, list[tuple[Path, Metadata]]] = {}
+    previous: Path | None = None
     for folder in folders:
-        metadata = load_metadata(folder / METADATA)
-        _check_clocks(folder / METADATA, metadata)
+        path = folder / METADATA
+        if not (previous and filecmp.cmp(previous, path, shallow=False)):  # chunks repeat it
+            metadata, previous = load_metadata(path), path
+        _check_clocks(path, metadata)
         key = (metadata.identity, metadata.clocks) if metadata.identity else folder
         chunks.setdefault(key, []).append((folder, metadata))
     for group in chunks.values():
