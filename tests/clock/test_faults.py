@@ -159,6 +159,23 @@ def test_failed_reads_are_rejected(bits):
     assert outcome.widths.max() < 2 * US
 
 
+def test_two_messages_that_contradict_each_other_make_a_cut_since_neither_is_the_stray():
+    clock_map = unwarp.sync(Evidence.messages([True, False], [5000, 20], [10, 1000]), 1e9)
+
+    assert (len(clock_map.cuts), clock_map.rejected_rows) == (1, 0)
+
+
+def test_rows_of_garbage_are_rejected_before_they_overflow():
+    clocks = Clocks()
+    evidence = clocks.arrivals(500)
+    evidence.ticks[100], evidence.after_ns[200] = 0x7EADBEEF_DEADBEEF, -(2**63) + 5
+
+    clock_map = unwarp.sync(evidence, 125e6)
+
+    assert (clock_map.cuts, clock_map.rejected_rows) == ((), 2)
+    assert clocks.judge(clock_map, clocks.instants(500)).median_error < 50 * US
+
+
 def test_a_reference_that_steps_and_steps_back_is_not_taken_for_wrong_rows():
     clocks = Clocks(steps={50.04: 5 * MS, 50.64: -5 * MS})
 

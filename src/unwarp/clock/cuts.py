@@ -86,7 +86,8 @@ class _Search:
             else:
                 blamed = self._blame(first, failed, stop)
                 doubtful += 1
-            if not blamed or doubtful > _DOUBTFUL_MESSAGES:
+            too_many = 2 * (len(wrong) + len(blamed)) >= np.count_nonzero(~self.skipped[first:stop])
+            if not blamed or doubtful > _DOUBTFUL_MESSAGES or too_many:
                 break
             wrong += blamed
             self.skipped[blamed] = True

@@ -21,6 +21,7 @@ from unwarp.clock.limits import ANY_RATE_PPM, Limits
 from unwarp.clock.map import Cut
 from unwarp.clock.segment import Epoch, Segment, place
 from unwarp.clock.shifts import steady_pieces
+from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Finding, Place
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_seconds
 
@@ -123,6 +124,9 @@ class EpochFit:
                 except Contradiction as contradiction:
                     middle = int(np.searchsorted(ticks, contradiction.ticks))
             else:
+                if stop - start == 1:
+                    where = row_place(self.used, start, None, "no time can fit it.")
+                    raise UnwarpError(where.file, where.detail, "Check --hz, or remove the row.")
                 middle = min(max(middle, start + 1), stop - 1)
                 pending += [(middle, stop), (start, middle)]
         return segments

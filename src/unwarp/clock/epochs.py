@@ -16,6 +16,7 @@ from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 _NEIGHBOURS = 5  # rows on each side of a drop whose median confirms it
 _ONE_WAY_ROWS = 65_536  # a backlog of late arrivals is taken to clear within so many rows
 _JUMP_OVER_JITTER = 100
+_LATEST_NS = 2.0**62  # the year 2116
 _STEERING = 0.1  # no time daemon changes a clock's rate by more than this share
 #: A wrapping counter that jumps by more than its period over this has lost count of its laps.
 _LAP_SHARE = 16
@@ -38,8 +39,12 @@ def signed(ticks: Ints, bits: int) -> Ints:
 def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run], Evidence]:
     """Return the epochs in order, and the rows that no epoch can use."""
     earliest, latest = evidence.window(limits)
-    unusable = evidence[earliest > latest]
-    rows = evidence[earliest <= latest] if len(unusable) else evidence
+    usable = earliest <= latest
+    for readings, is_open in ((evidence.before_ns, OPEN_EARLY), (evidence.after_ns, OPEN_LATE)):
+        usable &= (np.abs(readings.astype(np.float64)) < _LATEST_NS) | (readings == is_open)
+    usable &= evidence.host_ns != OPEN_LATE
+    unusable = evidence[~usable]
+    rows = evidence[usable] if len(unusable) else evidence
     if not len(rows):
         return [], unusable
     line = _in_order(rows, limits, slopes)
@@ -50,10 +55,17 @@ def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run]
     starts = [0, *sorted(lost | set(line.resets()))]
     runs = []
     for start, stop in zip(starts, [*starts[1:], len(line.rows)], strict=True):
-        part = replace(line.rows[start:stop], ticks=line.ticks[start:stop] - line.ticks[start])
+        # A row that is decades from the middle one of its epoch is garbage, and would overflow.
+        middle = start + int(np.argsort(line.ticks[start:stop], kind="stable")[(stop - start) // 2])
+        distance = np.abs((line.ticks[start:stop] - line.ticks[middle]).astype(np.float64))
+        near = distance * max(slopes.nominal, 1) < _LATEST_NS / 4
+        part, origin = line.rows[start:stop], start + int(near.argmax())
+        part = replace(part, ticks=line.ticks[start:stop] - line.ticks[origin])
+        if not near.all():
+            unusable, part = Evidence.combined([unusable, part[~near]]), part[near]
         if (part.ticks[1:] <= part.ticks[:-1]).any():
             part = part[np.lexsort((part.host_ns, part.ticks))]
-        runs.append(Run(int(line.rows.ticks[start]), part, start in lost))
+        runs.append(Run(int(line.rows.ticks[origin]), part, start in lost))
     return runs, unusable
 
 

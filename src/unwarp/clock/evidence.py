@@ -31,6 +31,11 @@ class Kind(IntEnum):
     PAIR = 4
 
 
+def as_int64(value: int) -> int:
+    """Return the int64 that has the same low 64 bits."""
+    return (value + 2**63) % 2**64 - 2**63
+
+
 def integers(values: ArrayLike, name: str) -> Ints:
     """Return one column as int64. Values from 2**63 up keep their bits, as a counter's do."""
     array = np.asarray(values)

@@ -16,8 +16,9 @@ from unwarp.clock.overview import sample_rows
 from unwarp.clock.segment import Epoch, place
 from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Findings, Place
-from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.time import OPEN_LATE, SECOND
 
+_MOST_ROOM = 2**61  # in ticks
 _LONGEST_GAP = 15  # in usual gaps between rows
 _SLOWEST_HZ, _FASTEST_HZ = Fraction(1, 10**4), 10**15
 
@@ -37,8 +38,9 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
     if not runs:
         raise UnwarpError(
             evidence.source,
-            "every sample ends before it begins, or is quicker than twice the least latency",
-            "Check the order of the columns, and --min-latency.",
+            "every row ends before it begins, is quicker than twice the least latency, or is "
+            "more than 146 years from the reference's origin",
+            "Check the order of the columns, their unit, and --min-latency.",
         )
     fits = [EpochFit(run, limits, hz) for run in runs]
     epochs, findings, cuts = [one.epoch for one in fits], Findings(), []
@@ -86,8 +88,8 @@ def _join(
     # If the reference stepped back, its readings understate the time between the two rows.
     least = usual * (2 if begin_ns > end_ns else _LONGEST_GAP)
     room = max(math.ceil(1.01 * longest_ns / left.limits.slopes(hz).least), least) + 1
-    epochs[index - 1] = replace(before, end=min(before.last + room, OPEN_LATE))
-    epochs[index] = replace(after, begin=max(after.first - room, OPEN_EARLY))
+    epochs[index - 1] = replace(before, end=before.last + min(room, _MOST_ROOM))
+    epochs[index] = replace(after, begin=after.first - min(room, _MOST_ROOM))
     last, first = (
         (e.origin + t) % 2**bits for e, t in ((before, before.last), (after, after.first))
     )
@@ -96,7 +98,8 @@ def _join(
         cut = Cut("gap", end_ns, begin_ns, 0)
         findings.add(diagnoses.LOST_LAPS.at(cut_place(cut, right.used, what)))
         return cut
-    cut = Cut("reset", end_ns, begin_ns, begin_ns - end_ns - round((first - last) * SECOND / hz))
+    jump_ns = begin_ns - end_ns - round((first - last) * SECOND / hz)
+    cut = Cut("reset", end_ns, begin_ns, min(max(jump_ns, -OPEN_LATE), OPEN_LATE))
     lost = cut.jump_ns * hz / SECOND
     width = round(math.log2(lost)) if lost > 1 else 0
     if last < 2**width and abs(lost / 2**width - 1) < 0.001 and width < bits:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp.clock.epochs import signed
-from unwarp.clock.evidence import Floats, Ints, Mask
+from unwarp.clock.evidence import Floats, Ints, Mask, as_int64
 from unwarp.clock.segment import TICKS, TIME, Epoch
 from unwarp.time import OPEN_LATE
 
@@ -274,7 +274,7 @@ def _follow_wraps(
         return Plan(epochs, bits, legs)
     if len(epochs) == 1:
         fewest, likeliest, most = _laps_that_fit(epoch, first - shift, last - shift, period)
-        legs = [(epoch, 0, OPEN_LATE, shift - likeliest * period)]
+        legs = [(epoch, 0, OPEN_LATE, as_int64(shift - likeliest * period))]
         if fewest == most or odd_steps <= _SHUFFLED * done:
             return Plan(epochs, bits, legs, likeliest - fewest, most - likeliest)
     elif epoch is epochs[-1] and abs(last - shift - epoch.last) < period // 2:
@@ -284,7 +284,7 @@ def _follow_wraps(
 
 def _shift(epoch: Epoch, count: int, lowest: int, period: int) -> int:
     """Return what to subtract from a count to put it in the first lap from `lowest` on."""
-    return count - lowest - (count - epoch.origin - lowest) % period
+    return as_int64(count - lowest - (count - epoch.origin - lowest) % period)
 
 
 def _laps_that_fit(epoch: Epoch, first: int, last: int, period: int) -> tuple[int, int, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -78,11 +79,15 @@ def stretches(epochs: Sequence[Epoch], hz: Fraction, points: int) -> list[Stretc
     for epoch in epochs:
         origin_ns = place(epoch.segments, hz, np.array([epoch.first])).time_ns[0]
         edges = [epoch.first, *(s.handover for s in epoch.segments[1:]), epoch.last + 1]
-        for segment, first, stop in zip(epoch.segments, edges, edges[1:], strict=False):
+        for number, (first, stop) in enumerate(pairwise(edges)):
+            segment, around = (
+                epoch.segments[number],
+                epoch.segments[max(number - 2, 0) : number + 3],
+            )
             last = max(stop - 1, first)
             count = max(points * (last - first) // whole, 2)
             probes = spaced(first, last, count * _PROBES)
-            below, above = margins(place(epoch.segments, hz, probes))
+            below, above = margins(place(around, hz, probes))
             ticks = spaced(first, last, count)
             time_ns = segment.place(hz, ticks).time_ns
             # Over a millisecond at least, or the estimate's whole nanoseconds would show.

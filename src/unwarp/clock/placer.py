@@ -118,12 +118,20 @@ class Placer:
     def _evaluate(self, choice: Choice, given: Placed | None) -> Placed:
         low = high = ticks = choice.ticks
         if np.any(choice.laps_before) or np.any(choice.laps_after):
-            low = ticks - (choice.laps_before << self._bits)
-            high = ticks + (choice.laps_after << self._bits)
+            most = 2**61 >> self._bits  # further than that, a side is as good as open
+            before, after = (
+                np.minimum(n, most + 1) for n in (choice.laps_before, choice.laps_after)
+            )
+            low = np.where(before > most, OPEN_EARLY, ticks - (before << self._bits))
+            high = np.where(after > most, OPEN_LATE, ticks + (after << self._bits))
         if given is not None:
             time, earliest, latest = (column[choice.events] for column in given)
-            low = np.where(earliest == OPEN_EARLY, OPEN_EARLY, low + (earliest - time))
-            high = np.where(latest == OPEN_LATE, OPEN_LATE, high + (latest - time))
+            low = np.where(
+                np.minimum(earliest, low) == OPEN_EARLY, OPEN_EARLY, low + (earliest - time)
+            )
+            high = np.where(
+                np.maximum(latest, high) == OPEN_LATE, OPEN_LATE, high + (latest - time)
+            )
         return place(choice.epoch.segments, self._hz, ticks, low, high)
 
 

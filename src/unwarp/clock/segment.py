@@ -85,6 +85,7 @@ def place(
     high: Ints | None = None,
 ) -> Placed:
     """Place readings of one epoch, each of which may be known only to lie in a range."""
+    slopes = {limits: limits.slopes(hz) for limits in {segment.limits for segment in segments}}
     table = np.array(
         [
             (
@@ -93,7 +94,7 @@ def place(
                 s.begin,
                 s.handover,
                 s.end,
-                s.limits.slopes(hz),
+                slopes[s.limits],
             )
             for s in segments
         ],

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from unwarp.clock.evidence import as_int64
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import EvidenceRow
@@ -165,7 +166,7 @@ def _parse_epoch(stored: dict[str, Any]) -> Epoch:
     _require(segments, "an epoch has no segment")
     _require(all(a.last <= b.first for a, b in pairwise(segments)), "segments are out of order")
     _require(type(stored["origin"]) is int, '"origin" is no integer')
-    origin = (stored["origin"] + 2**63) % 2**64 - 2**63
+    origin = as_int64(stored["origin"])
     return Epoch(origin, segments, _integer(stored, "begin"), _integer(stored, "end"))
 
 
