@@ -254,3 +254,20 @@ timeline = unwarp.open({str(FPGA_JOB / "trace")!r})
 assert len(list(timeline)) == 16957 and "pyarrow" not in sys.modules
 assert len(timeline.tables()) == 3 and "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("size", [5, 8, 16, 17])
+def test_text_of_a_fixed_size_ends_at_its_nul_whatever_follows(tmp_path, size):
+    fields = f"integer {{ size = 8; encoding = UTF8; }} text[{size}];"
+    fields += "integer { size = 16; signed = true; byte_order = be; } after;"
+    raw = [(b"x" * length + b"\0" + b"\xff\1" * 9)[:size] for length in range(size + 1)]
+    events = [(1, "ascii", text, b"\xff\xfe") for text in raw * 30]
+    events += [(2, "other", text.ljust(size, b"\0"), b"\1\0") for text in (b"\xc3\xa9", b"a\xff")]
+    classes = [("ascii", fields), ("other", fields)]
+
+    read = [
+        tuple(e.fields.values()) for e in unwarp.open(plain_trace(tmp_path / "t", classes, events))
+    ]
+
+    expected = [("x" * length, -2) for length in range(size + 1)] * 30
+    assert read == [*expected, ("é", 256), ("a\\xff", 256)]

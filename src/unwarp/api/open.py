@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 #: Nanoseconds; a datetime; or text: seconds, a date and time, or `+1.5s` from the start.
 Instant = int | str | datetime
 
-_ITERATED_EVENTS = 1 << 14  # whose Python values fit the cache
+_ITERATED_EVENTS = 1 << 15
 _NAMES_SHOWN = 12
 
 

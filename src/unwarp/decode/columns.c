@@ -71,6 +71,17 @@ INLINE int store(void *sink, struct machine *m, const struct op *op, uint64_t va
     return op->code == PUT_COUNT ? put_offset(buffer, value) : put_text(buffer, m, op);
 }
 
+/* The rows of one class lie far apart, in the table of events and in the data. */
+enum { AHEAD = 8 };
+
+INLINE void prefetch_fields(const struct event *event, const struct packet *packets, int64_t count)
+{
+    if (event->packet < count) {
+        __builtin_prefetch(byte_at(packets[event->packet].data, event->start));
+        __builtin_prefetch(byte_at(packets[event->packet].data, event->start + event->size_bits));
+    }
+}
+
 /* Decode the given rows, all of one class. `done` receives how many were finished. */
 int64_t unwarp_columns(const struct op *ops, uint64_t *registers, const struct event *events,
                        int64_t event_count, const struct packet *packets, int64_t packet_count,
@@ -80,8 +91,10 @@ int64_t unwarp_columns(const struct op *ops, uint64_t *registers, const struct e
     struct machine m = {.ops = ops, .registers = registers};
     for (int64_t i = 0; i < row_count; i++) {
         int status = STATUS_OVERRUN;
-        if (i + 8 < row_count && (uint64_t)rows[i + 8] < (uint64_t)event_count)
-            __builtin_prefetch(&events[rows[i + 8]].start);
+        if (i + 2 * AHEAD < row_count && (uint64_t)rows[i + 2 * AHEAD] < (uint64_t)event_count)
+            __builtin_prefetch(&events[rows[i + 2 * AHEAD]].start);
+        if (i + AHEAD < row_count && (uint64_t)rows[i + AHEAD] < (uint64_t)event_count)
+            prefetch_fields(&events[rows[i + AHEAD]], packets, packet_count);
         if ((uint64_t)rows[i] < (uint64_t)event_count &&
             select_event(&m, &events[rows[i]], packets, packet_count))
             status = run(&m, 0, buffers, store, NULL);

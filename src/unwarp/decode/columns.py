@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp import native
+from unwarp.decode.fixed import FixedFields
 from unwarp.decode.program import ENCODINGS, Compiler, Op, Status, inside
 from unwarp.errors import UnwarpError
 from unwarp.model import Batch, Bytes, Ints
@@ -117,6 +118,14 @@ def number_dtype(number: Integer | Float) -> np.dtype[Any]:
     return np.dtype(f"{'f' if isinstance(number, Float) else 'ui'[number.signed]}{size}")
 
 
+def _leaf_column(field: FieldType, buffers: Sequence[Bytes]) -> Column:
+    """Wrap a number's values, or the offsets and bytes of a string or a blob."""
+    if not isinstance(field, Integer | Float):
+        return Texts(buffers[0].view(np.int32), buffers[1], isinstance(field, Blob))
+    values = buffers[0].view(number_dtype(field))
+    return Numbers(values != 0 if getattr(field, "kind", "") == "boolean" else values)
+
+
 class _Extractor(Compiler):
     """The program for some fields of one class, and how to assemble what it stores."""
 
@@ -144,9 +153,7 @@ class _Extractor(Compiler):
             self.read(field, location)
             at = self._buffer(dtype.itemsize)
             self.emit(_PUT_NUMBER, at, dtype.itemsize)
-            if isinstance(field, Integer) and field.kind == "boolean":
-                return lambda filled, _: Numbers(filled[at].view(dtype) != 0)
-            return lambda filled, _: Numbers(filled[at].view(dtype))
+            return lambda filled, _: _leaf_column(field, filled[at : at + 1])
         if isinstance(field, String | Blob):
             self.read(field, location)
             at, _ = self._buffer(4, is_offsets=True), self._buffer(16)
@@ -154,8 +161,7 @@ class _Extractor(Compiler):
                 self.emit(_PUT_TEXT, at, ENCODINGS.index(field.encoding))
             else:
                 self.emit(_PUT_BYTES, at)
-            binary = isinstance(field, Blob)
-            return lambda filled, _: Texts(filled[at].view(np.int32), filled[at + 1], binary)
+            return lambda filled, _: _leaf_column(field, filled[at : at + 2])
         if isinstance(field, Struct):
             parts = {name: self._column(t, inside(location, name)) for name, t in field.members}
             return lambda filled, n: Structs(n, {k: build(filled, n) for k, build in parts.items()})
@@ -257,10 +263,16 @@ def columns(
 
     `program.payload_fields` and `program.context_fields` list the fields of a class.
     """
-    key = ("columns", class_id, *fields.values())
-    extractor = batch.catalog.compiled.get(key)
-    if extractor is None:
-        extractor = _Extractor(batch.catalog[class_id], list(fields.values()))
-        batch.catalog.compiled[key] = extractor
-    filled = extractor.fill(batch, np.ascontiguousarray(rows, np.int64))
-    return {name: extractor.builders[at](filled, len(rows)) for name, at in fields.items()}
+    event_class, compiled = batch.catalog[class_id], batch.catalog.compiled
+    rows, key = np.ascontiguousarray(rows, np.int64), (class_id, *fields.values())
+    if (fixed := compiled.get(("fixed", key))) is None:
+        fixed = compiled["fixed", key] = FixedFields(event_class, set(fields.values()))
+    found: dict[Location, Column] = {}
+    for at, own in zip(fixed.locations, fixed.fill(batch, rows) or (), strict=False):
+        found[at] = _leaf_column(event_class.member(at), own)
+    if rest := [at for at in fields.values() if at not in found]:
+        if (extractor := compiled.get(("columns", class_id, *rest))) is None:
+            extractor = compiled["columns", class_id, *rest] = _Extractor(event_class, rest)
+        filled = extractor.fill(batch, rows)
+        found |= {at: extractor.builders[at](filled, len(rows)) for at in rest}
+    return {name: found[at] for name, at in fields.items()}

@@ -1,8 +1,8 @@
 """Events as Python objects.
 
-Fields are decoded a class at a time and turned into lists in bulk. A generator for each
-class then makes one object at a time, so the garbage collector has nothing to look at, and
-an event that is kept does not keep its batch.
+Fields are decoded a class at a time. A generator for each class then makes one object at a
+time, so the garbage collector has nothing to look at, and an event that is kept does not keep
+its batch.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -10,7 +10,9 @@ from functools import cache
 from itertools import chain, repeat
 from typing import Any
 
-from unwarp.decode.columns import by_class, columns, stamps
+import numpy as np
+
+from unwarp.decode.columns import Column, Numbers, by_class, columns, stamps
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.model import PLACED, Batch, Ints, Stream
 from unwarp.schema import Location
@@ -119,6 +121,13 @@ def make(name, rows, {keys}):
     return maker
 
 
+def _values(column: Column) -> Iterable[Any]:
+    """Return a column's values. A number is best made when it is used: it is then in the cache."""
+    if isinstance(column, Numbers) and column.values.dtype != np.float16:
+        return column.values.data
+    return column.to_list()
+
+
 class _Events:
     def __init__(self, streams: Sequence[Stream], fields: Collection[str] | None) -> None:
         self._origins = [(stream.trace_name, stream.name) for stream in streams]
@@ -143,10 +152,9 @@ class _Events:
 
     def _of_class(self, batch: Batch, class_id: int, rows: Ints, placed: bool) -> Iterator[Event]:
         names, count, places = self._fields_of(batch, class_id)
-        values = [column.to_list() for column in columns(batch, class_id, rows, places).values()]
-        times, streams = (each.tolist() for each in stamps(batch, rows))
-        if not self._timed:
-            times = [None if time == NO_TIME else time for time in times]
+        values = list(map(_values, columns(batch, class_id, rows, places).values()))
+        stamped, streams = (each.data for each in stamps(batch, rows))
+        times = stamped if self._timed else [None if ns == NO_TIME else ns for ns in stamped]
         bounds: Iterable[tuple[int, int] | None] = repeat(None)
         if placed:
             bounds = batch.events[["earliest_ns", "latest_ns"]][rows].tolist()
@@ -158,7 +166,7 @@ class _Events:
     def of(self, batch: Batch) -> Iterator[Event]:
         placed = bool((batch.events["flags"] & PLACED).any())
         makers = {i: self._of_class(batch, i, rows, placed) for i, rows in by_class(batch)}
-        return map(next, map(makers.__getitem__, batch.events["class_id"].tolist()))
+        return map(next, map(makers.__getitem__, batch.events["class_id"].copy().data))
 
 
 def events_of(
