@@ -85,9 +85,9 @@ def write_perfetto(
             for pages in map_pieces(partial(Steps, origins)):
                 for page in pages:
                     tracks.add(page)
-            tracks.finish()
             for link in links:
                 link.write(tracks, shift_ns)
+            tracks.finish()
         if shift_ns:
             remarks.append(f"Perfetto drops negative times, so {shift}")
         return tracks

@@ -4,7 +4,8 @@
 
 #include "writers/perfetto/wire.h"
 
-enum { STEP_ON_CPU = 1, STEP_LOCAL_TID = 2, STEP_ALSO_INSTANT = 4, STEP_PLACED = 8, STEP_NAMED = 16 };
+enum { STEP_ON_CPU = 1, STEP_LOCAL_TID = 2, STEP_ALSO_INSTANT = 4 }; /* as in meaning.py */
+enum { STEP_PLACED = 8, STEP_NAMED = 16 };
 enum { UNKNOWN = -1, NAME_BYTES = 31, MOST_CPUS = 1024 };
 
 /*

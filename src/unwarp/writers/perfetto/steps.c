@@ -1,4 +1,4 @@
-/* The sink that encodes fields as Perfetto's arguments, and notes those that matter. See steps.py. */
+/* The sink that encodes fields as arguments, and notes those that matter. See steps.py. */
 #include "decode/machine.h"
 #include "decode/unicode.h"
 #include "writers/perfetto/step.h"
@@ -49,7 +49,7 @@ INLINE uint8_t *put_prefix(uint8_t *out, const struct op *op)
     return out + op->a % 8;
 }
 
-/* As `put_prefix`, with a long size. Returns the end; the contents start at `out + 1 + LONG_SIZE`. */
+/* As `put_prefix`, with a long size. The argument's contents start at `out + 1 + LONG_SIZE`. */
 INLINE uint8_t *put_long_prefix(uint8_t *out, const struct op *op)
 {
     uint8_t *end = put_prefix(out + LONG_SIZE - 1, op);
@@ -208,7 +208,8 @@ static uint8_t *put_scheduling(uint8_t *out, const struct sink *sink, const stru
     if (step->scheduling == FTRACE_SWITCH) {
         out = put_name_field(out, field++, sink, PREVIOUS_NAME);
         out = put_field(out, field++, shown_tid(origin, id_of(sink, PREVIOUS_TID)));
-        out = put_field(out, field++, (uint64_t)((int32_t)number_of(sink, PREVIOUS_PRIORITY, 0) + offset));
+        int64_t priority = (int32_t)number_of(sink, PREVIOUS_PRIORITY, 0) + offset;
+        out = put_field(out, field++, (uint64_t)priority);
         out = put_field(out, field++, task_state(sink));
     }
     out = put_name_field(out, field++, sink, SUBJECT_NAME);

@@ -7,9 +7,9 @@
 
 enum { DONE, OUT_FULL, TABLES_FULL, UNNAMED_TRACK, NEGATIVE_TIME, WRITE_FAILED }; /* tracks._Stop */
 enum { STREAM = 1, CPU, THREAD, PROCESS };
-/* Perfetto keeps 512 levels. A step adds at most a CPU, two threads, their processes and a stream. */
+/* Perfetto keeps 512 levels. A step adds at most a CPU, a stream, two threads, two processes. */
 enum { DEEPEST = 500, STEP_TRACKS = 6, STEP_ROOM = 1024, NAME_ID_WIDTH = 3, PID_WIDTH = 5 };
-enum { UNTIMED_STEP_NS = 1000 };
+enum { UNTIMED_STEP_NS = 1000, AHEAD_BYTES = 2048 };
 
 /* Tracks and frames count from 1, so that 0 is none. */
 struct track {
@@ -38,27 +38,39 @@ struct mark {
     uint64_t identity, flow, ends;
 };
 
+/* A full buffer that is not yet in the file. A change costs far less while it is in memory. */
+struct held {
+    uint8_t *bytes;
+    uint64_t position;
+};
+
 struct writer {
     struct track *tracks;
     uint32_t *index; /* a hash table, with twice `track_capacity` slots */
     struct frame *frames;
     const struct origin *origins;
     const struct mark *marks;
+    const struct held *held; /* newest first */
     uint8_t *out;
-    uint64_t track_capacity, frame_capacity, mark_count, out_capacity;
+    uint64_t held_count, track_capacity, frame_capacity, mark_count, out_capacity;
     int64_t fd, shift_ns;
-    uint64_t flushed, used; /* bytes in the file, and in `out` */
+    uint64_t flushed, used; /* bytes before `out`, and in it */
     uint64_t cursor;        /* a byte of the steps; in `finish`, a track */
     uint64_t track_count, indexed, frame_count, free_frame, last_uuid;
     uint64_t events, untimed, unnamed;
     int64_t error;
 };
 
-static uint32_t *slot_of(struct writer *w, uint32_t kind, int32_t host, uint64_t id)
+INLINE uint32_t *probe(const struct writer *w, uint32_t kind, int32_t host, uint64_t id, uint64_t n)
 {
-    uint64_t mask = 2 * w->track_capacity - 1;
-    for (uint64_t at = mix((uint64_t)host << 40 ^ (uint64_t)kind << 36, id);; at++) {
-        uint32_t *slot = &w->index[at & mask];
+    uint64_t hash = mix((uint64_t)host << 40 ^ (uint64_t)kind << 36, id);
+    return &w->index[(hash + n) & (2 * w->track_capacity - 1)];
+}
+
+INLINE uint32_t *slot_of(struct writer *w, uint32_t kind, int32_t host, uint64_t id)
+{
+    for (uint64_t n = 0;; n++) {
+        uint32_t *slot = probe(w, kind, host, id, n);
         const struct track *track = &w->tracks[*slot];
         if (!*slot || (track->id == id && track->kind == kind && track->host == host))
             return slot;
@@ -80,8 +92,11 @@ static struct track *find(struct writer *w, uint32_t kind, uint32_t stream, uint
 static void patch(struct writer *w, uint64_t position, const uint8_t *bytes, const uint8_t *end)
 {
     size_t size = (size_t)(end - bytes);
-    if (position >= w->flushed)
-        memcpy(w->out + (position - w->flushed), bytes, size);
+    struct held buffer = {w->out, w->flushed};
+    for (uint64_t i = 0; i < w->held_count && position < buffer.position; i++)
+        buffer = w->held[i];
+    if (position >= buffer.position)
+        memcpy(buffer.bytes + (position - buffer.position), bytes, size);
     else if (pwrite((int)w->fd, bytes, size, (off_t)position) != (ssize_t)size)
         w->error = errno ? errno : EIO;
 }
@@ -89,6 +104,11 @@ static void patch(struct writer *w, uint64_t position, const uint8_t *bytes, con
 INLINE uint64_t position_of(const struct writer *w, const uint8_t *out)
 {
     return w->flushed + (uint64_t)(out - w->out);
+}
+
+INLINE uint8_t *put_name_id(uint8_t *out, uint32_t name_id)
+{
+    return put_padded(put_tag(out, EVENT_NAME_ID, VARINT), name_id, NAME_ID_WIDTH);
 }
 
 INLINE void pop(struct writer *w, struct track *track)
@@ -104,7 +124,7 @@ static void abandon(struct writer *w, struct track *track)
     const struct frame *frame = &w->frames[track->top];
     uint8_t bytes[8] = {INSTANT}, *end = bytes + 1;
     if (frame->name_id)
-        end = put_padded(put_tag(end, EVENT_NAME_ID, VARINT), frame->name_id, NAME_ID_WIDTH);
+        end = put_name_id(end, frame->name_id);
     patch(w, frame->position, bytes, end);
     pop(w, track);
 }
@@ -258,7 +278,7 @@ INLINE void write_event(struct writer *w, struct track *track, const struct step
     if (edge == SLICE_BEGIN) {
         push(w, track, step, position_of(w, out - 1));
         if (!(step->flags & STEP_NAMED))
-            out = put_padded(put_tag(out, EVENT_NAME_ID, VARINT), step->slice_name_id, NAME_ID_WIDTH);
+            out = put_name_id(out, step->slice_name_id);
     } else if (edge == INSTANT && !(step->flags & STEP_NAMED))
         out = put_field(out, EVENT_NAME_ID, step->name_id);
     if (edge == SLICE_BEGIN || step->flags & STEP_NAMED)
@@ -269,7 +289,8 @@ INLINE void write_event(struct writer *w, struct track *track, const struct step
         const uint8_t *bounds = fields + step->fields_size + step->ftrace_size + step->name_size +
                                 step->subject_name_size;
         unsigned name_id = edge == SLICE_END ? NAME_EXIT_EARLIEST : NAME_EARLIEST;
-        out = put_bound(put_bound(out, name_id, shifted(w, bounds)), name_id + 1, shifted(w, bounds + 8));
+        out = put_bound(out, name_id, shifted(w, bounds));
+        out = put_bound(out, name_id + 1, shifted(w, bounds + 8));
     }
     for (; mark != marks_end; mark++) {
         uint64_t flow = load_word((const uint8_t *)&mark->flow, false);
@@ -285,9 +306,10 @@ static void write_scheduling(struct writer *w, const struct step *step, int64_t 
 {
     const uint8_t *body = (const uint8_t *)(step + 1) + step->fields_size;
     uint8_t *packet = open_message(w->out + w->used, TRACE_PACKET, 2);
-    uint8_t *bundle = open_message(put_field(packet, PACKET_SEQUENCE, ONLY_SEQUENCE), PACKET_FTRACE, 2);
+    uint8_t *out = put_field(packet, PACKET_SEQUENCE, ONLY_SEQUENCE);
+    uint8_t *bundle = open_message(out, PACKET_FTRACE, 2);
     uint8_t *event = open_message(put_field(bundle, BUNDLE_CPU, cpu), BUNDLE_EVENT, 2);
-    uint8_t *out = put_field(put_field(event, FTRACE_TIME, (uint64_t)time_ns), FTRACE_TID, tid);
+    out = put_field(put_field(event, FTRACE_TIME, (uint64_t)time_ns), FTRACE_TID, tid);
     out = put_sized(out, step->scheduling, body, step->ftrace_size);
     close_message(event, out, 2), close_message(bundle, out, 2), close_message(packet, out, 2);
     w->used = (uint64_t)(out - w->out);
@@ -312,7 +334,8 @@ INLINE int take_step(struct writer *w, const struct step *step)
         marks_end++;
     if (w->out_capacity - w->used < step->size + STEP_ROOM + 10 * (uint64_t)(marks_end - mark))
         return OUT_FULL;
-    if (w->track_count + STEP_TRACKS >= w->track_capacity || w->frame_count + 1 >= w->frame_capacity)
+    if (w->track_count + STEP_TRACKS >= w->track_capacity ||
+        w->frame_count + 1 >= w->frame_capacity)
         return TABLES_FULL;
     bool timed = step->time_ns != INT64_MIN;
     int64_t time_ns = (int64_t)w->untimed * UNTIMED_STEP_NS;
@@ -323,7 +346,8 @@ INLINE int take_step(struct writer *w, const struct step *step)
 
     const struct origin *origin = &w->origins[step->stream];
     const uint8_t *name = (const uint8_t *)(step + 1) + step->fields_size + step->ftrace_size;
-    struct track *cpu = step->cpu >= 0 && timed ? find(w, CPU, step->stream, (uint64_t)step->cpu) : NULL;
+    bool on_cpu = step->cpu >= 0 && timed;
+    struct track *cpu = on_cpu ? find(w, CPU, step->stream, (uint64_t)step->cpu) : NULL;
     struct track *task = timed ? task_of(w, step, cpu, name) : NULL;
     uint64_t shown_cpu = (uint64_t)step->cpu + (uint64_t)origin->first_cpu;
     bool scheduling = step->scheduling && cpu && shown_cpu < MOST_CPUS;
@@ -355,6 +379,20 @@ INLINE int take_step(struct writer *w, const struct step *step)
     return DONE;
 }
 
+/* Fetch the thread that a later step will switch to, and the steps beyond. Returns its size. */
+INLINE uint32_t prefetch(const struct writer *w, const struct step *step)
+{
+    __builtin_prefetch((const void *)((uintptr_t)step + AHEAD_BYTES));
+    __builtin_prefetch((const void *)((uintptr_t)step + AHEAD_BYTES + 64));
+    if (step->scheduling == FTRACE_SWITCH) {
+        int32_t host = w->origins[step->stream].host;
+        uint32_t likely = *probe(w, THREAD, host, (uint64_t)step->subject_tid, 0);
+        const struct track *track = &w->tracks[likely];
+        __builtin_prefetch(track), __builtin_prefetch(track->name);
+    }
+    return step->size;
+}
+
 /* `steps` were made by steps.c, and are trusted. */
 int64_t unwarp_perfetto_tracks(struct writer *w, const uint8_t *steps, uint64_t size)
 {
@@ -362,7 +400,9 @@ int64_t unwarp_perfetto_tracks(struct writer *w, const uint8_t *steps, uint64_t 
         const struct track *track = &w->tracks[++w->indexed];
         *slot_of(w, track->kind, track->host, track->id) = (uint32_t)w->indexed;
     }
-    while (w->cursor < size && !w->error) {
+    for (uint64_t ahead = w->cursor; w->cursor < size && !w->error;) {
+        while (ahead < size && ahead < w->cursor + AHEAD_BYTES)
+            ahead += prefetch(w, (const struct step *)(const void *)(steps + ahead));
         const struct step *step = (const struct step *)(const void *)(steps + w->cursor);
         int stop = take_step(w, step);
         if (stop)

@@ -6,6 +6,7 @@ changed in place to an instant, so no slice has an end that the trace does not.
 """
 
 import os
+from collections import deque
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, BinaryIO
@@ -26,14 +27,14 @@ _WRITER = np.dtype(
     [
         (name, "i8")
         for name in (
-            *("tracks", "index", "frames", "origins", "marks", "out"),
+            *("tracks", "index", "frames", "origins", "marks", "held", "out", "held_count"),
             *("track_capacity", "frame_capacity", "mark_count", "out_capacity", "fd", "shift_ns"),
             *("flushed", "used", "cursor", "track_count", "indexed", "frame_count", "free_frame"),
             *("last_uuid", "events", "untimed", "unnamed", "error"),
         )
     ]
 )
-_OUT_BYTES = 8 << 20
+_OUT_BYTES, _HELD_BUFFERS = 4 << 20, 7
 _FIRST_CAPACITY = 64
 
 
@@ -61,6 +62,7 @@ class Tracks:
         self._state = state = self._table[0]
         state["fd"], state["shift_ns"], state["mark_count"] = file.fileno(), shift_ns, len(marks)
         self._arrays: dict[str, NDArray[Any]] = {}
+        self._held: deque[tuple[Bytes, int, int]] = deque()  # buffer, position, size
         self._groups: dict[str, int] = {}
         self._use(origins=origins, marks=marks, out=np.empty(_OUT_BYTES, np.uint8))
         self._use(tracks=np.zeros(0, np.uint8), frames=np.zeros(0, np.uint8))
@@ -92,13 +94,31 @@ class Tracks:
         """How many events had no time."""
         return int(self._state["untimed"])
 
-    def write(self, packets: bytes | memoryview = b"") -> None:
-        """Flush what is waiting, then write whole packets."""
-        for data in (self._arrays["out"][: self._state["used"]].data, memoryview(packets)):
-            self._state["flushed"] += len(data)
-            while data:
-                data = data[self._file.write(data) :]
-        self._state["used"] = 0
+    def _write_oldest(self) -> Bytes:
+        buffer, _, size = self._held.pop()
+        data = buffer[:size].data
+        while data:
+            data = data[self._file.write(data) :]
+        return buffer
+
+    def _next_buffer(self, least_bytes: int) -> None:
+        state = self._state
+        self._held.appendleft((self._arrays["out"], int(state["flushed"]), int(state["used"])))
+        state["flushed"], state["used"] = state["flushed"] + state["used"], 0
+        out = self._write_oldest() if len(self._held) > _HELD_BUFFERS else None
+        if out is None or len(out) != max(least_bytes, _OUT_BYTES):
+            out = np.empty(max(least_bytes, _OUT_BYTES), np.uint8)
+        held = [(native.address_of(buffer), position) for buffer, position, _ in self._held]
+        self._use(out=out, held=np.array(held, np.uint64))
+        state["held_count"] = len(held)
+
+    def write(self, packets: bytes | memoryview) -> None:
+        """Add whole packets."""
+        state = self._state
+        if len(packets) > state["out_capacity"] - state["used"]:
+            self._next_buffer(len(packets))
+        self._arrays["out"][state["used"] :][: len(packets)] = np.frombuffer(packets, np.uint8)
+        state["used"] += len(packets)
 
     def new_track(self, name: str, group: str | None = None) -> int:
         """Declare a track, below the group of that name, and return its UUID."""
@@ -119,10 +139,8 @@ class Tracks:
         state = self._state
         state["cursor"] = 0
         while stop := native.call(function, self._table, *arguments):
-            if stop == _Stop.OUT_FULL and state["used"]:
-                self.write()
-            elif stop == _Stop.OUT_FULL:
-                self._use(out=np.empty(4 * state["out_capacity"], np.uint8))
+            if stop == _Stop.OUT_FULL:
+                self._next_buffer(0 if state["used"] else 4 * int(state["out_capacity"]))
             elif stop == _Stop.TABLES_FULL:
                 self._grow()
             elif stop == _Stop.UNNAMED_TRACK:
@@ -138,4 +156,6 @@ class Tracks:
 
     def finish(self) -> None:
         self._run("unwarp_perfetto_finish")
-        self.write()
+        self._next_buffer(0)
+        while self._held:
+            self._write_oldest()
