@@ -92,3 +92,7 @@ fuzz: $(VENV)/.has-test build/fuzzed/libunwarp.so
 	    UNWARP_LIBRARY=$(CURDIR)/build/fuzzed/libunwarp.so \
 	    $(BIN)/python fuzz/run.py $$target -max_total_time=$(SECONDS) || exit 1; \
 	done
+
+.PHONY: bench
+bench: library
+	$(BIN)/python bench/run.py $(BENCH)
