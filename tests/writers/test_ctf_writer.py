@@ -221,6 +221,15 @@ def test_header_fields_that_are_data_or_lengths_survive(tmp_path):
     assert events_of(twice) == events_of(once)
 
 
+def test_an_event_id_that_babeltrace_refuses_is_renumbered(tmp_path):
+    text = event_with("u8 n;", "stream { event.header := struct { u64 id; }; };")
+    text = text.replace("name = e;", "name = e; id = 0xffffffffffffffff;")
+
+    written = rewrite(opened(tmp_path / "old", text, b"\xff" * 8 + b"\7"), tmp_path / "new")
+
+    assert babeltrace_text(written.path) == "e: { n = 7 }\n"
+
+
 def test_ctf_2_with_every_field_class_is_copied(tmp_path):
     trace = opened(tmp_path / "old", ctf2.EVERYTHING, ctf2.EVERYTHING_STREAM * 3)
 

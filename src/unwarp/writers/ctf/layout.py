@@ -44,13 +44,12 @@ class HeaderForm:
 
     id_bits: int
     stamp_bits: int = 0
-    full_id_bits: int = 32
 
     @classmethod
     def of(cls, highest_id: int, timed: bool) -> "HeaderForm":
         if not timed:
-            return cls(next(bits for bits in (8, 16, 32, 64) if highest_id < 2**bits))
-        return cls(5, 27) if highest_id < 31 else cls(16, 32, 32 if highest_id < 2**32 else 64)
+            return cls(next(bits for bits in (8, 16, 32) if highest_id < 2**bits))
+        return cls(5, 27) if highest_id < 31 else cls(16, 32)
 
     def members(self, order: ByteOrder) -> Members:
         def number(size: int, role: Role) -> Integer:
@@ -61,7 +60,7 @@ class HeaderForm:
             return [("id", short_id)]
         escape = 2**self.id_bits - 1
         compact = Struct((("timestamp", number(self.stamp_bits, Role.TIMESTAMP)),))
-        full_id = number(self.full_id_bits, Role.EVENT_CLASS_ID)
+        full_id = number(32, Role.EVENT_CLASS_ID)
         extended = Struct((("id", full_id), ("timestamp", number(64, Role.TIMESTAMP))))
         options = (
             Option("compact", ((0, escape - 1),), compact),
@@ -126,9 +125,10 @@ def plan_layout(
 ) -> Layout:
     """Return the layout for a stream class and its event classes.
 
-    A CTF trace keeps its event ids. Those of other formats need not be unique.
+    A CTF trace keeps its event ids if they fit in 32 bits. Other formats may repeat an id.
     """
-    ids = {each: each.id if is_ctf else position for position, each in enumerate(event_classes)}
+    keeps_ids = is_ctf and all(each.id < 2**32 for each in event_classes)
+    ids = {each: each.id if keeps_ids else position for position, each in enumerate(event_classes)}
     form = HeaderForm.of(max(ids.values(), default=0), clock is not None)
     own = _own_members(source, form, byte_order, bounds)
     had_bounds = Role.EARLIEST_NS in roles_in(source.common_context)

@@ -37,7 +37,7 @@ struct frame {
 };
 
 struct packer {
-    uint64_t big, id_bits, stamp_bits, full_id_bits, most_ticks, split_bits;
+    uint64_t big, id_bits, stamp_bits, most_ticks, split_bits;
     uint64_t from_ns; /* whether ticks are time_ns - zero_ns, rather than the source's */
     int64_t zero_ns;
     uint8_t identity[IDENTITY_BYTES];
@@ -84,7 +84,7 @@ INLINE void put_header(struct sink *sink)
         /* A stamp of 0 is written in full, so that no event looks like a run of zeros. */
         unsigned whole = (id_bits + 7) / 8 * 8;
         put(sink, p->big ? escape << (whole - id_bits) : escape, whole);
-        put(sink, sink->id, (unsigned)p->full_id_bits);
+        put(sink, sink->id, 32);
         put(sink, sink->ticks, 64);
     } else {
         uint64_t both = p->big ? sink->id << stamp_bits | stamp : stamp << id_bits | sink->id;

@@ -19,7 +19,7 @@ from unwarp.writers.ctf.layout import Layout
 from unwarp.writers.ctf.program import Program
 
 _PACKER = np.dtype(
-    [(name, "u8") for name in ("big", "id_bits", "stamp_bits", "full_id_bits", "most_ticks")]
+    [(name, "u8") for name in ("big", "id_bits", "stamp_bits", "most_ticks")]
     + [("split_bits", "u8"), ("from_ns", "u8"), ("zero_ns", "i8"), ("identity", "V32")]
     + [(name, "u8") for name in ("buffer", "capacity", "preamble", "candidate")]
     + [(name, "u8") for name in ("preamble_capacity", "buffer_offset", "origin", "position")]
@@ -61,7 +61,6 @@ class StreamWriter:
         form, clock = layout.form, layout.stream_class.clock
         state["big"], state["identity"] = layout.byte_order == "big", identity
         state["id_bits"], state["stamp_bits"] = form.id_bits, form.stamp_bits
-        state["full_id_bits"] = form.full_id_bits
         framed = self._source_roles & {Role.PACKET_SIZE, Role.CONTENT_SIZE}
         state["split_bits"] = 8 * (limits.PACKET_BYTES // 2 if framed else _PACKET_BYTES)
         if clock:
