@@ -79,6 +79,11 @@ DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
 np.empty(15 << 20, np.uint8)
 
 
+def concatenated(tables: Sequence[Records], dtype: np.dtype[np.void]) -> Records:
+    """Join contiguous tables; as bytes, which NumPy does many times as fast as by fields."""
+    return np.concatenate([np.zeros(0, np.uint8), *(t.view(np.uint8) for t in tables)]).view(dtype)
+
+
 class Catalog(Sequence[EventClass]):
     """The event classes that `class_id` counts, and the programs compiled for them."""
 

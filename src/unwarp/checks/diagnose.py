@@ -13,7 +13,7 @@ from unwarp.checks.concert import Member, in_concert
 from unwarp.checks.falls import Counter, judge_falls
 from unwarp.checks.loss import check_losses, in_sequence
 from unwarp.checks.order import Order, judge_order
-from unwarp.checks.packets import PacketCheck
+from unwarp.checks.packets import PacketCheck, plainly_sound
 from unwarp.checks.survey import Survey, stamp_sizes, survey
 from unwarp.checks.times import Shift, Times
 from unwarp.finding import Finding, Findings
@@ -123,7 +123,7 @@ def _diagnose_stream(trace: Trace, result: StreamDiagnosis, counter: Counter | N
         result.findings.extend(result.order.findings.worst_first())
         for fall in result.order.falls:
             shifted.update(range(int(fall.before["packet"]), int(fall.after["packet"]) + 1))
-    if len(packets):
+    if len(packets) and not plainly_sound(packets, tallies):
         touched = _touched(packets, result.order.packets), _touched(packets, shifted)
         check = PacketCheck(stream, packets, tallies)
         result.findings.extend(check.findings(trace.environment, *touched))

@@ -102,7 +102,7 @@ def in_sequence(packets: Records) -> Records:
 
 def check_losses(stream: Stream, packets: Records) -> Iterator[Finding]:
     """Yield the losses of one stream, whose packets are given in the tracer's order."""
-    if bits := int(packets["discarded_bits"][0]):
+    if (bits := int(packets["discarded_bits"][0])) and packets["discarded"].any():
         stated = packets["discarded"]
         counts, glitches, restarts = steady(stated, bits)
         lost = np.diff(counts, prepend=counts[:1])
@@ -116,8 +116,9 @@ def check_losses(stream: Stream, packets: Records) -> Iterator[Finding]:
             for row in rows:
                 detail = f"It reads {stated[row]:,} after {stated[row - 1]:,}."
                 yield diagnosis.at(_place(stream, packets[row], detail))
-    if bits := int(packets["sequence_bits"][0]):
-        numbers, glitches, _ = steady(packets["sequence"], bits)
+    stated = packets["sequence"]
+    if (bits := int(packets["sequence_bits"][0])) and (stated[1:] - stated[:-1] != 1).any():
+        numbers, glitches, _ = steady(stated, bits)
         skipped = np.maximum(np.diff(numbers, prepend=numbers[:1]), 1) - np.uint64(1)
         # What lay in damaged bytes, or follows a damaged number, was not dropped by the tracer.
         skipped[[row + 1 for row in glitches if row + 1 < len(skipped)]] = 0

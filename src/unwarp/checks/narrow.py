@@ -11,9 +11,9 @@ from itertools import groupby
 
 import numpy as np
 
-from unwarp.checks.times import TIME, Shift, Times, join, usual_gap
+from unwarp.checks.times import TIME, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Findings, Verdict
-from unwarp.model import DAMAGED, Records
+from unwarp.model import DAMAGED, Records, concatenated
 from unwarp.time import format_duration
 
 # The chance that a true silence ends as near to a whole period, below which a step is:
@@ -92,7 +92,7 @@ def _suspects(times: Times, packets: Records) -> list[_Suspect]:
     seeded = bool(len(packets)) and bool((packets["begin_bits"] == 64).all())
     last = np.zeros(0, TIME)
     for run in times.runs():
-        rows = join([last, run])
+        rows = concatenated([last, run], TIME)
         bits, before = rows["bits"][1:], rows["ticks"][:-1].copy()
         opens = (rows["packet"][1:] != rows["packet"][:-1]) & seeded
         if seeded:
@@ -164,7 +164,7 @@ def find_hidden_wraps(times: Times, packets: Records, wanted: list[int], result:
         if len(piece)
     )
     for number, group in groupby(pieces, key=lambda piece: int(piece["packet"][0])):
-        _judge_packet(times, join(list(group)), packets[number], result)
+        _judge_packet(times, concatenated(list(group), TIME), packets[number], result)
 
 
 def _judge_packet(times: Times, rows: Records, packet: np.void, result: Narrow) -> None:
@@ -198,7 +198,7 @@ def undo_early_wraps(times: Times, bits: int, stated_period: float | None, resul
     period, last, gap = 1 << bits, np.zeros(0, TIME), 0
     wraps: list[tuple[np.void, int, int]] = []
     for run in times.runs(list(result.shifts)):
-        rows = join([last, run])
+        rows = concatenated([last, run], TIME)
         ticks = rows["ticks"]
         gap, last = max(gap, usual_gap(ticks)), rows[-1:].copy()
         crossings = np.flatnonzero(ticks[1:] >> bits > ticks[:-1] >> bits)[:_MOST_SUSPECTS]

@@ -68,6 +68,13 @@ def _excuse(fault: Diagnosis, cause: str | None, checked: str) -> Diagnosis:
     )
 
 
+def plainly_sound(packets: Records, tallies: Records) -> bool:
+    """Whether bounds and events simply rise, as in most streams. Far quicker than the check."""
+    begin, end = packets["begin_ticks"], packets["end_ticks"]
+    rising = (begin <= end).all() and (end[:-1] <= begin[1:]).all() and end[0] > 0
+    return bool(rising and not (tallies["early"] | tallies["late"]).any())
+
+
 class PacketCheck:
     """The bounds of one stream's packets, against each other and against their events."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from unwarp.checks.survey import TIMES_ONLY
 from unwarp.finding import Place
-from unwarp.model import EXCUSED, Ints, Records, Stream
+from unwarp.model import EXCUSED, Ints, Records, Stream, concatenated
 from unwarp.schema import Clock
 from unwarp.time import SECOND
 
@@ -105,16 +105,11 @@ class Times:
             pending.append(rows)
             size += len(rows)
             if size >= first + 4 * margin:
-                window = join(pending)
+                window = concatenated(pending, TIME)
                 yield window, first, size - margin
                 pending, first, size = [window[-2 * margin :].copy()], margin, 2 * margin
         if size > first:
-            yield join(pending), first, size
-
-
-def join(tables: Sequence[Records]) -> Records:
-    """Concatenate tables of TIME; as bytes, which NumPy does several times as fast."""
-    return np.concatenate([np.zeros(0, np.uint8), *(t.view(np.uint8) for t in tables)]).view(TIME)
+            yield concatenated(pending, TIME), first, size
 
 
 def usual_gap(ticks: Ints, share: float = 0.9) -> int:

@@ -17,7 +17,7 @@ from unwarp.ctf.metadata import Metadata
 from unwarp.decode.program import Status
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Findings, Place
-from unwarp.model import DAMAGED, PACKET, Catalog, Records
+from unwarp.model import DAMAGED, PACKET, Catalog, Records, concatenated
 from unwarp.readers.ctf import damage
 from unwarp.readers.ctf.scanner import Scanner, Stop, has_role
 from unwarp.schema import Role, StreamClass
@@ -73,7 +73,7 @@ class Walker:
         if status == Stop.UNREADABLE:
             raise UnwarpError(self.path, f"cannot be read at byte {int(self.state['offset'])}")
         count = int(self.state["count"])
-        return status, rows[:count].copy(), rows[count]
+        return status, rows[:count], rows[count]
 
     def starts_packet(self, offset: int) -> bool:
         status, rows, _ = self.walk(offset, 1)
@@ -105,7 +105,7 @@ class _Indexer:
                 self._runs.append(rows)
             if status not in (Status.OK, Status.FULL):
                 offset, capacity = self._recover(offset, status, unsound), 16
-        return np.concatenate([np.zeros(0, PACKET), *self._runs])
+        return concatenated(self._runs, PACKET)
 
     def _report(self, diagnosis: Diagnosis, offset: int, detail: str) -> None:
         values = {"file_size": self._size} if diagnosis is damage.TRUNCATED else {}
@@ -200,12 +200,12 @@ def _identify(path: Path, fd: int, metadata: Metadata, catalog: Catalog) -> tupl
     marks = _marks(fd, 1, walker.file_size, _MAGIC)
     offset: int | None = 0
     while offset is not None:
-        walker.walk(offset, 1)
+        sound = walker.starts_packet(offset)
         named = classes.get(int(walker.state["value"][Role.STREAM_CLASS_ID]), walker.stream_class)
         if named is not walker.stream_class:
             walker = Walker(path, fd, named, catalog)
-            first = first if offset else walker
-        if walker.starts_packet(offset):
+            first, sound = first if offset else walker, walker.starts_packet(offset)
+        if sound:
             return walker, offset
         offset = next(marks, None) if has_role(metadata.packet_header, Role.MAGIC) else None
     first.walk(0, 1)
@@ -215,9 +215,9 @@ def _identify(path: Path, fd: int, metadata: Metadata, catalog: Catalog) -> tupl
 def _compare_index(path: Path, packets: Records) -> Iterator[Finding]:
     index = path.parent / "index" / f"{path.name}.idx"
     data = index.read_bytes() if index.is_file() else b""
-    magic, _, _, entry_size = struct.unpack(">4I", data[:16].ljust(16, b"\0"))
     if not data:
         return
+    magic, _, _, entry_size = struct.unpack(">4I", data[:16].ljust(16, b"\0"))
     if magic != _INDEX_MAGIC or entry_size < 56 or entry_size % 8:
         yield damage.STALE_INDEX.at(Place(str(index), 0, detail="Its header is not an index's."))
         return

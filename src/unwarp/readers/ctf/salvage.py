@@ -5,15 +5,16 @@ fails. The events before it in the same window are the yardstick.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unwarp.model import Bytes, Records
 
 _PEERS = 256  # how many events of the same class to compare with
 
 
-def usual_step(events: Records) -> int | None:
+def usual_step(ticks: NDArray[np.uint64]) -> int | None:
     """Return the ticks between neighbours that nine steps in ten stay under."""
-    ticks = events["ticks"][-4096:]
+    ticks = ticks[-4096:]
     steps = np.sort(ticks[1:] - ticks[:-1])
     return int(steps[len(steps) * 9 // 10 - 1]) if len(steps) >= 8 else None
 
@@ -27,7 +28,7 @@ def count_before_garbage(events: Records, first: int, packet: np.void) -> int:
     outside = np.zeros(len(events), bool)
     if packet["end_bits"] == 64 and packet["end_ticks"] > packet["begin_ticks"]:
         outside = (ticks < packet["begin_ticks"]) | (ticks > packet["end_ticks"])
-    usual = usual_step(events[: max(first, len(events) - int(outside[first:].sum()))]) or 0
+    usual = usual_step(ticks[: max(first, len(events) - int(outside[first:].sum()))]) or 0
     random_step = np.uint64(1) << np.minimum(np.maximum(bits, 8) - np.uint64(8), np.uint64(40))
     steps = np.diff(ticks, prepend=packet["begin_ticks"] if packet["begin_bits"] else ticks[:1])
     leaps = (steps > np.maximum(random_step, np.uint64(min(16 * usual, 2**63)))) & (bits > 0)

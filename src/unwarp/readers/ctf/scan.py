@@ -31,7 +31,7 @@ class Scan:
         self._capacity = min(self._window_bytes // 8, _MOST_EVENTS)
         self._state = np.zeros(8, np.uint64)
         self._registers = np.zeros(0, np.uint64)
-        self._usual_step: int | None = None
+        self._recent_ticks = np.zeros(0, np.uint64)  # a yardstick, should a window start in damage
         self._path = Path()
 
     def _call(self, function: str, *arguments: object) -> int:
@@ -119,8 +119,8 @@ class Scan:
             if state[_POSITION] > rows[row]["end_bit"]:
                 break
         count = int(state[_COUNT])
-        if count > 8 and (self._usual_step is None or findings):
-            self._usual_step = salvage.usual_step(events[:count])
+        if count > 8:
+            self._recent_ticks = events["ticks"][max(count - 256, 0) : count].copy()
         if status == Status.FULL:  # small events: read no more bytes than a batch can take
             used = int(events[-1]["offset"]) - int(state[_OFFSET])
             self._window_bytes = max(4096, min(self._window_bytes, used * 7 // 8))
@@ -188,10 +188,13 @@ class Scan:
                 found.append(damage.BLIND_GAP.at(place))
         return found
 
+    def _usual_step(self, events: Records) -> int | None:
+        return salvage.usual_step(events["ticks"]) or salvage.usual_step(self._recent_ticks)
+
     def _may_hide_wrap(self, events: Records, skipped_bytes: int, bits: int) -> bool:
         """Whether the events that fit in a gap could, at the usual pace, have taken a period."""
         smallest = max(1, int(events["size_bits"].min()) // 8)
-        usual = salvage.usual_step(events) or self._usual_step
+        usual = self._usual_step(events)
         return usual is None or (skipped_bytes // smallest + 1) * usual >= 1 << bits
 
     def _find_events(
@@ -200,7 +203,7 @@ class Scan:
         """Return the bit at which sound events resume in a packet, or its content's end."""
         state, probe = self._state, row.copy()
         saved, base, content = state.copy(), int(row[0]["offset"]), int(row[0]["content_bits"])
-        usual = salvage.usual_step(before) or self._usual_step
+        usual = self._usual_step(before)
         bits = int(before["timestamp_bits"].min()) if len(before) else 32
         longest = min(1 << max(bits - 2, 0), 1 << 40, max(32 * usual, 1) if usual else 1 << 40)
         if zeros:

@@ -9,13 +9,26 @@ from pathlib import Path
 
 import numpy as np
 
-from unwarp.model import Batch, Catalog, Records, Request, Stream
+from unwarp.model import PACKET, Batch, Catalog, Records, Request, Stream, concatenated
 from unwarp.readers.ctf.index import StreamFile
 from unwarp.readers.ctf.scan import Scan
 from unwarp.schema import Clock, StreamClass
 from unwarp.time import SECOND
 
 _SAME_PACKET = ["begin_ticks", "end_ticks", "sequence", "content_bits"]
+
+
+def _without_repeats(files: Sequence[StreamFile]) -> tuple[Records, Records]:
+    """Return the packets of some files, numbered, and those that an earlier file already holds."""
+    packets = concatenated([file.packets for file in files], PACKET)
+    packets["file"] = np.repeat(np.arange(len(files)), [len(file.packets) for file in files])
+    same = np.column_stack([packets[column] for column in _SAME_PACKET])
+    _, firsts, groups = np.unique(same, axis=0, return_index=True, return_inverse=True)
+    earlier, own = firsts[groups.ravel()], np.arange(len(packets))
+    original = np.where(packets["file"][earlier] < packets["file"], earlier, own)
+    new = original == own
+    packets["number"] = (np.cumsum(new) - 1)[original]
+    return packets[new], packets[~new]
 
 
 @dataclass(eq=False)
@@ -38,20 +51,13 @@ class CtfStream(Stream):
         if len(files) > 1:
             key = "sequence" if files[0].packets[0]["sequence_bits"] >= 32 else "begin_ticks"
             files = sorted(files, key=lambda f: (int(f.packets[0][key]), -len(f.packets)))
-        packets = np.concatenate([file.packets for file in files])
-        packets["file"] = np.repeat(np.arange(len(files)), [len(f.packets) for f in files])
-        original = np.arange(len(packets))
-        if len(files) > 1:
-            same = np.column_stack([packets[column] for column in _SAME_PACKET])
-            _, firsts, groups = np.unique(same, axis=0, return_index=True, return_inverse=True)
-            earlier = firsts[groups.ravel()]
-            original = np.where(packets["file"][earlier] < packets["file"], earlier, original)
-        new = original == np.arange(len(packets))
-        packets["number"] = (np.cumsum(new) - 1)[original]
+            tables = _without_repeats(files)
+        else:
+            tables = files[0].packets, files[0].packets[:0]
+            tables[0]["number"] = np.arange(len(tables[0]))
         stream_class, paths = files[0].stream_class, tuple(file.path for file in files)
         return cls(
-            *(name, paths, stream_class.clock, catalog, stream_class, files[0].stream_id),
-            *(packets[new], packets[~new]),
+            name, paths, stream_class.clock, catalog, stream_class, files[0].stream_id, *tables
         )
 
     @property
@@ -64,7 +70,7 @@ class CtfStream(Stream):
         return self.clock is None or bool((self.packets["begin_bits"] == 64).all())
 
     def split(self, part_bytes: int) -> Sequence[Stream]:
-        if not self._packets_stand_alone:
+        if self.size_bytes <= part_bytes or not self._packets_stand_alone:
             return (self,)
         parts = (np.cumsum(self.packets["content_bits"]) - 1) // np.uint64(8 * part_bytes)
         cuts = [0, *(np.flatnonzero(np.diff(parts)) + 1).tolist(), len(parts)]
