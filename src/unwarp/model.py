@@ -80,8 +80,9 @@ np.empty(15 << 20, np.uint8)
 
 
 def concatenated(tables: Sequence[Records], dtype: np.dtype[np.void]) -> Records:
-    """Join contiguous tables; as bytes, which NumPy does many times as fast as by fields."""
-    return np.concatenate([np.zeros(0, np.uint8), *(t.view(np.uint8) for t in tables)]).view(dtype)
+    """Join tables; as bytes, which NumPy does many times as fast as by fields."""
+    parts = [np.ascontiguousarray(table).view(np.uint8) for table in tables]
+    return np.concatenate([np.zeros(0, np.uint8), *parts]).view(dtype)
 
 
 class Catalog(Sequence[EventClass]):

@@ -23,7 +23,8 @@ TWO_OFFSETS = Diagnosis(
     Verdict.FAULT,
     "Two traces give one clock different offsets",
     "The clock's UUID is the same, so the raw values compare. The wall clock moved between the "
-    "two samples of the offset, as after an NTP step or a suspend.",
+    "two samples of the offset, as after an NTP step or a suspend; or, for a few "
+    "microseconds, one sample was interrupted.",
     "Readers show one trace shifted against the other. `unwarp fix` gives all the first's offset.",
 )
 TWO_RATES = Diagnosis(

@@ -65,6 +65,13 @@ STALE_INDEX = Diagnosis(
     "packets; other readers trust the index.",
     "Delete the index folder, or let `unwarp fix` rebuild it.",
 )
+FOREIGN_INDEX = Diagnosis(
+    "stale-index",
+    Verdict.BENIGN,
+    "An index file is in no known format",
+    "It is damaged, or from a pre-release LTTng 2.4. Readers pass over such a file.",
+    "No time is affected. `unwarp fix` rebuilds the index.",
+)
 SHORT_INDEX = Diagnosis(
     "stale-index",
     Verdict.BENIGN,

@@ -219,7 +219,7 @@ def _compare_index(path: Path, packets: Records) -> Iterator[Finding]:
         return
     magic, _, _, entry_size = struct.unpack(">4I", data[:16].ljust(16, b"\0"))
     if magic != _INDEX_MAGIC or entry_size < 56 or entry_size % 8:
-        yield damage.STALE_INDEX.at(Place(str(index), 0, detail="Its header is not an index's."))
+        yield damage.FOREIGN_INDEX.at(Place(str(index), 0))
         return
     count = (len(data) - 16) // entry_size
     entries = np.frombuffer(data, ">u8", count * entry_size // 8, 16).reshape(-1, entry_size // 8)

@@ -72,11 +72,6 @@ def walk(read: Read, size: int, layout: Layout, window_bytes: int) -> Iterator[R
             yield frames[:count]
 
 
-def joined(pieces: list[Records]) -> Records:
-    """Concatenate frames. As plain bytes, NumPy does so many times faster than by fields."""
-    return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(FRAME)
-
-
 def by_bytes(frames: Records, most_bytes: int) -> Iterator[Records]:
     """Cut frames into runs that span about so many bytes of the file, or one record."""
     ends = frames["offset"] + frames["size"]

@@ -16,9 +16,9 @@ from itertools import chain
 import numpy as np
 
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
-from unwarp.model import Records
+from unwarp.model import Records, concatenated
 from unwarp.native import call
-from unwarp.readers.ktrace.frames import FRAME, joined
+from unwarp.readers.ktrace.frames import FRAME
 from unwarp.readers.ktrace.types import System
 from unwarp.time import NO_TIME, format_duration
 
@@ -81,7 +81,7 @@ def judged(pieces: Iterable[Records], system: System) -> Iterator[Records]:
             count += len(piece)
             if count < 6 * HORIZON:
                 continue
-        frames = joined(held)
+        frames = concatenated(held, FRAME)
         # A run of late records may end a horizon on, and an EMUL in it look one further.
         until = count if piece is None else count - 2 * HORIZON - 1
         slots = np.empty(1 << (2 * count).bit_length(), np.int32)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp import native
-from unwarp.model import EVENT, PACKET, Batch, Bytes, Catalog, Records
+from unwarp.model import EVENT, PACKET, Batch, Bytes, Catalog, Records, concatenated
 from unwarp.schema import Scope
 from unwarp.writers.ctf.layout import largest_alignment
 
@@ -89,14 +89,8 @@ def joined(batches: Sequence[Batch]) -> Batch:
     """Return the events of some batches of one stream, one batch after another."""
     if len(batches) == 1:
         return batches[0]
-    events = _concatenate([batch.events for batch in batches])
+    events = concatenated([batch.events for batch in batches], EVENT)
     bases = np.cumsum([0, *(len(batch.packets) for batch in batches[:-1])], dtype=np.uint32)
     events["packet"] += np.repeat(bases, [len(batch) for batch in batches])
-    packets = _concatenate([batch.packets for batch in batches])
+    packets = concatenated([batch.packets for batch in batches], PACKET)
     return replace(batches[0], events=events, packets=packets, buffers=[b.buffers for b in batches])
-
-
-def _concatenate(tables: Sequence[Records]) -> Records:
-    """As plain bytes, which NumPy copies many times faster than records."""
-    parts = [np.ascontiguousarray(table).view(np.uint8) for table in tables]
-    return np.concatenate(parts).view(tables[0].dtype)
