@@ -8,7 +8,8 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PYTEST := $(BIN)/python -m pytest -q -n auto
 TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools trace-cmd
-DECODER_TESTS := tests/read tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
+DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
+	tests/read tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
 	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py
 
 # Many tests start the command; each start would compile the sources again.
@@ -92,7 +93,3 @@ fuzz: $(VENV)/.has-test build/fuzzed/libunwarp.so
 	    UNWARP_LIBRARY=$(CURDIR)/build/fuzzed/libunwarp.so \
 	    $(BIN)/python fuzz/run.py $$target -max_total_time=$(SECONDS) || exit 1; \
 	done
-
-.PHONY: bench
-bench: library
-	$(BIN)/python bench/run.py $(BENCH)
