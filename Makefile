@@ -42,7 +42,7 @@ sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so
 
 bench: $(VENV)/.has-test library
 	@scripts/debian-packages babeltrace2 python3-bt2
-	$(BIN)/python bench/run.py $(ARGS)
+	$(BIN)/python bench/run.py $(BENCH)
 
 $(VENV)/.has-base: pyproject.toml setup.py
 	@command -v $(CC) >/dev/null && test -e /usr/include/stdio.h || scripts/debian-packages gcc libc6-dev

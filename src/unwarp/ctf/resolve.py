@@ -173,7 +173,9 @@ class Resolver:
     def _descend(self, reference: Reference, draft: Draft, path: tuple[str, ...]) -> Found:
         """Follow a path through a field that is already decoded."""
         field_type = draft.type
-        if isinstance(field_type, Optional | Variant) and not self._tsdl:
+        # TSDL may name a variant's option; CTF 2 always passes through the selected one.
+        names_option = self._tsdl and (not path or self._position(draft, path[0]) is not None)
+        if isinstance(field_type, Optional | Variant) and not names_option:
             self.spend(reference.at, len(draft.children))
             found = [self._descend(reference, child, path) for child in draft.children]
             names = next((names for names, targets in found if targets), ())
