@@ -9,6 +9,7 @@ from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.model import Trace
 from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.report.html.target import Target
 
 
 def check(
@@ -16,17 +17,25 @@ def check(
     rules: Sequence[str] = (),
     counter: str | None = None,
     executor: Executor | None = None,
+    html: AnyPath | None = None,
+    force: bool = False,
 ) -> Report:
     """Check the traces in some files and folders.
 
     `rules` are orders that must hold, such as `"submit < done by id"`. `counter` states a
     hardware counter's width and rate, such as `"32@48e6"`. The reading is spread over
     `executor`, whose workers must see the same files, or else over this machine's cores.
+    `html` names a report to write, and `force` lets it replace a file.
     """
+    target = None if html is None else Target.checked(html, force, paths)
     given = Paths(paths, executor)
     with workers_may_die():
         traces = open_traces(given.opened, unfinished=True)
         report = check_traces(traces, rules, counter, executor)
+        if target:
+            from unwarp.report.html.pages import check_page
+
+            target.write(check_page(paths, rules, counter, traces, report), executor)
     return replace(report, findings=given.as_given(report.findings))
 
 

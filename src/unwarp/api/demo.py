@@ -42,6 +42,8 @@ def demo(folder: AnyPath = ".", *, force: bool = False) -> Demo:
         rows = (f"{name},{request},{true_ns}\n" for (name, request), true_ns in truth.items())
         (stage / table.name).write_text("event,id,true_ns\n" + "".join(rows))
     fpga = Device(retime=[simulation.RETIME], hz=simulation.HZ, samples=simulation.SAMPLES)
-    merged = merge(trace, devices=[fpga], rules=simulation.RULE, output=output, force=force)
+    merged = merge(
+        trace, devices=[fpga], rules=simulation.RULE, output=output, html=report, force=force
+    )
     before, after = (score(open_timeline(path), truth) for path in (trace, output))
     return Demo(trace, table, report, merged, before, after)

@@ -11,6 +11,7 @@ from unwarp.merging.job_file import load_job
 from unwarp.merging.result import MergeResult
 from unwarp.merging.run import run
 from unwarp.readers.detect import AnyPath
+from unwarp.report.html.target import Target
 
 
 def merge(
@@ -20,21 +21,23 @@ def merge(
     match: str | Sequence[str] = (),
     rules: str | Sequence[str] = (),
     limits: Limits | None = None,
+    html: AnyPath | None = None,
     force: bool = False,
 ) -> MergeResult:
     """Write hosts' traces and devices' events to `output` as CTF, on the first path's clock.
 
     `match` are rules used as evidence about the clocks, and `rules` are only checked. `limits`
     serve each clock that has none of its own. One path ending in `.toml` is a job file, to
-    which the other arguments add.
+    which the other arguments add. `html` names a report to write.
     """
     hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
     if not hosts:
         raise UnwarpError(None, "no trace was given")
-    job = Job(hosts, limits=limits or Limits())
+    match, rules = ([texts] if isinstance(texts, str) else texts for texts in (match, rules))
+    asked = Job(hosts, devices, match, rules, limits or Limits())
+    job = Job(hosts, limits=asked.limits)
     if len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":
         job = load_job(Path(hosts[0].path), job.limits)
-    match, rules = ([texts] if isinstance(texts, str) else texts for texts in (match, rules))
     job = replace(
         job,
         devices=[*job.devices, *devices],
@@ -44,4 +47,11 @@ def merge(
     target = output or job.output
     if target is None:
         raise UnwarpError(None, "no output is named", "Give a new folder, as in -o merged/.")
-    return run(job, Path(target), force)
+    if html is None:
+        return run(job, Path(target), force)[0]
+    from unwarp.merging.page import merge_page
+
+    report = Target.checked(html, force, job.files, target)
+    result, inputs = run(job, Path(target), force)
+    report.write(merge_page(asked, inputs, result))
+    return result

@@ -18,6 +18,7 @@ from unwarp.readers.evidence import (
     evidence_from,
     read_evidence,
 )
+from unwarp.report.html.target import Target
 from unwarp.time import SECOND, parse_frequency
 
 Source = str | PathLike[str] | Evidence | Mapping[str, Any]
@@ -29,13 +30,15 @@ def sync(
     limits: Limits | None = None,
     *,
     output: str | PathLike[str] | None = None,
+    html: str | PathLike[str] | None = None,
     force: bool = False,
     **stated: Any,
 ) -> ClockMap:
     """Return the map from a counter of nominal rate `hz` onto the reference clock.
 
     `evidence` is a file, named columns, an `Evidence`, or a list of those. It may instead be a
-    map that was saved to `output` earlier. Keywords set single limits:
+    map that was saved to `output` earlier. `html` names a report to write. Other keywords set
+    single limits:
 
         clock_map = unwarp.sync("samples.csv", hz=125e6, bits=32, output="map.json")
         time_ns, earliest_ns, latest_ns = unwarp.sync("map.json").apply(ticks)
@@ -44,6 +47,7 @@ def sync(
     paths = [Path(source) for source in sources if isinstance(source, str | PathLike)]
     if output is not None:
         check_target(Path(output), force, paths)
+    report = None if html is None else Target.checked(html, force, paths, output)
     if saved := next(filter(stored.is_map, paths), None):
         if len(sources) > 1 or hz is not None or limits is not None or stated:
             raise UnwarpError(
@@ -57,6 +61,10 @@ def sync(
     if output is not None:
         with staged(Path(output), force, paths) as target:
             target.write_text(stored.dumps(clock_map))
+    if report:
+        from unwarp.report.html.pages import sync_page
+
+        report.write(sync_page(sources, clock_map))
     return clock_map
 
 

@@ -100,13 +100,32 @@ def in_sequence(packets: Records) -> Records:
     return ordered if rising and agree and packets["begin_bits"][0] == 64 else packets
 
 
+def dropped_events(packets: Records) -> Counts:
+    """Return how many events the tracer dropped since the packet before each."""
+    counts = steady(packets["discarded"], int(packets["discarded_bits"][0]))[0]
+    return np.diff(counts, prepend=counts[:1])
+
+
+def skipped_packets(packets: Records) -> Counts:
+    """Return how many packets are missing before each."""
+    stated, skipped = packets["sequence"], np.zeros(len(packets), np.uint64)
+    if (bits := int(packets["sequence_bits"][0])) and (stated[1:] - stated[:-1] != 1).any():
+        numbers, glitches, _ = steady(stated, bits)
+        skipped = np.maximum(np.diff(numbers, prepend=numbers[:1]), 1) - np.uint64(1)
+        # What lay in damaged bytes, or follows a damaged number, was not dropped by the tracer.
+        skipped[[row + 1 for row in glitches if row + 1 < len(skipped)]] = 0
+        before, after = packets[:-1], packets[1:]
+        hole = (after["number"] == before["number"] + 1) & (after["file"] == before["file"])
+        skipped[1:][hole & (after["offset"] != before["offset"] + before["size"])] = 0
+    return skipped
+
+
 def check_losses(stream: Stream, packets: Records) -> Iterator[Finding]:
     """Yield the losses of one stream, whose packets are given in the tracer's order."""
     if (bits := int(packets["discarded_bits"][0])) and packets["discarded"].any():
         stated = packets["discarded"]
         counts, glitches, restarts = steady(stated, bits)
-        lost = np.diff(counts, prepend=counts[:1])
-        yield from _losses(LOST_EVENTS, stream, packets, lost, "events.")
+        yield from _losses(LOST_EVENTS, stream, packets, dropped_events(packets), "events.")
         if counts[0]:
             detail = f"{counts[0]:,} events by the end of the first packet. They may be from "
             yield LOST_EVENTS.at(
@@ -116,13 +135,5 @@ def check_losses(stream: Stream, packets: Records) -> Iterator[Finding]:
             for row in rows:
                 detail = f"It reads {stated[row]:,} after {stated[row - 1]:,}."
                 yield diagnosis.at(_place(stream, packets[row], detail))
-    stated = packets["sequence"]
-    if (bits := int(packets["sequence_bits"][0])) and (stated[1:] - stated[:-1] != 1).any():
-        numbers, glitches, _ = steady(stated, bits)
-        skipped = np.maximum(np.diff(numbers, prepend=numbers[:1]), 1) - np.uint64(1)
-        # What lay in damaged bytes, or follows a damaged number, was not dropped by the tracer.
-        skipped[[row + 1 for row in glitches if row + 1 < len(skipped)]] = 0
-        before, after = packets[:-1], packets[1:]
-        hole = (after["number"] == before["number"] + 1) & (after["file"] == before["file"])
-        skipped[1:][hole & (after["offset"] != before["offset"] + before["size"])] = 0
+    if (skipped := skipped_packets(packets)).any():
         yield from _losses(LOST_PACKETS, stream, packets, skipped, "packets before this one.")

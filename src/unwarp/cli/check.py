@@ -12,6 +12,8 @@ from unwarp.cli.terminal import show, show_json
 @options.counter
 @options.cluster
 @options.as_json
+@options.html
+@options.force
 @click.option("--strict", is_flag=True, help="Exit with 1 on any finding, even a benign one.")
 def command(
     paths: tuple[str, ...],
@@ -19,6 +21,8 @@ def command(
     counter: str | None,
     cluster: str | None,
     as_json: bool,
+    html: str | None,
+    force: bool,
     strict: bool,
 ) -> int:
     """Look for every kind of timestamp fault, and give each a verdict and a cause.
@@ -28,7 +32,7 @@ def command(
 
     \b
     Examples:
-      unwarp check trace/
+      unwarp check trace/ --html report.html
       unwarp check trace/ --rule 'queue_push < queue_pop by item' --json
     """
     from unwarp.api.check import check
@@ -37,7 +41,9 @@ def command(
     from unwarp.report.text import report_text
 
     with dask_cluster(cluster) as executor:
-        report = check(*paths, rules=rules, counter=counter, executor=executor)
+        report = check(
+            *paths, rules=rules, counter=counter, executor=executor, html=html, force=force
+        )
     if as_json:
         show_json(report_json(report))
     else:

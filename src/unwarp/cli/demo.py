@@ -73,14 +73,15 @@ their events carry."""
 def _commands(done: "Demo") -> str:
     from unwarp.demo.simulation import DONE, HZ, RETIME, RULE, SAMPLES, SUBMIT
 
-    trace, merged = (quote(str(path)) for path in (done.trace, done.merged.output))
+    paths = done.trace, done.merged.output, done.report
+    trace, merged, report = (quote(str(path)) for path in paths)
     return f"""\
 To do the same yourself:
   unwarp check {trace} --rule '{SUBMIT} < {DONE} by id'
   unwarp merge {trace} --retime '{RETIME}' --hz {HZ // 10**6}e6 \\
       --samples '{SAMPLES}' \\
       --rule '{RULE}' \\
-      -o {merged} --force
+      -o {merged} --html {report} --force
   unwarp order {merged} '{SUBMIT} < {DONE} by id'
 
-The merged trace is {done.merged.output}/."""
+The merged trace is {done.merged.output}/. Open the report in a browser: {done.report}"""

@@ -71,6 +71,7 @@ def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str,
 )
 @limit_options
 @options.as_json
+@options.html
 @options.force
 def command(
     paths: tuple[str, ...],
@@ -82,6 +83,7 @@ def command(
     same_clock: tuple[str, ...],
     limits: Limits | None,
     as_json: bool,
+    html: str | None,
     force: bool,
     **device_flags: tuple[str, ...],
 ) -> int:
@@ -113,7 +115,14 @@ def command(
     listed += [path for path in same if path not in listed]
     hosts = [Host(path, same_clock=path in same) for path in listed]
     result = merge(
-        *hosts, output=output, devices=devices, match=match, rules=rules, limits=limits, force=force
+        *hosts,
+        output=output,
+        devices=devices,
+        match=match,
+        rules=rules,
+        limits=limits,
+        html=html,
+        force=force,
     )
     if as_json:
         show_json(result_json(result))

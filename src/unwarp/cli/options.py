@@ -58,4 +58,7 @@ counter = click.option(
     "--counter", metavar="BITS@HZ", help="The hardware counter's width and rate, such as 32@48e6."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+html = click.option(
+    "--html", metavar="FILE", type=click.Path(), help="Also write a report that opens offline."
+)
 force = click.option("--force", is_flag=True, help="Replace the output if it exists.")

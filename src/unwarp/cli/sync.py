@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from unwarp.cli import options
 from unwarp.cli.limits import FREQUENCY, limit_options
 from unwarp.cli.terminal import show
 from unwarp.clock.limits import Limits
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     "date and time, or +1.5s from the first evidence.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@options.html
 def command(
     evidence: tuple[str, ...],
     hz: Fraction | None,
@@ -45,6 +47,7 @@ def command(
     time_column: str | None,
     start: str | None,
     as_json: bool,
+    html: str | None,
 ) -> int:
     """Map a counter onto a reference clock, and bound the error of every time.
 
@@ -68,17 +71,20 @@ def command(
     from unwarp.clock.summary import figures
     from unwarp.readers.evidence import COUNTER_NAMES, counter_column, readings
     from unwarp.readers.table import open_table
+    from unwarp.report.html.target import Target
     from unwarp.writers.placed_table import placed_pages
 
     if events is None:
         if time_column or start:
             raise click.UsageError("--time-column and --start describe the events of --apply")
-        _report(sync(evidence, hz, limits, output=output, force=force), None, "", as_json)
+        clock_map = sync(evidence, hz, limits, output=output, html=html, force=force)
+        _report(clock_map, None, "", as_json)
         return 0
     if events == "-" and "-" in evidence:
         raise click.UsageError("standard input can hold the evidence or the events, not both")
     if output is not None:
         check_target(Path(output), force, [Path(events)])
+    report = None if html is None else Target.checked(html, force, [*evidence, events], output)
     table = open_table(events, expected=[time_column] if time_column else COUNTER_NAMES)
     counter = table.column(time_column) if time_column else counter_column(table)
     clock_map = sync(evidence, hz, limits, output=output, force=force)
@@ -87,6 +93,11 @@ def command(
     for page in placed_pages(table, counter, placer):
         sys.stdout.buffer.write(page)
     sys.stdout.flush()
+    if report:
+        from unwarp.report.html.pages import sync_page
+
+        flags = {"--apply": events, "--time-column": time_column, "--start": start}
+        report.write(sync_page(evidence, clock_map, placer.findings(table.source.label), flags))
     with redirect_stdout(sys.stderr):
         _report(clock_map, placer, table.source.label, as_json)
     return 0

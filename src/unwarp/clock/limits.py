@@ -67,6 +67,18 @@ class Limits:
             bend = self.max_rate_change_ppb_s * 1e-18 * tick_ns**2 / slowest**3
         return Slopes(tick_ns, tick_ns / (1 + error), tick_ns / slowest, bend)
 
+    def flags(self) -> dict[str, str]:
+        """Return the limits as the command line states them."""
+        change, longest = self.max_rate_change_ppb_s, self.max_latency_ns
+        return {
+            "--bits": str(self.bits),
+            "--max-rate-error": f"{self.max_rate_error_ppm:.15g}",
+            "--max-rate-change": "none" if change is None else f"{change:.15g}",
+            "--min-speed": f"{self.min_speed:.15g}",
+            "--min-latency": f"{self.min_latency_ns}ns",
+            "--max-latency": "none" if longest is None else f"{longest}ns",
+        }
+
     def __str__(self) -> str:
         change = self.max_rate_change_ppb_s
         error = self.max_rate_error_ppm

@@ -84,6 +84,11 @@ def notes(clock_map: ClockMap) -> list[str]:
 
 def describe(clock_map: ClockMap) -> str:
     """Return the summary for people. It counts the cuts, and leaves the findings to a report."""
+    return "\n".join(f"{label + ':':<10}{text}" for label, text in facts_in_words(clock_map))
+
+
+def facts_in_words(clock_map: ClockMap) -> list[tuple[str, str]]:
+    """Return the summary's lines, each with its label."""
     facts = figures(clock_map)
     rows = " and ".join(
         f"{count:,} {_NOUNS.get(kind, kind).format(s='s' * (count != 1))}"
@@ -99,7 +104,7 @@ def describe(clock_map: ClockMap) -> str:
         "open" if width is None else f"{format_duration(width)} wide"
         for width in (facts["median_width_ns"], facts["max_width_ns"])
     )
-    lines = [
+    return [
         ("evidence", rows),
         ("rate", rate),
         ("bounds", median if median == widest else f"{median} at the median, {widest} at most"),
@@ -107,4 +112,3 @@ def describe(clock_map: ClockMap) -> str:
         ("limits", str(clock_map.limits)),
         *(("note", note) for note in facts["notes"]),
     ]
-    return "\n".join(f"{label + ':':<10}{text}" for label, text in lines)

@@ -54,3 +54,10 @@ class Job:
     limits: Limits = field(default_factory=Limits)
     output: str | PathLike[str] | None = None
     file: Path | None = None  # that stated it
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file and folder that it may read."""
+        parties: list[Host | Device] = [*self.hosts, *self.devices]
+        given = [name for each in parties for name in (each.path, each.samples)]
+        return [Path(name) for name in (*given, self.file) if name is not None]

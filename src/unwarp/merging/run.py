@@ -11,7 +11,7 @@ from unwarp.checks.diagnose import diagnose
 from unwarp.finding import Finding, Verdict
 from unwarp.merging import linking
 from unwarp.merging.inputs import Inputs, open_inputs
-from unwarp.merging.job import Device, Host, Job
+from unwarp.merging.job import Job
 from unwarp.merging.nodes import Node
 from unwarp.merging.nudging import Nudge, nudges
 from unwarp.merging.placing import Placing
@@ -30,13 +30,10 @@ from unwarp.rules.ordering import Ordering
 _CURED = ("bad-packet-bounds", "stale-index")
 
 
-def run(job: Job, output: Path, force: bool) -> MergeResult:
+def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     evidence = list(dict.fromkeys(map(Rule.parse, job.match)))
     rules = list(dict.fromkeys([*evidence, *map(Rule.parse, job.rules)]))
-    parties: list[Host | Device] = [*job.hosts, *job.devices]
-    given = [name for each in parties for name in (each.path, each.samples)]
-    files = [Path(name) for name in (*given, job.file) if name is not None]
-    check_target(output, force, files)
+    check_target(output, force, job.files)
 
     inputs = open_inputs(job)
     nodes = inputs.nodes
@@ -44,7 +41,7 @@ def run(job: Job, output: Path, force: bool) -> MergeResult:
     moves = _nudges(nodes, evidence)
     placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
-    with staged(output, force, files) as folder:
+    with staged(output, force, job.files) as folder:
         _write(folder, inputs, placings)
         write_maps(folder, nodes)
     for placing in placings:
@@ -57,11 +54,12 @@ def run(job: Job, output: Path, force: bool) -> MergeResult:
     after = match(written, rules)
     findings.extend(check_pairs(after))
     roles = [rule in evidence for rule in rules for _ in rule.links()]
-    return MergeResult(
+    result = MergeResult(
         *(report.events, report.first_ns, report.last_ns, findings.worst_first(), output),
         clocks=[_described(placing) for placing in placings],
         rules=list(map(RuleOutcome, roles, before, map(Ordering.of, after))),
     )
+    return result, inputs
 
 
 def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]:

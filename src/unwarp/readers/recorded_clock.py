@@ -186,12 +186,21 @@ class RecordedClock:
     def _in_trace(self, reference_ns: int) -> int:
         return min(max(int(reference_ns) + self._offset_ns, OPEN_EARLY), OPEN_LATE)
 
+    @property
+    def stretches(self) -> int:
+        return -(-len(self._samples) // _STRETCH)
+
+    def maps(self) -> Iterator[ClockMap]:
+        """Yield the map of each stretch. It starts with the last sample of the one before."""
+        for first in range(0, len(self._samples), _STRETCH):
+            yield self._fit(first - 1, first + _STRETCH)
+
     def findings(self) -> Iterator[Finding]:
         """Yield what the samples say against the counter and its stated limits."""
         if self._head["resets"] and len(self._samples):
             yield _RESET.at(Place(str(self._path), time_ns=self._in_trace(self._estimates[0])))
         if not len(self._samples) and self._head["earliest_ns"] == OPEN_EARLY:
             yield _NEVER_SAMPLED.at(Place(str(self._path)))
-        for first in range(0, len(self._samples), _STRETCH):
-            for finding in self._fit(first - 1, first + _STRETCH).findings:
+        for clock_map in self.maps():
+            for finding in clock_map.findings:
                 yield replace(finding, advice=_ADVICE)

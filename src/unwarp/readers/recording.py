@@ -7,7 +7,7 @@ stamped lie that counter's samples, and the clock engine proves bounds from them
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unwarp.ctf.roles import FORMAT_KEY
 from unwarp.errors import UnwarpError
@@ -17,6 +17,9 @@ from unwarp.output import SIDE_FOLDER
 from unwarp.readers.ctf.stream import CtfStream
 from unwarp.readers.ctf.trace import METADATA, CtfTrace
 from unwarp.time import OPEN_EARLY, OPEN_LATE
+
+if TYPE_CHECKING:
+    from unwarp.readers.recorded_clock import RecordedClock
 
 #: The `format` of an unfinished recording, which has no streams until it is finished.
 UNFINISHED = "recording"
@@ -100,13 +103,18 @@ class RecordedTrace(CtfTrace):
     def samples(self) -> list[Path]:
         return [s.samples for s in self.streams if isinstance(s, _CounterStream) and s.samples]
 
-    def inspect(self) -> Sequence[Finding]:
+    def counters(self) -> Iterator[tuple[CtfStream, "RecordedClock"]]:
+        """Yield each stream that has samples, and its clock."""
         from unwarp.readers.recorded_clock import RecordedClock
 
-        findings = Findings(super().inspect())
         for stream in self.streams:
             if isinstance(stream, _CounterStream) and stream.samples and stream.clock:
-                findings.extend(RecordedClock(stream.samples, stream.clock.to_ns(0)).findings())
+                yield stream, RecordedClock(stream.samples, stream.clock.to_ns(0))
+
+    def inspect(self) -> Sequence[Finding]:
+        findings = Findings(super().inspect())
+        for _, clock in self.counters():
+            findings.extend(clock.findings())
         return findings.worst_first()
 
 

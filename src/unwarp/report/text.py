@@ -20,13 +20,17 @@ def _paragraph(label: str, text: str) -> str:
     return fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
 
 
-def finding_text(finding: Finding) -> str:
+def finding_facts(finding: Finding) -> str:
     facts = [counted(finding.count, "place")]
     if finding.worst_ns:
         facts.append("the worst " * (finding.count > 1) + format_duration(finding.worst_ns))
     if finding.lost:
         facts.append(f"{finding.lost:,} lost")
-    lines = [f"{finding.verdict}  {finding.code}  {', '.join(facts)}"]
+    return ", ".join(facts)
+
+
+def finding_text(finding: Finding) -> str:
+    lines = [f"{finding.verdict}  {finding.code}  {finding_facts(finding)}"]
     lines.append(_paragraph("  ", finding.summary.rstrip(".") + "."))
     for place in finding.places[:_PLACES_SHOWN]:
         lines.append(f"    {place.file}" + f", byte {place.offset}" * (place.offset is not None))
@@ -39,17 +43,23 @@ def finding_text(finding: Finding) -> str:
     return "\n".join(lines)
 
 
+def tally(report: Report) -> str:
+    """Return the end of a sentence: the number of findings with each verdict, in brackets."""
+    verdicts = Counter(finding.verdict for finding in report.findings)
+    counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+    return f" ({counts})" if counts else ""
+
+
 def verdict_sentence(report: Report) -> str:
     """Return the answer to "can I trust these timestamps?"."""
-    verdicts = Counter(finding.verdict for finding in report.findings)
-    tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
-    if verdicts[Verdict.FAULT]:
-        return f"This trace has faults: do not rely on it as it stands ({tally})."
-    if verdicts[Verdict.UNEXPLAINED]:
-        return f"The evidence does not decide whether these timestamps are right ({tally})."
+    verdicts = {finding.verdict for finding in report.findings}
+    if Verdict.FAULT in verdicts:
+        return f"This trace has faults: do not rely on it as it stands{tally(report)}."
+    if Verdict.UNEXPLAINED in verdicts:
+        return f"The evidence does not decide whether these timestamps are right{tally(report)}."
     if report.first_ns is None:
-        return "There are no timestamps to check" + (f" ({tally})." if tally else ".")
-    return "No fault was found in these timestamps" + (f" ({tally})." if tally else ".")
+        return f"There are no timestamps to check{tally(report)}."
+    return f"No fault was found in these timestamps{tally(report)}."
 
 
 def report_text(report: Report) -> str:

@@ -1,0 +1,66 @@
+"""What the reports of `check` and `sync` show. That of `merge` is in `merging.page`."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from unwarp.checks.diagnose import Report
+from unwarp.clock import stored
+from unwarp.clock.map import ClockMap
+from unwarp.clock.summary import figures
+from unwarp.finding import Finding, Findings
+from unwarp.model import Trace
+from unwarp.readers.detect import AnyPath
+from unwarp.report.html.clocks import Clock, recorded_clocks
+from unwarp.report.html.page import Page, RuleStages
+from unwarp.report.html.remedies import Invocation, flagged, path_word
+from unwarp.report.text import tally, verdict_sentence
+from unwarp.rules import match
+from unwarp.rules.ordering import Ordering
+from unwarp.time import format_duration
+
+
+def check_page(
+    paths: Sequence[AnyPath],
+    rules: Sequence[str],
+    counter: str | None,
+    traces: Sequence[Trace],
+    report: Report,
+) -> Page:
+    words = list(map(path_word, paths))
+    asked = Invocation("check", words, (), rules=rules, counter=counter, traces=traces)
+    links = match(traces, rules) if rules else []
+    stages = [RuleStages({"as stamped": Ordering.of(pairs)}) for pairs in links]
+    return Page(asked, verdict_sentence(report), report, traces, recorded_clocks(traces), stages)
+
+
+def _sync_verdict(report: Report, width_ns: int | None) -> str:
+    if not report.ok:
+        return f"Read the findings before relying on this map{tally(report)}."
+    bounds = "its bounds are open"
+    if width_ns is not None:
+        bounds = f"its bounds are {format_duration(width_ns)} wide at the median"
+    return f"The evidence fits one clock within the limits, and {bounds}{tally(report)}."
+
+
+def sync_page(
+    sources: Sequence[Any],
+    clock_map: ClockMap,
+    more: Sequence[Finding] = (),
+    flags: Mapping[str, str | None] | None = None,
+) -> Page:
+    """`more` and `flags` are those of the events to which the map was applied."""
+    paths = [path_word(each) for each in sources if isinstance(each, str | PathLike)]
+    words = [word for flag, value in (flags or {}).items() for word in flagged(flag, [value])]
+    # Nobody can type values that came from Python, and a saved map takes no other limits.
+    typed = len(paths) == len(sources) and not any(stored.is_map(Path(path)) for path in paths)
+    stated = ["--hz", f"{float(clock_map.hz):.15g}", *words] if typed else None
+    facts, findings = figures(clock_map), Findings([*clock_map.findings, *more]).worst_first()
+    report = Report(0, facts["first_ns"], facts["last_ns"], findings)
+    return Page(
+        Invocation("sync", paths, stated, clock_map.limits),
+        _sync_verdict(report, facts["median_width_ns"]),
+        report,
+        clocks=[Clock(", ".join(paths) or "the counter", "the reference", [clock_map])],
+    )
