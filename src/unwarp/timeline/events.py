@@ -89,7 +89,8 @@ class Event:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Event):
             return NotImplemented
-        return all(getattr(self, slot) == getattr(other, slot) for slot in self.__slots__)
+        parts = (*OWN_COLUMNS, "name", "fields", "context")
+        return all(getattr(self, part) == getattr(other, part) for part in parts)
 
     def __repr__(self) -> str:
         time = "no time" if self.time_ns is None else format_seconds(self.time_ns)

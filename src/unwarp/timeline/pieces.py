@@ -40,13 +40,16 @@ LEAST_PIECE_BYTES, _MOST_PIECE_BYTES = 32 << 20, 256 << 20  # of one task of the
 _BATCH_EVENTS = 1 << 17
 _LOCAL_PIECE_BYTES = 4 << 20
 _SAMPLE_EVENTS = 1 << 12
+_LEAST_EVENT_BITS = 256  # what a small event costs, or one whose reader gave no size
 _USUAL_WORKERS = 16
 
 _Key = tuple[int, int, int]  # the latest time so far, the stream, the part
 
 
 class PieceMapper(Protocol):
-    def __call__(self, prepare: Callable[[Sequence[Stream]], Worker[Result]]) -> Iterator[Result]:
+    def __call__(
+        self, prepare: Callable[[Sequence[Stream]], Worker[Result]], most_ahead: int = ...
+    ) -> Iterator[Result]:
         """Yield a result for each piece, in time order. `prepare` must be picklable."""
 
 
@@ -74,17 +77,24 @@ class Reading:
     def map(
         self,
         prepare: Callable[[Sequence[Stream]], Worker[Result]],
+        most_ahead: int = 256,
+        *,
         executor: Executor | None = None,
         label: str = "reading",
     ) -> Iterator[Result]:
-        """Yield, in time order, what the worker that `prepare` makes returns for each piece."""
+        """Yield, in time order, what the worker that `prepare` makes returns for each piece.
+
+        Finished pieces wait in this process's memory: `most_ahead` limits how many.
+        """
         if executor is not None:
             parts = [stream.split(PART_BYTES) for stream in self.streams]
             largest = [max((part.size_bytes for part in own), default=0) for own in parts]
             if max(largest, default=0) <= _MOST_PIECE_BYTES:
                 # Ranges that straddle a cut are read twice; a piece should outweigh them.
                 size = min(max(LEAST_PIECE_BYTES, sum(largest)), _MOST_PIECE_BYTES)
-                return self._map_apart(prepare, executor, label, parts, size)
+                # The standard pools say how many workers they have only under this name.
+                ahead = min(getattr(executor, "_max_workers", _USUAL_WORKERS) + 2, most_ahead)
+                return self._map_apart(prepare, executor, ahead, label, parts, size)
         pieces = _local_pieces(self.batches(_BATCH_EVENTS, label))
         return map_in_order(prepare(self.streams), pieces)
 
@@ -92,12 +102,11 @@ class Reading:
         self,
         prepare: Callable[[Sequence[Stream]], Worker[Result]],
         executor: Executor,
+        ahead: int,
         label: str,
         parts: Sequence[Sequence[Stream]],
         piece_bytes: int,
     ) -> Iterator[Result]:
-        # The standard pools say how many workers they have only under this name.
-        ahead = getattr(executor, "_max_workers", _USUAL_WORKERS) + 2
         flat = [(number, part) for number, own in enumerate(parts) for part in own]
         survey = partial(_survey, self.read, self.selection)
         surveys = map_in_order(survey, (part for _, part in flat), executor, 4 * ahead)
@@ -162,7 +171,8 @@ def _survey(
         if len(batch):
             rows = np.append(np.arange(0, len(batch) - 1, _SAMPLE_EVENTS), len(batch) - 1)
             times += _latest(batch, times[-1] if times else NO_TIME)[rows].tolist()
-            ends = np.cumsum(batch.events["size_bits"], dtype=np.int64)[rows] // 8
+            bits = np.maximum(batch.events["size_bits"], _LEAST_EVENT_BITS)
+            ends = np.cumsum(bits, dtype=np.int64)[rows] // 8
             sizes += np.diff(ends, prepend=0).tolist()
     return times, sizes, findings
 

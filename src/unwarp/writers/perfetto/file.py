@@ -26,6 +26,7 @@ from unwarp.writers.perfetto.steps import Steps
 from unwarp.writers.perfetto.tracks import NegativeTimeError, Tracks
 
 _TID_STEP, _CPU_STEP = 10_000_000, 100  # Linux has at most 4,194,304 threads
+_MOST_AHEAD = 6  # pieces; steps are large, and one process writes them all
 _MOST_HOSTS = 200  # whose thread ids then fit 31 bits
 _LTTNG_PRIORITY_OFFSET = 100  # which its sched_switch subtracts
 
@@ -82,7 +83,7 @@ def write_perfetto(
             if shift_ns:
                 shift = f"every time is shifted by +{format_seconds(shift_ns)} s"
                 tracks.new_track(f"unwarp: {shift}")
-            for pages in map_pieces(partial(Steps, origins)):
+            for pages in map_pieces(partial(Steps, origins), _MOST_AHEAD):
                 for page in pages:
                     tracks.add(page)
             for link in links:
