@@ -13,6 +13,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -169,6 +170,14 @@ def _unused(name: str, taken: Container[str]) -> str:
     return chosen
 
 
+@cache
+def _zeros(count: int) -> NDArray[np.int32]:
+    """Batches share these: touching new memory is much of what a table costs."""
+    zeros = np.zeros(count, np.int32)
+    zeros.flags.writeable = False
+    return zeros
+
+
 def _labels(names: Sequence[str]) -> tuple[pa.Array, NDArray[np.int32]]:
     """Return the distinct names, and where each name is among them."""
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
@@ -250,7 +259,7 @@ class Tables:
                 arrays.append(pa.nulls(len(rows), source.type))
         for names, numbers in (self._traces, self._streams):
             if len(names) == 1:
-                indices = np.zeros(len(rows), np.int32)
+                indices = _zeros(1 << len(rows).bit_length())[: len(rows)]
             else:
                 indices = streams if len(names) == len(numbers) else numbers[streams]
             buffers = [None, pa.py_buffer(indices)]
