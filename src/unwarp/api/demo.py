@@ -5,12 +5,12 @@ from pathlib import Path
 
 from unwarp.api.merge import merge
 from unwarp.api.open import open as open_timeline
-from unwarp.demo import simulation
-from unwarp.demo.score import Score, score
 from unwarp.merging.job import Device
 from unwarp.merging.result import MergeResult
 from unwarp.output import check_target, staged
 from unwarp.readers.detect import AnyPath
+from unwarp.showcase import simulation
+from unwarp.showcase.score import Score, score
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from unwarp.time import format_duration
 
 if TYPE_CHECKING:
     from unwarp.api.demo import Demo
-    from unwarp.demo.score import Score
+    from unwarp.showcase.score import Score
 
 _EXAMPLES = 3
 
@@ -45,20 +45,22 @@ def _scored(done: "Demo", score: "Score") -> str:
     for request in wrong[:: -(len(wrong) // _EXAMPLES + 1)][::-1]:
         span_ns = score.durations_ns[request]
         side = "BEFORE" if span_ns < 0 else "after"
-        lines.append(f"  id {request}: dma_done is {format_duration(abs(span_ns))} {side} submit")
+        lines.append(
+            f"  id {request}: app:complete is {format_duration(abs(span_ns))} {side} fpga:dma_start"
+        )
     lines.append(
-        f"Against the simulation's truth, times are off by {format_duration(score.median_error_ns)}"
+        f"Against the truth, the FPGA's times are off by {format_duration(score.median_error_ns)}"
         f" at the median and {format_duration(score.worst_error_ns)} at worst."
     )
     return "\n   ".join(lines)
 
 
 def _story(done: "Demo") -> str:
-    from unwarp.demo.simulation import HZ, RATE_PPM, REQUESTS, WANDER_PPM
+    from unwarp.showcase.simulation import HZ, RATE_PPM, REQUESTS, WANDER_PPM
 
     return f"""\
 1. Recorded {REQUESTS} requests from this host to a simulated FPGA, in {done.trace}.
-   Its {HZ // 10**6} MHz crystal is {RATE_PPM} ppm off, and wanders by {WANDER_PPM} ppm. \
+   Its {HZ // 10**6} MHz crystal runs {RATE_PPM} ppm fast, and wanders by {WANDER_PPM} ppm. \
 unwarp is told neither.
 
 2. With a naive clock (one reading of the counter, then its nominal rate):
@@ -71,17 +73,17 @@ their events carry."""
 
 
 def _commands(done: "Demo") -> str:
-    from unwarp.demo.simulation import DONE, HZ, RETIME, RULE, SAMPLES, SUBMIT
+    from unwarp.showcase.simulation import COMPLETE, HZ, RETIME, RULE, SAMPLES, START
 
     paths = done.trace, done.merged.output, done.report
     trace, merged, report = (quote(str(path)) for path in paths)
     return f"""\
 To do the same yourself:
-  unwarp check {trace} --rule '{SUBMIT} < {DONE} by id'
+  unwarp check {trace} --rule '{START} < {COMPLETE} by id'
   unwarp merge {trace} --retime '{RETIME}' --hz {HZ // 10**6}e6 \\
       --samples '{SAMPLES}' \\
       --rule '{RULE}' \\
       -o {merged} --html {report} --force
-  unwarp order {merged} '{SUBMIT} < {DONE} by id'
+  unwarp order {merged} '{START} < {COMPLETE} by id'
 
 The merged trace is {done.merged.output}/. Open the report in a browser: {done.report}"""

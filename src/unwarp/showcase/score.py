@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median_low
 
-from unwarp.demo.simulation import DONE, SUBMIT, Truth
+from unwarp.showcase.simulation import COMPLETE, START, Truth
 from unwarp.timeline.events import Event
 
 
@@ -12,7 +12,7 @@ from unwarp.timeline.events import Event
 class Score:
     """How right the FPGA's times are in one trace."""
 
-    durations_ns: dict[int, int]  # from each request's submit to its dma_done, by id
+    durations_ns: dict[int, int]  # from each request's dma_start to its complete, by id
     median_error_ns: int
     worst_error_ns: int
     events: int
@@ -30,9 +30,9 @@ def score(events: Iterable[Event], truth: Truth) -> Score:
     times_ns = {key: each.time_ns for key, each in found.items() if each.time_ns is not None}
     errors_ns = [abs(times_ns[key] - true_ns) for key, true_ns in truth.items()]
     durations_ns = {
-        request: times_ns[DONE, request] - times_ns[SUBMIT, request]
+        request: times_ns[COMPLETE, request] - times_ns[START, request]
         for name, request in truth
-        if name == DONE
+        if name == START
     }
     within = sum(_holds(found[key], true_ns) for key, true_ns in truth.items())
     return Score(durations_ns, median_low(errors_ns), max(errors_ns), len(truth), within)

@@ -15,7 +15,7 @@ from unwarp.record.recorder import Recorder
 from unwarp.time import SECOND
 
 HZ = 125_000_000
-RATE_PPM, WANDER_PPM, _WANDER_PERIOD_S = -100, 2, 3
+RATE_PPM, WANDER_PPM, _WANDER_PERIOD_S = 100, 2, 3  # fast: --retime wants no stamp before its event
 REQUESTS, _PAUSE_S = 400, 0.004
 _STEP_NS = 15_000, 25_000  # the least and the most from one event of a request to the next
 
