@@ -11,7 +11,7 @@ from unwarp.merging.nodes import Node
 from unwarp.merging.result import MergedClock, MergeResult
 from unwarp.model import Trace
 from unwarp.readers.detect import open_traces
-from unwarp.report.html.clocks import Clock
+from unwarp.report.html.clocks import Clock, width_figure
 from unwarp.report.html.page import Page, RuleStages
 from unwarp.report.html.remedies import Invocation, flagged, path_word
 from unwarp.report.text import counted, tally
@@ -46,9 +46,9 @@ def _invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
         or any(host.samples for host in asked.hosts)
         or any(device.retime for device in asked.devices[:-1])
     )
-    words += ["-o", path_word(output)]
     stated = None if beyond_flags else words
-    return Invocation("merge", paths, stated, asked.limits, asked.rules, None, inputs.hosts.inputs)
+    traces = inputs.hosts.inputs
+    return Invocation("merge", paths, stated, asked.limits, asked.rules, None, traces, output)
 
 
 def _on_reference(node: Node, time_ns: int | None) -> int | None:
@@ -89,7 +89,7 @@ class _Mover:
 
 
 def _verdict(result: MergeResult) -> str:
-    where = f"{counted(result.events, 'event')} on the clock of {result.clocks[0].name}"
+    where = f"{counted(result.events, 'event')} onto the clock of “{result.clocks[0].name}”"
     if not result.ok:
         return f"Merged {where}, but read the findings before relying on it{tally(result)}."
     return f"Merged {where}, and no fault was found{tally(result)}."
@@ -116,5 +116,5 @@ def merge_page(asked: Job, inputs: Inputs, result: MergeResult) -> Page:
         RuleStages({"before": each.before, "after": each.after}, each.is_evidence)
         for each in result.rules
     ]
-    moved = _Mover(inputs.nodes, written)
-    return Page(command, _verdict(result), result, written, clocks, rules, moved)
+    widths, moved = width_figure(list(result.maps.values())), _Mover(inputs.nodes, written)
+    return Page(command, _verdict(result), result, written, clocks, rules, widths, moved)

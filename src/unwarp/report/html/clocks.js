@@ -2,9 +2,9 @@
 // panel takes the estimate away, and shows the band and the evidence around it.
 
 const PANELS = [
-  ["Offset: the reference less the counter at its nominal rate", [0.76, 0.95]],
+  ["Offset: how far the counter, read at its nominal rate, has fallen behind", [0.76, 0.95]],
   ["Rate: how fast the counter runs, against nominal", [0.5, 0.68]],
-  ["Bounds and evidence, around the estimate", [0, 0.42]],
+  ["Bounds and evidence, as distances from the estimate", [0, 0.42]],
 ];
 
 // Wide enough for nearly all of the band and the quicker half of the evidence.
@@ -17,7 +17,7 @@ function bandRange(clock) {
     ...readings.map((side) => quantile(sizes(side), 0.6)),
     1,
   );
-  return { reach, open: sides.map((side) => side.includes(null)) };
+  return { reach, open: sides.some((side) => side.includes(null)) };
 }
 
 function evidenceTrace(rows, reach, name, marker) {
@@ -43,10 +43,12 @@ function drawClock(element, clock) {
   const band = (low, high) => clock.stretches.map((stretch) =>
     between(stretch.time.map(seconds), low(stretch).map(seconds), high(stretch).map(seconds)));
   const aroundOffset = (side) => (stretch) => stretch.offset.map((ns, row) => ns + (stretch[side][row] ?? 0));
+  const rates = along((stretch) => stretch.rate);
+  const [perUnit, unit] = rates.some((ppm) => Math.abs(ppm) > 1e4) ? [1e4, "%"] : [1, " ppm"];
   const traces = [
     shapes(band(aroundOffset("below"), aroundOffset("above")), colour("band"), { showlegend: false }),
     line(x, along((stretch) => stretch.offset.map(seconds)), colour("events"), { name: "estimate" }),
-    line(x, along((stretch) => stretch.rate), colour("events"), { yaxis: "y2", showlegend: false }),
+    line(x, rates.map((ppm) => (ppm === null ? null : ppm / perUnit)), colour("events"), { yaxis: "y2", showlegend: false }),
     shapes(
       band((stretch) => stretch.below.map((ns) => ns ?? -reach), (stretch) => stretch.above.map((ns) => ns ?? reach)),
       colour("band"), { yaxis: "y3", name: "bounds" },
@@ -61,14 +63,14 @@ function drawClock(element, clock) {
       marker: { symbol: "diamond", size: 9, color: colour("fault") },
     },
   ];
-  const openNote = open.every(Boolean) ? " (open on both sides)" : open[0] ? " (open below)" : open[1] ? " (open above)" : "";
+  const openNote = open ? "; an open side fills to the edge" : "";
   const titles = PANELS.map(([text, [, top]], row) => ({
     text: `<b>${text}${row === 2 ? openNote : ""}</b>`, font: { color: colour("ink") },
     xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom", showarrow: false,
   }));
   const cuts = clock.cuts.map(([begin, end]) => ({
     type: "rect", yref: "paper", x0: seconds(begin), x1: seconds(end), y0: 0, y1: PANELS[0][1][1],
-    fillcolor: colour("fault"), opacity: 0.3, line: { color: colour("fault"), width: 1 }, layer: "below",
+    fillcolor: colour("fault"), opacity: clock.cuts.length > 20 ? 0.1 : 0.3, line: { color: colour("fault"), width: 1 }, layer: "below",
   }));
   const times = x.filter((each) => each !== null);
   const [from, to] = [Math.min(...times), Math.max(...times)];
@@ -76,7 +78,7 @@ function drawClock(element, clock) {
   return Plotly.newPlot(element, traces, layout({
     xaxis: elapsedAxis(clock.origin, { anchor: "y3", range: [from - room, to + room] }),
     yaxis: secondsAxis({ domain: PANELS[0][1], nticks: 4 }),
-    yaxis2: axis({ domain: PANELS[1][1], nticks: 4, ticksuffix: " ppm", tickformat: ",~f", hoverformat: ",.3f" }),
+    yaxis2: axis({ domain: PANELS[1][1], nticks: 4, ticksuffix: unit, tickformat: ",~f", hoverformat: ",.3f" }),
     yaxis3: secondsAxis({ domain: PANELS[2][1], range: [-reach, reach].map(seconds), zerolinecolor: colour("events") }),
     annotations: titles,
     shapes: cuts,

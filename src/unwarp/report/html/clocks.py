@@ -9,7 +9,7 @@ import numpy as np
 from unwarp.clock.evidence import Floats
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import EvidenceRow, Stretch
-from unwarp.clock.summary import facts_in_words
+from unwarp.clock.summary import facts_in_words, figures
 from unwarp.model import Trace
 from unwarp.readers.recording import RecordedTrace
 from unwarp.time import format_duration, format_seconds
@@ -40,6 +40,15 @@ def recorded_clocks(traces: Sequence[Trace]) -> list[Clock]:
         if clock.stretches
         for name in [f"{trace.name}/{stream.name}" if len(traces) > 1 else stream.name]
     ]
+
+
+def width_figure(maps: Sequence[ClockMap]) -> list[tuple[str, str]]:
+    """Return how wide the bounds of the worst map are, for the top of the page."""
+    widths_ns = [figures(clock_map)["median_width_ns"] for clock_map in maps]
+    if None in widths_ns:
+        return [("open", "bounds, on one side or both")]
+    label = "median width of the bounds" + ", on the worst clock" * (len(maps) > 1)
+    return [(format_duration(max(widths_ns)), label)] if maps else []
 
 
 def _spread(items: Sequence[Item], most: int) -> Sequence[Item]:

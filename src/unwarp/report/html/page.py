@@ -44,6 +44,7 @@ class Page:
     traces: Sequence[Trace] = ()  # whose streams get lanes
     clocks: Sequence[Clock] = ()
     rules: Sequence[RuleStages] = ()
+    figures: Sequence[tuple[str, str]] = ()  # further ones for the top, each with its label
     #: Says where a place is in `traces`, if the findings are about other files.
     moved: Callable[[Finding, Place], Place] = lambda _, place: place
 
@@ -87,7 +88,7 @@ def _figures(page: Page, lanes: Lanes) -> list[tuple[str, str]]:
         stages = list(zip(*(rule.stages.values() for rule in page.rules), strict=True))
         counts = " → ".join(f"{sum(each.backwards for each in stage):,}" for stage in stages)
         figures += [(counts, "pairs backwards" + ", before and after" * (len(stages) > 1))]
-    return figures
+    return [*figures, *page.figures]
 
 
 def _tone(report: Report) -> str:
@@ -101,7 +102,7 @@ def write_page(page: Page, path: Path, executor: Executor | None = None) -> None
     findings = page.report.findings[:_MOST_FINDINGS]
     places = [[page.moved(each, place) for place in each.places] for each in findings]
     lanes = read_lanes(page.traces, (place for each in places for place in each), executor)
-    timeline, clocks = Timeline(lanes.lanes), page.clocks[:_MOST_CLOCKS]
+    timeline, clocks = Timeline(lanes.lanes, page.report.first_ns), page.clocks[:_MOST_CLOCKS]
     points = min(_POINTS_IN_ALL // (len(clocks) or 1), _MOST_POINTS)
     charts = [clock_chart(clock, points) for clock in clocks]
     data = {

@@ -12,13 +12,12 @@ from unwarp.clock.summary import figures
 from unwarp.finding import Finding, Findings
 from unwarp.model import Trace
 from unwarp.readers.detect import AnyPath
-from unwarp.report.html.clocks import Clock, recorded_clocks
+from unwarp.report.html.clocks import Clock, recorded_clocks, width_figure
 from unwarp.report.html.page import Page, RuleStages
 from unwarp.report.html.remedies import Invocation, flagged, path_word
 from unwarp.report.text import tally, verdict_sentence
 from unwarp.rules import match
 from unwarp.rules.ordering import Ordering
-from unwarp.time import format_duration
 
 
 def check_page(
@@ -35,13 +34,10 @@ def check_page(
     return Page(asked, verdict_sentence(report), report, traces, recorded_clocks(traces), stages)
 
 
-def _sync_verdict(report: Report, width_ns: int | None) -> str:
-    if not report.ok:
-        return f"Read the findings before relying on this map{tally(report)}."
-    bounds = "its bounds are open"
-    if width_ns is not None:
-        bounds = f"its bounds are {format_duration(width_ns)} wide at the median"
-    return f"The evidence fits one clock within the limits, and {bounds}{tally(report)}."
+def _sync_verdict(report: Report) -> str:
+    if report.ok:
+        return f"The evidence fits one clock within the stated limits{tally(report)}."
+    return f"Do not rely on this map before reading the findings{tally(report)}."
 
 
 def sync_page(
@@ -60,7 +56,8 @@ def sync_page(
     report = Report(0, facts["first_ns"], facts["last_ns"], findings)
     return Page(
         Invocation("sync", paths, stated, clock_map.limits),
-        _sync_verdict(report, facts["median_width_ns"]),
+        _sync_verdict(report),
         report,
         clocks=[Clock(", ".join(paths) or "the counter", "the reference", [clock_map])],
+        figures=width_figure([clock_map]),
     )

@@ -64,13 +64,15 @@ class Invocation:
     rules: Sequence[str] = ()  # that were only checked
     counter: str | None = None
     traces: Sequence[Trace] = ()  # the inputs
+    output: Path | None = None
 
     def command(self, *more: str) -> str | None:
         if self.words is None:
             return None
         stated = [*flagged("--rule", self.rules), *flagged("--counter", [self.counter])]
-        words = [*self.words, *stated, *_limit_words(self.limits), *more]
-        return _command(self.verb, self.paths, *words)
+        words = [*self.words, *stated, *_limit_words(self.limits)]
+        words += ["-o", path_word(self.output)] if self.output else []
+        return _command(self.verb, self.paths, *words, *more)
 
 
 def _command(verb: str, paths: Iterable[str | Path], *words: str) -> str:
@@ -109,8 +111,9 @@ def _repairs(finding: Finding, asked: Invocation) -> Iterator[Remedy]:
     whole = asked.verb == "check" and all(map(_is_writable, asked.traces))
     paths: Sequence[str | Path] = asked.paths if whole else [trace.path for trace in concerned]
     if not all(map(_is_writable, concerned)):
-        export = _command("export", paths, "--to", "ctf", *_output(paths, "ctf"))
-        yield Remedy("Convert it to CTF, which sorts it", export)
+        if finding.code == "backward-step":  # sorting would hide a step or a wrap, not mend it
+            export = _command("export", paths, "--to", "ctf", *_output(paths, "ctf"))
+            yield Remedy("Convert it to CTF, which sorts it", export)
         return
     words = [*_output(paths, "fixed"), *flagged("--counter", [asked.counter])]
     purpose = "Write a repaired copy" + ", and merge that" * (asked.verb == "merge")

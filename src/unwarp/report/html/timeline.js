@@ -2,9 +2,10 @@
 
 const LANES_A_PAGE = 32;
 const COLUMNS = 400;
+const PINS_A_LANE = 90;
 const LANE_PIXELS = 46;
 // From a lane's top, as fractions of its height.
-const [PIN, PEAK, BASE, PACKETS] = [0.14, 0.24, 0.8, 0.88];
+const [PIN, PEAK, BASE, PACKETS] = [0.1, 0.24, 0.8, 0.88];
 
 function columnsOf(lane, [from, to]) {
   const counts = new Array(COLUMNS).fill(0);
@@ -59,7 +60,7 @@ function spanTraces(lane, top, [from, to]) {
   const lost = ([, , packetCount, eventCount]) =>
     [eventCount && counted(eventCount, "event"), packetCount && counted(packetCount, "packet")].filter(Boolean);
   return [
-    shapes(losses.map((span) => box(span, top + PIN, top + BASE)), colour("lost"), { name: "losses" }),
+    shapes(losses.map((span) => box(span, top + PEAK, top + BASE)), colour("lost"), { name: "losses" }),
     shapes(packetBoxes, colour("packets"), { name: "packets" }),
     hoverPoints([
       ...packets.map((span) => [middle(span), top + PACKETS, `${counted(span[2], "packet")} with ${counted(span[3], "event")}`]),
@@ -129,6 +130,16 @@ class Timeline {
     return this.show([pin.time - half, pin.time + half]);
   }
 
+  // Of pins that would hide each other, keep the selected finding's, or else the worst.
+  apart(pins) {
+    const [kept, width] = [new Map(), (this.range[1] - this.range[0]) / PINS_A_LANE];
+    for (const pin of [...pins.filter((pin) => pin.finding === this.selected), ...pins]) {
+      const slot = `${pin.lane} ${Math.round(pin.time / width)}`;
+      if (!kept.has(slot)) kept.set(slot, pin);
+    }
+    return [...kept.values()].reverse();
+  }
+
   pinTrace(pins, first) {
     const isSelected = (pin) => pin.finding === this.selected;
     return {
@@ -144,7 +155,7 @@ class Timeline {
         opacity: 1,
         size: pins.map((pin) => (isSelected(pin) ? 16 : 11)),
         color: pins.map((pin) => colour(pin.verdict)),
-        line: { color: "white", width: 1 },
+        line: { width: 0 },
       },
     };
   }
@@ -154,11 +165,10 @@ class Timeline {
     const first = this.pages.selectedIndex * LANES_A_PAGE;
     const lanes = DATA.lanes.slice(first, first + LANES_A_PAGE);
     const onPage = (pin) => pin.lane === null || (pin.lane >= first && pin.lane < first + lanes.length);
-    // The worst come last, and so lie on top.
-    const pins = this.pins.filter((pin) => pin.view === this.views.selectedIndex && onPage(pin)).reverse();
+    const pins = this.apart(this.pins.filter((pin) => pin.view === this.views.selectedIndex && onPage(pin)));
     const traces = lanes.flatMap(({ label }, row) => {
       const lane = this.view.lanes[first + row];
-      return [...densityTraces(lane, label, row, range), ...spanTraces(lane, row, range)];
+      return [...spanTraces(lane, row, range), ...densityTraces(lane, label, row, range)];
     });
     const short = (label) => (label.length > 40 ? `…${label.slice(-39)}` : label);
     const ticks = lanes.map(({ label, note }, row) => [row + 0.55, `<b>${literal(short(label))}</b><br>${note}`]);

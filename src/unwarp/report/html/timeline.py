@@ -16,23 +16,26 @@ from unwarp.time import format_duration, format_seconds
 class Timeline:
     """Most traces have one view. Times that lie far from the rest get others."""
 
-    def __init__(self, lanes: Sequence[Lane]) -> None:
+    def __init__(self, lanes: Sequence[Lane], first_ns: int | None) -> None:
         self._lanes, self.spans = lanes, islands([lane.density for lane in lanes])
         bounds = [span for lane in lanes for span in lane.packets]
         if not self.spans and bounds:  # packets, and no event in them
             self.spans = [(min(s.begin_ns for s in bounds), max(s.end_ns for s in bounds))]
+        self._origins_ns = [begin_ns for begin_ns, _ in self.spans]
+        if self.spans and first_ns is not None:  # which is exact, unlike the first bin's edge
+            self._origins_ns[0] = min(first_ns, self.spans[0][1])
         self._borders_ns = [(last + first) // 2 for (_, last), (first, _) in pairwise(self.spans)]
 
     def position(self, time_ns: int) -> tuple[int, int]:
         """Return the view that is nearest to a time, and the time from that view's origin."""
         view = bisect_right(self._borders_ns, time_ns)
-        return view, time_ns - self.spans[view][0]
+        return view, time_ns - self._origins_ns[view]
 
     def views(self) -> list[dict[str, Any]]:
         return [self._view(number) for number in range(len(self.spans))]
 
     def _view(self, number: int) -> dict[str, Any]:
-        first_ns, last_ns = self.spans[number]
+        (edge_ns, last_ns), first_ns = self.spans[number], self._origins_ns[number]
 
         def own(spans: Sequence[Span]) -> list[list[int]]:
             return [
@@ -44,7 +47,7 @@ class Timeline:
         lanes: list[dict[str, Any]] = []
         for lane in self._lanes:
             density, begins_ns = lane.density, lane.density.begins_ns
-            inside = (first_ns <= begins_ns) & (begins_ns <= last_ns)
+            inside = (edge_ns <= begins_ns) & (begins_ns <= last_ns)
             bins = density.bins[inside]
             lanes.append(
                 {
