@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -89,7 +90,8 @@ def _look_at_narrow_stamps(result: StreamDiagnosis, counter: Counter | None) -> 
     anchored = 64 in sizes or bool((packets["end_bits"] == 64).any())
     wraps = int(state["first_ticks"]) >> bits != int(state["previous_ticks"]) >> bits
     suspect = result.survey.steps_back or state["near_wraps"] or tallies["late"].any()
-    if suspect or (wraps and not anchored):
+    seeded = bool((packets["begin_bits"] == 64).all())  # else the survey misses some steps
+    if (suspect or (wraps and not anchored)) and (state["long_steps"] or not seeded):
         narrow.undo_false_wraps(times, packets, found)
     if wraps and not anchored:
         narrow.undo_early_wraps(
@@ -137,11 +139,14 @@ def diagnose(
     findings, results = Findings(), []
     for trace in traces:
         findings.extend([*trace.findings, *trace.inspect()])
-        for stream, found in zip(trace.streams, surveys, strict=False):
-            results.append(StreamDiagnosis(stream, found, found.findings))
-            _diagnose_stream(trace, results[-1], counter)
-            findings.extend(results[-1].findings.worst_first())
-        own = results[len(results) - len(trace.streams) :]
+        pairs = zip(trace.streams, surveys, strict=False)
+        own = [StreamDiagnosis(stream, found, found.findings) for stream, found in pairs]
+        look = partial(_diagnose_stream, trace, counter=counter)
+        read_again = any(result.survey.steps_back for result in own)
+        for _ in map_in_order(look, own) if read_again else map(look, own):
+            pass
+        findings.extend(each for result in own for each in result.findings.worst_first())
+        results += own
         findings.extend(in_concert([Member(r.stream, r.survey.span_ns, r.shifts) for r in own]))
     findings.extend(each.finding for each in disagreements(traces))
     ends = [time_ns for result in results for time_ns in result.survey.span_ns]

@@ -11,7 +11,7 @@ struct tally {
 
 struct survey {
     uint64_t near_wrap_ticks; /* a narrow stamp's step of this much or more is suspect */
-    uint64_t count, backward, near_wraps;
+    uint64_t count, backward, near_wraps, long_steps /* narrow, of half a period or more */;
     int64_t earliest_ns, latest_ns, first_ns, previous_ns;
     uint64_t first_ticks, previous_ticks;
     int64_t backward_row, backward_from_ns, near_wrap_row; /* the first in this batch, or -1 */
@@ -36,6 +36,9 @@ static inline void note(struct survey *s, struct tally *t, const struct event *e
         s->near_wrap_row = s->near_wrap_row < 0 ? row : s->near_wrap_row;
         s->near_wraps++;
     }
+    uint64_t step = e->ticks - (t->count || !begin ? s->previous_ticks : begin);
+    if (step >= s->near_wrap_ticks / 2 && e->timestamp_bits < 64)
+        s->long_steps++;
     if (e->ticks < begin && !t->early++)
         t->early_offset = e->offset;
     if (e->ticks > end && !t->late++)

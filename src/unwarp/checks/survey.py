@@ -18,7 +18,7 @@ TALLY = np.dtype(
     + [(name, "u8") for name in ("early", "early_offset", "late", "late_offset", "backward")]
 )
 _STATE = np.dtype(
-    [(name, "u8") for name in ("near_wrap_ticks", "count", "backward", "near_wraps")]
+    [(name, "u8") for name in ("near_wrap_ticks", "count", "backward", "near_wraps", "long_steps")]
     + [(name, "i8") for name in ("earliest_ns", "latest_ns", "first_ns", "previous_ns")]
     + [(name, "u8") for name in ("first_ticks", "previous_ticks")]
     + [(name, "i8") for name in ("backward_row", "backward_from_ns", "near_wrap_row")]
@@ -84,7 +84,7 @@ class Survey:
         own, other = self.state, later.state
         falls = NO_TIME < int(other["first_ns"]) < int(own["previous_ns"])
         self.lost_order |= later.lost_order or falls
-        for name in ("count", "backward", "near_wraps"):
+        for name in ("count", "backward", "near_wraps", "long_steps"):
             own[name] += other[name]
         own["earliest_ns"] = min(own["earliest_ns"], other["earliest_ns"])
         own["latest_ns"] = max(own["latest_ns"], other["latest_ns"])

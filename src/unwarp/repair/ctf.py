@@ -136,7 +136,7 @@ def _write_stream(
         for batch in Shifted(stream, found.shifts).batches(Request(fields=fields)):
             for name, values in counters.items():
                 batch.packets[name] = values[batch.packets["number"]]
-            task.advance(fields * int(batch.events["size_bits"].sum()) // 8)
+            task.advance(fields * batch.size_bytes)
             yield batch
 
     if stream.clock:
