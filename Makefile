@@ -17,7 +17,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint sanitize bench library
 .NOTPARALLEL:
-.SECONDARY:
+# pip has built the library already; only a change to the sources calls for these.
+.SECONDARY: $(SOURCES:%.c=build/plain/%.o)
 
 demo: $(VENV)/.has-base library
 	$(BIN)/unwarp merge examples/fpga-job/trace --device examples/fpga-job/fpga.csv --hz 125e6 \
