@@ -35,6 +35,12 @@ def rows_of(text):
     return list(csv.DictReader(text.splitlines()))
 
 
+def test_a_speed_too_small_to_count_with_is_a_stop(folder):
+    slow, stopped = (unwarp.sync("samples.csv", 1e6, min_speed=speed) for speed in (1e-300, 0))
+
+    assert np.array_equal(slow.apply([5_500_000])[1:], stopped.apply([5_500_000])[1:])
+
+
 def test_apply_prints_the_events_with_times_and_the_limits_go_to_standard_error(folder):
     done = run(
         "sync", "samples.csv", "--hz", "1MHz", "--min-latency", "100ns", "--apply", "events.csv"

@@ -9,7 +9,7 @@ from unwarp.errors import UnwarpError
 from unwarp.time import SECOND, format_duration
 
 ANY_RATE_PPM = 1e12
-_LONGEST_LATENCY_NS = 10**18
+_LONGEST_NS = 10**18
 
 
 class Slopes(NamedTuple):
@@ -40,11 +40,11 @@ class Limits:
             (change is None or 0 <= change < math.inf, "the rate change must be 0 ppb/s or more"),
             (0 <= self.min_speed <= 1, "the least speed must be a fraction from 0 to 1"),
             (
-                0 <= self.min_latency_ns <= _LONGEST_LATENCY_NS,
+                0 <= self.min_latency_ns <= _LONGEST_NS,
                 "the least latency must be from 0 ns to 30 years",
             ),
             (
-                longest is None or self.min_latency_ns <= longest <= _LONGEST_LATENCY_NS,
+                longest is None or self.min_latency_ns <= longest <= _LONGEST_NS,
                 "the greatest latency must be from the least latency to 30 years",
             ),
         ):
@@ -59,7 +59,7 @@ class Limits:
         """Restate the limits, which describe ticks over time, for time over ticks."""
         tick_ns, error = float(SECOND / hz), self.max_rate_error_ppm * 1e-6
         slowest = self.min_speed * (1 - error)
-        if slowest <= 0:
+        if slowest * _LONGEST_NS <= tick_ns:  # a tick may last for ever, or as good as
             return Slopes(tick_ns, tick_ns / (1 + error), math.inf, math.inf)
         bend = math.inf
         if self.max_rate_change_ppb_s is not None and not self.halts:
