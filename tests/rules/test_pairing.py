@@ -163,13 +163,43 @@ def test_an_offset_is_blamed_only_if_one_would_mend_every_pair(back_at, skewed):
         assert (place.file, place.values) == ("cpu1", {"min_shift_ns": 40, "max_shift_ns": 80})
 
 
-def segment(time, way, seq):
-    return time, f"inet_sock_local_{way}", {"seq": seq, "ack_seq": 1, "flags": 0x8010, "window": 9}
+def segment(time, way, seq, interface=0, flags=0x8010):
+    fields = {"seq": seq, "ack_seq": 1, "flags": flags, "window": 9, "name": interface}
+    return time, f"inet_sock_local_{way}", fields
 
 
-def test_tcp_leaves_out_retransmissions_but_not_bursts():
-    sends = [(0, 1), (10, 2), (15, 2), (20, 3), (200_000_000, 3)]
-    sender = memory_trace("a", s=[segment(time, "out", seq) for time, seq in sends])
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        (0x002, 0xA002, 0x400A),  # SYN
+        (0x0C2, 0xA0C2, 0x430A),  # SYN, ECE, CWR
+        (0x004, 0x5004, 0x2005),  # RST
+        (0x018, 0x8018, 0x1808),  # PSH, ACK
+        (0x011, 0x8011, 0x8808),  # FIN, ACK
+    ],
+)
+def test_tcp_pairs_flags_however_a_probe_spells_them(spellings):
+    sends = [segment(seq, "out", seq, flags=flags) for seq, flags in enumerate(spellings * 2)]
+    others = [*spellings[1:], spellings[0], 0x010, 0x8010, 0x0808]  # then a bare ACK
+    receives = [segment(10 + seq, "in", seq, flags=flags) for seq, flags in enumerate(others)]
+
+    (pairs,) = match([memory_trace("a", s=sends), memory_trace("b", s=receives)], ["tcp"])
+
+    assert paired_times(pairs) == [(0, 10), (1, 11), (2, 12)]
+
+
+def test_tcp_leaves_out_a_duplicate_whose_original_was_not_recorded():
+    sender = memory_trace("a", s=[segment(500, "out", 1)])
+    receiver = memory_trace("b", s=[segment(100, "in", 1), segment(600, "in", 1)])
+
+    (pairs,) = match([sender, receiver], ["tcp"])
+
+    assert (len(pairs), pairs.ambiguous) == (0, 3)
+
+
+def test_tcp_leaves_out_retransmissions_but_not_a_bridge_and_its_port():
+    sends = [(0, 1, 0), (10, 2, 0), (15, 2, 1), (20, 3, 0), (200_000_000, 3, 1)]
+    sender = memory_trace("a", s=[segment(time, "out", *rest) for time, *rest in sends])
     receiver = memory_trace("b", s=[segment(1000 + seq, "in", seq) for seq in (1, 2, 3)])
 
     (pairs,) = match([sender, receiver], ["tcp"])

@@ -9,8 +9,8 @@ from unwarp.model import Ints, Trace
 from unwarp.rules import tcp
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import find_classes, find_fields
-from unwarp.rules.occurrences import Occurrences, Selection, Words, collect
-from unwarp.rules.pairing import Pairing, Side, number_keys, pair
+from unwarp.rules.occurrences import Selection, Words, collect
+from unwarp.rules.pairing import Pairing, Side, pair
 from unwarp.rules.pairs import Pairs
 from unwarp.rules.rule import TCP, Rule
 
@@ -30,14 +30,15 @@ class Matcher:
         wanted: dict[_Term, tuple[Selection, int]] = {}
         for rule in rules:
             chosen = zip(_terms(rule), self._selections(rule), strict=True)
-            wanted |= {term: (each, len(rule.keys)) for term, each in chosen}
+            width = tcp.COLUMNS if rule == TCP else len(rule.keys)
+            wanted |= {term: (each, width) for term, each in chosen}
         found = collect(self.clocks, list(wanted.values()))
         self.occurrences = dict(zip(wanted, found, strict=True))
 
     def _selections(self, rule: Rule) -> Sequence[Selection]:
         streams, place = self.clocks.streams, f"rule '{rule}'"
         if rule == TCP:
-            return tcp.selections(streams)
+            return tcp.selections(streams, self._words)
         fields = [
             find_fields(find_classes(streams, n, place), rule.keys, place) for n in rule.events
         ]
@@ -49,12 +50,11 @@ class Matcher:
 
     def _link(self, rule: Rule) -> Pairs:
         first, second = (self.occurrences[term] for term in _terms(rule))
-        sides = map(_side, (first, second), number_keys(first.keys, second.keys))
         found = Pairing()
         if rule == TCP:
-            tcp.pair_segments(next(sides), next(sides), self.clocks.sources, found)
+            tcp.pair_segments(first, second, self.clocks, found)
         else:
-            self._pair_sources(next(sides), next(sides), found)
+            self._pair_sources(*Side.both(first, second, len(rule.keys)), found)
         firsts, seconds = _joined(found.first), _joined(found.second)
         order = np.lexsort((firsts, seconds))
         firsts, seconds = firsts[order], seconds[order]
@@ -72,7 +72,7 @@ class Matcher:
             self.clocks,
             first.events.take(firsts),
             second.events.take(seconds),
-            first.keys[firsts],
+            first.keys[firsts, : len(rule.keys)],
             self._words.spell,
             unmatched=int(len(first) + len(second) - paired - ambiguous),
             ambiguous=int(ambiguous),
@@ -102,11 +102,6 @@ class Matcher:
             if len(ahead) and len(behind):
                 timelines = clocks.timelines[[ahead.streams[0], behind.streams[0]]]
                 pair(ahead, behind, timelines[0] == timelines[1], into)
-
-
-def _side(found: Occurrences, keys: Ints) -> Side:
-    streams = found.events["stream"].astype(np.int64)
-    return Side(np.arange(len(found)), keys, found.events["time_ns"], streams)
 
 
 def _joined(parts: list[Ints]) -> Ints:

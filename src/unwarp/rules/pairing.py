@@ -15,7 +15,7 @@ import numpy as np
 
 from unwarp.model import Ints
 from unwarp.rules.laps import pair_by_rhythm
-from unwarp.rules.occurrences import Keys
+from unwarp.rules.occurrences import Keys, Occurrences
 from unwarp.rules.pairs import Mask
 
 
@@ -27,6 +27,16 @@ class Side:
     keys: Ints
     times: Ints
     streams: Ints
+
+    @classmethod
+    def both(cls, first: Occurrences, second: Occurrences, keys: int) -> tuple["Side", "Side"]:
+        """Return two sides, whose events are told apart by so many of their first keys."""
+        numbers = number_keys(first.keys[:, :keys], second.keys[:, :keys])
+        ahead, behind = (
+            cls(np.arange(len(own)), own, events["time_ns"], events["stream"].astype(np.int64))
+            for own, events in zip(numbers, (first.events, second.events), strict=True)
+        )
+        return ahead, behind
 
     def __len__(self) -> int:
         return len(self.rows)
