@@ -156,6 +156,38 @@ def test_arrival_times_close_only_the_late_side(tmp_path, rows, true_ns):
     assert {event["earliest_ns"] for event in dumped(tmp_path / "out" / "d")} == {None}
 
 
+@pytest.mark.parametrize(("stated", "worst_ns"), [(None, 20_000), (SAMPLES, 200)])
+def test_arrival_times_decide_laps_whatever_the_silences_and_the_order(
+    tmp_path, rows, true_ns, stated, worst_ns
+):
+    rng, kept = np.random.default_rng(1), np.r_[:3000, len(rows) - 3000 : len(rows)]
+    arrivals = true_ns - OFFSET_NS + 5000 + rng.exponential(20_000, len(rows)).astype(int)
+    stamped = [
+        {**rows[at], "ticks": int(rows[at]["ticks"]) % 2**26, "seen": arrivals[at]}
+        for at in rng.permutation(kept)
+    ]
+    path, limits = write_csv(tmp_path / "d.csv", stamped), Limits(bits=26)
+    device = Device(path, hz=125e6, samples=stated, arrival_column="seen", limits=limits)
+
+    result = unwarp.merge(TRACE, devices=[device], output=tmp_path / "out")
+
+    assert result.findings == []
+    assert_placed(tmp_path / "out", true_ns[kept], worst_ns)
+
+
+def test_retimed_events_may_be_silent_for_many_laps(tmp_path):
+    true_ns = 10**9 + 10**6 * np.r_[:200, 3000:3200]
+    events = [(time + 5000, time % 2**28, 1, 0) for time in true_ns.tolist()]
+    host = write_host(tmp_path / "host", [*events, (10**9, 7, 0, 0)])
+    device = Device(retime=["net_if_receive_skb(skbaddr)"], hz=1e9, limits=Limits(bits=28))
+
+    result = unwarp.merge(host, devices=[device], output=tmp_path / "out")
+
+    moved_ns = np.array([event["time_ns"] for event in dumped(tmp_path / "out" / "retimed")])
+    assert result.findings == []
+    assert abs(moved_ns - EPOCH_NS - true_ns).max() <= 5010
+
+
 def test_rows_in_any_order_are_sorted_and_not_moved(tmp_path, rows, true_ns):
     shuffled = write_csv(tmp_path / "d.csv", np.random.default_rng(1).permutation(rows).tolist())
 

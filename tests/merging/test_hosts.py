@@ -9,7 +9,7 @@ from support.babeltrace import babeltrace_events
 from support.command import dumped, run
 from support.needs import FPGA_JOB, shared
 from support.network import EPOCH_NS, simulate_hosts, write_host
-from unwarp import Host
+from unwarp import Host, Limits
 
 SEGMENT = re.compile(
     r"(local_out|local_in|dev_queue|receive_skb).*( seq = .*ack_seq = \w+).*(flags = \w+)"
@@ -71,6 +71,46 @@ def test_a_chain_of_three_hosts_composes_its_bounds(tmp_path):
         errors, widths = errors_and_widths_ns(tmp_path / "out" / name)
         assert np.percentile(errors, 99) < 7000  # 5,000 of it is the asymmetry of a and b
         assert round_trips_ns <= np.median(widths) < 1.1 * round_trips_ns
+
+
+@pytest.mark.parametrize(
+    ("oddity", "code"), [({"slew_ppm": 500}, "clock-rate"), ({"clones": True}, "clock-mismatch")]
+)
+def test_slewed_and_cloned_hosts_are_placed_and_reported(tmp_path, oddity, code):
+    hosts = simulate_hosts(tmp_path, CHAIN, messages=500, **oddity)
+
+    result = unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
+
+    assert [(f.code, f.verdict) for f in result.findings if f.code != "moved-events"] == [
+        (code, "benign")
+    ]
+    assert (latencies_ns(tmp_path / "out") > 0).sum() == 2000
+    assert np.median(errors_and_widths_ns(tmp_path / "out" / "c")[0]) < 10_000
+
+
+def test_a_slew_that_breaks_a_stated_limit_is_a_fault(tmp_path):
+    a, b, _ = simulate_hosts(tmp_path, CHAIN, messages=500, slew_ppm=500)
+    steady = Host(b, limits=Limits(max_rate_change_ppb_s=9000))
+
+    result = unwarp.merge(a, steady, match="tcp", output=tmp_path / "out")
+
+    assert ("clock-step", "fault") in [(f.code, f.verdict) for f in result.findings]
+
+
+def test_clones_in_one_path_are_not_merged_in_silence(tmp_path):
+    simulate_hosts(tmp_path / "all", CHAIN, messages=20, clones=True)
+
+    result = unwarp.merge(tmp_path / "all", match="tcp", output=tmp_path / "out")
+
+    assert ("causality", "fault", 40) in [(f.code, f.verdict, f.count) for f in result.findings]
+
+
+def test_an_idle_trace_is_left_out_unless_it_is_the_reference(tmp_path):
+    busy, idle = write_host(tmp_path / "a", [(10**9, 0, 0, 0)]), write_host(tmp_path / "idle", [])
+
+    assert "idle holds no events" in run("merge", busy, idle, "-o", tmp_path / "out").stdout
+    assert len(babeltrace_events(tmp_path / "out")) == 1
+    assert "holds no events" in run("merge", idle, busy, "-o", tmp_path / "no", status=2).stderr
 
 
 def test_a_triangle_whose_maps_disagree_is_nudged(tmp_path):

@@ -83,8 +83,11 @@ def write_host(folder, events, clock_name=None, offset_ns=EPOCH_NS):
     return folder
 
 
-def simulate_hosts(folder, floors_ns, seed=0, seconds=20, messages=1500):
-    """Write a trace for each host. `floors_ns` gives the least latency from one to another."""
+def simulate_hosts(folder, floors_ns, seed=0, seconds=20, messages=1500, slew_ppm=0, clones=False):
+    """Write a trace for each host. `floors_ns` gives the least latency from one to another.
+
+    The other hosts' clocks are slewed from the 5th second to the 10th. Clones have one clock UUID.
+    """
     rng = np.random.default_rng(seed)
     names = list(dict.fromkeys(name for link in floors_ns for name in link))
     events, seq = {name: [(10**9, 0, 0)] for name in names}, 0
@@ -97,8 +100,9 @@ def simulate_hosts(folder, floors_ns, seed=0, seconds=20, messages=1500):
         true_ns, kinds, seqs = np.array(events[name]).T
         boot_ns, wall_error_ns = rng.integers(10**11), rng.integers(-(10**8), 10**8)
         drift_ns = rng.uniform(-60e-6, 60e-6) * true_ns + 3000 * np.sin(true_ns / 5e9 + number)
+        drift_ns += slew_ppm * 1e-6 * true_ns.clip(5 * 10**9, 10**10)
         ticks = true_ns + bool(number) * (boot_ns + drift_ns.astype(int))
         rows = np.column_stack([ticks, EPOCH_NS + true_ns, kinds, seqs]).tolist()
         offset_ns = EPOCH_NS + bool(number) * int(wall_error_ns - boot_ns)
-        write_host(folder / name, rows, offset_ns=offset_ns)
+        write_host(folder / name, rows, "clone" if clones else None, offset_ns)
     return [folder / name for name in names]

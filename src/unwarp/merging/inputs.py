@@ -1,5 +1,6 @@
 """Turn a job into clocks that have their traces and the evidence stated for them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from unwarp.errors import UnwarpError
@@ -23,9 +24,10 @@ class Inputs:
     findings: Findings = field(default_factory=Findings)
 
 
-def open_inputs(job: Job) -> Inputs:
-    hosts = open_hosts(job.hosts, job.limits)
-    inputs = Inputs(hosts, list(hosts.nodes))
+def open_inputs(job: Job, cloned: Collection[str] = ()) -> Inputs:
+    """`cloned` names the hosts' folders that have clocks of their own, whatever they claim."""
+    hosts = open_hosts(job.hosts, job.limits, cloned)
+    inputs = Inputs(hosts, list(hosts.nodes), findings=Findings(hosts.findings))
     for host, node in zip(job.hosts, hosts.by_folder.values(), strict=True):
         if host.samples is not None:
             if node in (hosts.nodes[0], other := hosts.named(host.host)):
@@ -48,8 +50,6 @@ def open_inputs(job: Job) -> Inputs:
 
 def _read_samples(device: Device, node: Node, inputs: Inputs) -> None:
     samples, hosts = device.samples, inputs.hosts
-    if samples is not None and device.arrival_column is not None:
-        raise UnwarpError(node.name, "it has both samples and a column of arrivals", "Give one.")
     if isinstance(samples, str) and EventFields.spelled(samples):
         inputs.findings.extend(stated.from_events(samples, node, hosts.nodes))
     elif samples is not None:

@@ -1,6 +1,6 @@
 """Carry a clock's events along its chain of maps, and count what happens to them on the way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Placed
 from unwarp.clock.summary import figures
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
-from unwarp.merging.nodes import Node
+from unwarp.merging.nodes import Link, Node
 from unwarp.merging.nudging import Nudge
 from unwarp.merging.streams import changed, shift
 from unwarp.model import PLACED, Batch, Ints, Request, Stream, Trace
@@ -38,8 +38,8 @@ _OUTLIVED = Diagnosis(
     "causality",
     Verdict.FAULT,
     "Some retimed events do not fit the times at which they were recorded.",
-    "Each lands after its own record, or more than half a lap of the counter before it.",
-    "Check --hz, --bits and the samples. A stream of such events may not be silent for a lap.",
+    "Each lands after its own record.",
+    "Check --hz, --bits and the samples. An event must be recorded within half a lap.",
 )
 _FAR = Diagnosis(
     "far-from-evidence",
@@ -81,22 +81,30 @@ class Tally:
 
 
 class _Chain:
-    """The placers of one sequence of a clock's events."""
+    """The placers of one sequence of a clock's events. `preview` yields their readings afresh."""
 
-    def __init__(self, node: Node, preview: Iterator[Ints], start_ns: int | None = None) -> None:
-        self._links = first, *rest = list(node.chain())
-        start_ns = None if start_ns is None else start_ns - first.after_ns
-        readings = (each + first.before_ns for each in preview)
-        self.placers: list[Placer] = [first.clock_map.placer(readings, start_ns)]
-        self.placers += [link.clock_map.placer() for link in rest]
+    def __init__(
+        self, links: Sequence[Link], preview: Callable[[], Iterator[Ints]], start_ns: int | None
+    ) -> None:
+        def reaching(hop: int) -> Iterator[Ints]:
+            earlier = _Chain(links[:hop], preview, start_ns) if hop else None
+            for each in filter(len, preview()):
+                yield (earlier.place(each).time_ns if earlier else each) + links[hop].before_ns
+
+        self._links, self.placers = links, list[Placer]()
+        for hop, link in enumerate(links):
+            first_ns = None if hop or start_ns is None else start_ns - link.after_ns
+            self.placers.append(link.clock_map.placer(reaching(hop), first_ns))
         self.first_step_ns = np.empty(0, np.int64)  # what the first map last gave
 
-    def place(self, given: Ints | Placed) -> Placed:
+    def place(self, given: Ints | Placed, near_ns: Ints | None = None) -> Placed:
+        """`near_ns` holds rough times on the first parent's clock, which decide laps and runs."""
         for link, placer in zip(self._links, self.placers, strict=True):
             if isinstance(given, Placed):
                 given = placer.place_bounded(_later(given, link.before_ns))
             else:
-                given = placer.place(given + link.before_ns)
+                rough_ns = None if near_ns is None else near_ns - link.after_ns
+                given = placer.place(given + link.before_ns, rough_ns)
             if placer is self.placers[0]:
                 self.first_step_ns = given.time_ns
             given = _later(given, link.after_ns)
@@ -147,14 +155,23 @@ class Placing:
 
     def _place(self, stream: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
         node, tally, chain = self.node, Tally(), None
-        hold, edges = _Holder(node.limits.bits), _Chain(node, iter(()))
+        links, hold = list(node.chain()), _Holder(node.limits.bits)
+        edges, arrivals_ns = _Chain(links, lambda: iter(()), None), None
+
+        def preview() -> Iterator[Ints]:
+            return map(node.readings, stream.batches(Request()))
+
         for batch in batches:
             if len(batch):
                 recorded_ns = batch.events["time_ns"].copy()
                 if chain is None:
                     start_ns = int(recorded_ns[0]) if node.is_retimed else node.start_ns
-                    chain = _Chain(node, map(node.readings, stream.batches(Request())), start_ns)
-                placed = self._place_events(batch, chain, hold, tally)
+                    chain = _Chain(links, preview, start_ns)
+                    if node.arrivals_ns and chain.placers[0].has_choices:
+                        arrivals_ns = node.arrivals_ns()
+                near_ns = next(arrivals_ns) if arrivals_ns else None
+                near_ns = recorded_ns if node.is_retimed else near_ns
+                placed = self._place_events(batch, chain, near_ns, hold, tally)
                 if node.is_retimed:
                     tally.note(_OUTLIVED, batch, self._misfits_ns(placed, recorded_ns), "off")
                     batch.events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
@@ -165,14 +182,18 @@ class Placing:
                 tally.findings.extend(placer.findings(str(stream.files[0])))
         self.tallies[stream] = tally
 
-    def _place_events(self, batch: Batch, chain: _Chain, hold: _Holder, tally: Tally) -> Placed:
+    def _place_events(
+        self, batch: Batch, chain: _Chain, near_ns: Ints | None, hold: _Holder, tally: Tally
+    ) -> Placed:
         """Change the events' times and bounds, and return what the maps alone gave."""
         node, events, readings = self.node, batch.events, self.node.readings(batch)
         has_bounds = not node.is_device and (events["flags"] & PLACED).any()
         given = Placed(readings, events["earliest_ns"], events["latest_ns"])
-        placed = chain.place(given if has_bounds else readings)
+        placed = chain.place(given if has_bounds else readings, near_ns)
         nudged_ns = self._nudge.apply(placed.time_ns) if self._nudge else placed.time_ns
-        events["time_ns"] = held_ns = hold(readings, nudged_ns)
+        # Rows that rough times put in their laps need no order, and their readings show none.
+        in_any_order = near_ns is not None and node.limits.bits < 64
+        events["time_ns"] = held_ns = nudged_ns if in_any_order else hold(readings, nudged_ns)
         events["earliest_ns"] = np.minimum(placed.earliest_ns, held_ns)
         events["latest_ns"] = np.maximum(placed.latest_ns, held_ns)
         events["flags"] |= PLACED
@@ -204,9 +225,7 @@ class Placing:
         node = self.node
         if not node.link or node.link.parent.link:
             return np.zeros_like(recorded_ns)
-        half_lap_ns = min(int(2**node.limits.bits * SECOND / node.hz / 2), 2**62)
-        lags_ns = recorded_ns - placed.time_ns
-        return abs(lags_ns) * ((placed.earliest_ns > recorded_ns) | (lags_ns > half_lap_ns))
+        return (placed.time_ns - recorded_ns) * (placed.earliest_ns > recorded_ns)
 
 
 def _with_placed_packets(batch: Batch, chain: _Chain) -> Batch:

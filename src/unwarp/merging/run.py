@@ -1,6 +1,6 @@
 """Run a job: check the inputs, link the clocks, place and write the events, check the output."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
 from unwarp.finding import Finding, Verdict
 from unwarp.merging import linking
+from unwarp.merging.hosts import clones
 from unwarp.merging.inputs import Inputs, open_inputs
 from unwarp.merging.job import Job
 from unwarp.merging.nodes import Node
@@ -35,9 +36,8 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     rules = list(dict.fromkeys([*evidence, *map(Rule.parse, job.rules)]))
     check_target(output, force, job.files)
 
-    inputs = open_inputs(job)
+    inputs, before = _linked(job, evidence, rules)
     nodes = inputs.nodes
-    before = _link(nodes, evidence, rules)
     moves = _nudges(nodes, evidence)
     placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
@@ -71,16 +71,21 @@ def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]
     ]
 
 
-def _link(nodes: Sequence[Node], evidence: Sequence[Rule], rules: Sequence[Rule]) -> list[Ordering]:
-    """Link every clock or raise, and return how the rules stood before."""
+def _linked(
+    job: Job, evidence: Sequence[Rule], rules: Sequence[Rule], cloned: Collection[str] = ()
+) -> tuple[Inputs, list[Ordering]]:
+    """Open the inputs and link every clock, or raise. Also return how the rules stood before."""
+    inputs = open_inputs(job, cloned)
+    nodes, placed = inputs.nodes, list[Node]()
     matcher = first = Matcher(_placed_traces(nodes, []), rules)
-    placed: list[Node] = []
     while True:
         links = [pairs for rule in evidence for pairs in matcher.pairs(rule)]
+        if more := clones(job.hosts, inputs.hosts, links).difference(cloned):
+            return _linked(job, evidence, rules, {*cloned, *more})
         linking.link(nodes, linking.messages_in(links, nodes, placed))
         joined = [node for node in nodes if linking.reaches(node, nodes[0])]
         if len(joined) == len(nodes):
-            return _as_given(first, nodes, rules)
+            return inputs, _as_given(first, nodes, rules)
         # A device's events are evidence for others only once they have times and bounds.
         devices = [node for node in joined if node.is_device]
         if devices == placed or not evidence:

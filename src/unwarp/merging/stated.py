@@ -91,7 +91,11 @@ def from_own_times(node: Node, host: Node) -> None:
 
 
 def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list[Finding]:
-    """Give a device the arrival times in a column of its own file."""
+    """Give a device the arrival times in a column of its own file, besides any samples."""
+    other = node.link.parent if node.link else node.stated[0] if node.stated else host
+    if other is not host:
+        cause = f"its samples are on the clock of {other.name}, and its arrivals on {host.name}'s"
+        raise UnwarpError(node.name, cause, f'In a job file, give it host = "{other.name}".')
     column, run = stream.table.column(name), stream.rows // _MOST_ARRIVALS + 1
     parts, done, unwrap = [], 0, Unwrapper(node.limits.bits)
     for block in stream.table.blocks():
@@ -102,7 +106,15 @@ def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list
         quickest = np.arange(0, len(delays), run) + runs.argmin(axis=1)
         parts.append(replace(part, row=part.row + done)[quickest])
         done += len(block)
-    return _adopt(Evidence.combined(parts).named(stream.table.source.label), node, host)
+    arrivals = Evidence.combined(parts).named(stream.table.source.label)
+    frame, findings = _frame(arrivals.host_ns, host, arrivals.source)
+    node.arrivals_ns = lambda: (frame.to_ns(readings(b, column)) for b in stream.table.blocks())
+    stream.is_ordered &= node.limits.bits == 64  # arrivals may put rising readings in any lap
+    samples = node.stated
+    _adopt(arrivals, node, host)
+    if samples and node.stated:
+        node.stated = host, Evidence.combined([samples[1], node.stated[1]])
+    return findings
 
 
 def is_saved_map(path: str | PathLike[str]) -> bool:
