@@ -104,6 +104,7 @@ def test_a_moved_hosts_finding_is_drawn_where_its_events_went(tmp_path):
     (pin,) = data["pins"].values()
     assert data["lanes"][pin["lane"]]["label"] == "b/chan_0"
     assert pin["time"] == pytest.approx(700 * MS, abs=3 * MS)
+    assert "moved 5 s earlier" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("inside", [False, True])
@@ -122,8 +123,6 @@ def test_the_offered_command_repairs_the_trace(tmp_path, inside):
 def test_the_command_for_a_skewed_cpu_carries_the_rule(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rule, trace = "queue_push < queue_pop by item", needs.shared("cases/cpu-clock-skew")
-    events = {event.name.rpartition(":")[2]: event.name for event in unwarp.open(trace)}
-    rule = " ".join(events.get(word, word) for word in rule.split())
     assert not unwarp.check(trace, rules=[rule], html="report.html").ok
 
     run(*commands_of(tmp_path / "report.html")[0])

@@ -45,7 +45,7 @@ def test_force_replaces_a_file_and_never_a_folder(tmp_path, trace):
     assert (tmp_path / "old" / "report.html").read_text().lstrip().startswith("<!doctype html>")
 
 
-@pytest.mark.parametrize("path", ["trace", "trace/metadata"])
+@pytest.mark.parametrize("path", ["trace", "trace/metadata", "trace/chan_0"])
 def test_it_is_not_written_inside_an_input(trace, path):
     with pytest.raises(unwarp.UnwarpError, match="overlaps the input"):
         unwarp.check(path, html="trace/report.html", force=True)

@@ -91,7 +91,9 @@ def stretches(epochs: Sequence[Epoch], hz: Fraction, points: int) -> list[Stretc
             ticks = spaced(first, last, count)
             time_ns = segment.place(hz, ticks).time_ns
             # Over a millisecond at least, or the estimate's whole nanoseconds would show.
-            half = max((last - first) // (2 * count), int(hz / 1000), 1)
+            # A tenth of a second hides them well, but would also blur a counter's halts.
+            steady = 0 if segment.limits.halts else min(int(hz / 20), (last - first) // 16)
+            half = max((last - first) // (2 * count), int(hz / 1000), steady, 1)
             elapsed = segment.place(hz, ticks + half).time_ns
             elapsed -= segment.place(hz, ticks - half).time_ns
             found.append(

@@ -15,6 +15,7 @@ from unwarp.report.html.clocks import Clock, width_figure
 from unwarp.report.html.page import Page, RuleStages
 from unwarp.report.html.remedies import Invocation, flagged, path_word
 from unwarp.report.text import counted, tally
+from unwarp.time import format_duration
 
 #: What only a job file or Python can state.
 _WITHOUT_FLAG = ("name", "host", "limits")
@@ -51,9 +52,7 @@ def _invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
     return Invocation("merge", paths, stated, asked.limits, asked.rules, None, traces, output)
 
 
-def _on_reference(node: Node, time_ns: int | None) -> int | None:
-    if time_ns is None:
-        return None
+def _on_reference(node: Node, time_ns: int) -> int:
     for link in node.chain():
         time_ns = int(link.clock_map.apply([time_ns + link.before_ns]).time_ns[0]) + link.after_ns
     return time_ns
@@ -83,8 +82,9 @@ class _Mover:
         if not found:
             return place
         file, node = found
-        placed = finding.code == "moved-events"  # found while the output was written
-        time_ns = place.time_ns if placed else _on_reference(node, place.time_ns)
+        time_ns = place.time_ns
+        if time_ns is not None and finding.code != "moved-events":  # those are already placed
+            time_ns = _on_reference(node, time_ns)
         return replace(place, file=file, offset=None, time_ns=time_ns)
 
 
@@ -95,10 +95,15 @@ def _verdict(result: MergeResult) -> str:
     return f"Merged {where}, and no fault was found{tally(result)}."
 
 
-def _notes(clock: MergedClock) -> list[str]:
+def _notes(clock: MergedClock, node: Node) -> list[str]:
     notes = [f"It placed {counted(clock.placed_events, 'event')}.", *clock.notes]
     if clock.extrapolated_events:
         notes[0] += f" For {clock.extrapolated_events:,} outside the evidence, the bounds widen."
+    if not node.is_device:
+        first_ns = node.first_ns()
+        moved_ns = _on_reference(node, first_ns) - first_ns
+        side = "earlier" if moved_ns < 0 else "later"
+        notes.append(f"Its first event moved {format_duration(abs(moved_ns))} {side}.")
     if len(clock.path) > 1:
         notes.append(f"The bounds of {clock.path[0]} add to these.")
     return notes
@@ -108,8 +113,8 @@ def merge_page(asked: Job, inputs: Inputs, result: MergeResult) -> Page:
     """`asked` is the job as it was given, before any job file was read."""
     written, command = open_traces([result.output]), _invocation(asked, inputs, result.output)
     clocks = [
-        Clock(each.name, each.path[0], [each.map], notes=_notes(each))
-        for each in result.clocks
+        Clock(each.name, each.path[0], [each.map], notes=_notes(each, node))
+        for each, node in zip(result.clocks, inputs.nodes, strict=True)
         if each.map
     ]
     rules = [

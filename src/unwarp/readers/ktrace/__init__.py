@@ -16,6 +16,11 @@ from unwarp.readers.ktrace.stream import KtraceStream
 _stated: ContextVar[str | None] = ContextVar("ktrace_layout", default=None)
 
 
+def stated_layout() -> str | None:
+    """Return the words of the `ktrace_layout` block that this runs in."""
+    return _stated.get()
+
+
 @contextmanager
 def ktrace_layout(words: str) -> Iterator[None]:
     """Narrow the detection of every ktrace file that is opened in this block.

@@ -67,8 +67,10 @@ function drawLatency(element, points) {
     type: "rect", xref: "paper", x0: 0, x1: 1, y0: low - room, y1: 0,
     fillcolor: colour("fault"), opacity: 0.12, line: { width: 0 }, layer: "below",
   };
-  const middle = line(x, median, colour("events"), { mode: x.length < 20 ? "lines+markers" : "lines" });
-  return Plotly.newPlot(element, [shapes([between(x, least, most)], colour("band")), middle], layout({
+  const middle = line(x, median, colour("events"));
+  const dots = { ...middle, mode: "markers", marker: { size: 4, color: colour("events") } };
+  const isEveryPair = least.every((each, row) => each === most[row]);
+  return Plotly.newPlot(element, isEveryPair ? [dots] : [shapes([between(x, least, most)], colour("band")), middle], layout({
     xaxis: secondsAxis({ nticks: 4, zeroline: false, tickangle: 0 }),
     yaxis: secondsAxis({ range: [low - room, high + room], nticks: 5, zerolinecolor: colour("faint") }),
     shapes: [backwards],

@@ -2,7 +2,7 @@
 // panel takes the estimate away, and shows the band and the evidence around it.
 
 const PANELS = [
-  ["Offset: how far the counter, read at its nominal rate, has fallen behind", [0.76, 0.95]],
+  ["Offset: how far the counter, read at its nominal rate, has fallen behind since the start", [0.76, 0.95]],
   ["Rate: how fast the counter runs, against nominal", [0.5, 0.68]],
   ["Bounds and evidence, as distances from the estimate", [0, 0.42]],
 ];
@@ -77,8 +77,8 @@ function drawClock(element, clock) {
   const room = (to - from) / 100 || 1e-6;
   return Plotly.newPlot(element, traces, layout({
     xaxis: elapsedAxis(clock.origin, { anchor: "y3", range: [from - room, to + room] }),
-    yaxis: secondsAxis({ domain: PANELS[0][1], nticks: 4 }),
-    yaxis2: axis({ domain: PANELS[1][1], nticks: 4, ticksuffix: unit, tickformat: ",~f", hoverformat: ",.3f" }),
+    yaxis: secondsAxis({ domain: PANELS[0][1], nticks: 5 }),
+    yaxis2: axis({ domain: PANELS[1][1], nticks: 5, ticksuffix: unit, tickformat: ",~f", hoverformat: ",.3f" }),
     yaxis3: secondsAxis({ domain: PANELS[2][1], range: [-reach, reach].map(seconds), zerolinecolor: colour("events") }),
     annotations: titles,
     shapes: cuts,

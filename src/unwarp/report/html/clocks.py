@@ -47,7 +47,7 @@ def width_figure(maps: Sequence[ClockMap]) -> list[tuple[str, str]]:
     widths_ns = [figures(clock_map)["median_width_ns"] for clock_map in maps]
     if None in widths_ns:
         return [("open", "bounds, on one side or both")]
-    label = "median width of the bounds" + ", on the worst clock" * (len(maps) > 1)
+    label = "median bound within the evidence" + ", of the worst clock" * (len(maps) > 1)
     return [(format_duration(max(widths_ns)), label)] if maps else []
 
 

@@ -15,6 +15,7 @@ from unwarp.clock import diagnoses
 from unwarp.clock.limits import Limits
 from unwarp.finding import Finding, Verdict
 from unwarp.model import Trace
+from unwarp.readers.ktrace import stated_layout
 from unwarp.readers.recording import UNFINISHED
 
 _ANY_RULE = "FIRST < SECOND by KEY"
@@ -76,7 +77,8 @@ class Invocation:
 
 
 def _command(verb: str, paths: Iterable[str | Path], *words: str) -> str:
-    return shlex.join(["unwarp", verb, *map(path_word, paths), *words])
+    layout = flagged("--ktrace-layout", [stated_layout()] * (verb != "sync"))
+    return shlex.join(["unwarp", verb, *map(path_word, paths), *layout, *words])
 
 
 def _output(paths: Sequence[str | Path], ending: str) -> list[str]:
@@ -107,6 +109,8 @@ def _concerned(finding: Finding, traces: Sequence[Trace]) -> list[Trace]:
 def _repairs(finding: Finding, asked: Invocation) -> Iterator[Remedy]:
     concerned = _concerned(finding, asked.traces)
     if not concerned or "`unwarp fix" not in finding.advice:
+        return
+    if asked.verb == "merge" and not finding.verdict.is_bad:  # the output was written afresh
         return
     whole = asked.verb == "check" and all(map(_is_writable, asked.traces))
     paths: Sequence[str | Path] = asked.paths if whole else [trace.path for trace in concerned]

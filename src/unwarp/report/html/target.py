@@ -13,7 +13,8 @@ from unwarp.output import SIDE_FOLDER, check_target, staged
 if TYPE_CHECKING:
     from unwarp.report.html.page import Page
 
-AnyPath = str | PathLike[str]
+
+AnyPath = str | PathLike[str]  # the readers' own name for it would make `sync` load them
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ class Target:
         if path.is_dir():
             raise UnwarpError(path, "is a folder", "Name the report's file, as in report.html.")
         given = map(Path, inputs)
-        # A trace may be named by its metadata, and any other file beside that is a stream.
-        check_target(path, force, [p.parent if p.name == "metadata" else p for p in given])
+        # A trace may be named by one of its files, and any file beside its metadata is a stream.
+        roots = [each.parent if (each.parent / "metadata").is_file() else each for each in given]
+        check_target(path, force, roots)
         if output is not None:
             _check_beside(path, Path(output))
         return cls(path, force)

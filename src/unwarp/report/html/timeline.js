@@ -109,10 +109,11 @@ class Timeline {
   // All of the view's events, and the packets and findings that lie near them.
   whole() {
     const length = this.view.length || 1000;
+    const within = (reach) => (time) => time >= -reach && time <= length + reach;
     const times = [
-      ...this.view.lanes.flatMap((lane) => lane.packets.flatMap((span) => span.slice(0, 2))),
-      ...this.pins.filter((pin) => pin.view === this.views.selectedIndex).map((pin) => pin.time),
-    ].filter((time) => time >= -length && time <= 2 * length);
+      ...this.view.lanes.flatMap((lane) => lane.packets.flatMap((span) => span.slice(0, 2))).filter(within(length / 10)),
+      ...this.pins.filter((pin) => pin.view === this.views.selectedIndex).map((pin) => pin.time).filter(within(length)),
+    ];
     const [from, to] = [Math.min(0, ...times), Math.max(length, ...times)];
     return [from - length / 80, to + length / 80];
   }
