@@ -7,17 +7,15 @@ const PANELS = [
   ["Bounds and evidence, as distances from the estimate", [0, 0.42]],
 ];
 
-// Wide enough for nearly all of the band and the quicker half of the evidence.
+// Wide enough for nearly all of the band and, unless that would dwarf it, most of the evidence.
 function bandRange(clock) {
   const sizes = (values) => values.map((value) => (value === null ? null : Math.abs(value)));
   const sides = ["below", "above"].map((side) => clock.stretches.flatMap((stretch) => stretch[side]));
   const readings = [1, 2].map((field) => clock.used.map((row) => row[field]));
-  const reach = 1.5 * Math.max(
-    ...sides.map((side) => quantile(sizes(side), 0.9)),
-    ...readings.map((side) => quantile(sizes(side), 0.6)),
-    1,
-  );
-  return { reach, open: sides.some((side) => side.includes(null)) };
+  const band = Math.max(...sides.map((side) => quantile(sizes(side), 0.9)), 1);
+  const evidence = Math.max(...readings.map((side) => quantile(sizes(side), 0.6)));
+  const open = sides.some((side) => side.includes(null));
+  return { reach: 1.5 * Math.max(band, open ? evidence : Math.min(evidence, 3 * band)), open };
 }
 
 function evidenceTrace(rows, reach, name, marker) {
