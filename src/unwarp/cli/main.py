@@ -76,6 +76,8 @@ def main() -> NoReturn:
     except OSError as error:
         discard_output()  # it may be what failed, and would fail again on the way out
         _fail(f"{error.filename or 'output'}: {error.strerror or error}")
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object!a} cannot be spelled in {error.encoding}\n  Use a UTF-8 locale.")
     except MemoryError:
         _fail("out of memory")
     gc.freeze()  # spares the last collection, which would only delay the exit
