@@ -175,6 +175,23 @@ def test_arrival_times_decide_laps_whatever_the_silences_and_the_order(
     assert_placed(tmp_path / "out", true_ns[kept], worst_ns)
 
 
+@pytest.mark.parametrize("stated", [None, SAMPLES])
+@pytest.mark.parametrize(("stray", "codes"), [(100, set()), (3000, {"undecided-lap"})])
+def test_matched_rows_decide_laps_unless_a_stray_one_is_next_to_a_silence(
+    tmp_path, rows, true_ns, stated, stray, codes
+):
+    kept = np.r_[2000:5000, 12_000:15_000]
+    narrow = [{**rows[at], "ticks": int(rows[at]["ticks"]) % 2**26} for at in kept]
+    narrow[stray]["event"] = "other"
+    path = write_csv(tmp_path / "d.csv", narrow)
+    device = Device(path, hz=125e6, samples=stated, limits=Limits(bits=26))
+
+    result = unwarp.merge(TRACE, devices=[device], match=RULE, output=tmp_path / "out")
+
+    assert {f.code for f in result.findings if f.verdict != "benign"} == codes
+    assert assert_placed(tmp_path / "out", true_ns[kept], worst_ns=10**11) < 50_000 or codes
+
+
 def test_retimed_events_may_be_silent_for_many_laps(tmp_path):
     true_ns = 10**9 + 10**6 * np.r_[:200, 3000:3200]
     events = [(time + 5000, time % 2**28, 1, 0) for time in true_ns.tolist()]

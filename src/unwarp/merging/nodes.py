@@ -36,8 +36,8 @@ class Node:
     is_device: bool = False
     is_retimed: bool = False  # its events still have the times at which a host recorded them
     start_ns: int | None = None
-    #: Yields, for each batch of a device's file, when its rows arrived on the parent's clock.
-    arrivals_ns: Callable[[], Iterator[Ints]] | None = None
+    #: Yields, for each batch of a device's file, times on the parent's clock that tell its laps.
+    rough_ns: Callable[[], Iterator[Ints]] | None = None
     #: Where each trace's raw clock starts, by the trace's name.
     origins_ns: dict[str, int] = field(default_factory=dict)
     stated: tuple[Node, Evidence] | None = None  # evidence that the job gave, and its other clock

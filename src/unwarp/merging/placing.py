@@ -156,7 +156,7 @@ class Placing:
     def _place(self, stream: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
         node, tally, chain = self.node, Tally(), None
         links, hold = list(node.chain()), _Holder(node.limits.bits)
-        edges, arrivals_ns = _Chain(links, lambda: iter(()), None), None
+        edges, rough_ns = _Chain(links, lambda: iter(()), None), None
 
         def preview() -> Iterator[Ints]:
             return map(node.readings, stream.batches(Request()))
@@ -167,9 +167,9 @@ class Placing:
                 if chain is None:
                     start_ns = int(recorded_ns[0]) if node.is_retimed else node.start_ns
                     chain = _Chain(links, preview, start_ns)
-                    if node.arrivals_ns and chain.placers[0].has_choices:
-                        arrivals_ns = node.arrivals_ns()
-                near_ns = next(arrivals_ns) if arrivals_ns else None
+                    if node.rough_ns and chain.placers[0].has_choices:
+                        rough_ns = node.rough_ns()
+                near_ns = next(rough_ns) if rough_ns else None
                 near_ns = recorded_ns if node.is_retimed else near_ns
                 placed = self._place_events(batch, chain, near_ns, hold, tally)
                 if node.is_retimed:

@@ -10,6 +10,7 @@ from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
 from unwarp.finding import Finding, Verdict
 from unwarp.merging import linking
+from unwarp.merging.anchors import anchor
 from unwarp.merging.hosts import clones
 from unwarp.merging.inputs import Inputs, open_inputs
 from unwarp.merging.job import Job
@@ -83,6 +84,9 @@ def _linked(
         if more := clones(job.hosts, inputs.hosts, links).difference(cloned):
             return _linked(job, evidence, rules, {*cloned, *more})
         linking.link(nodes, linking.messages_in(links, nodes, placed))
+        for node in nodes:
+            if node not in placed:
+                anchor(node, nodes, links)
         joined = [node for node in nodes if linking.reaches(node, nodes[0])]
         if len(joined) == len(nodes):
             return inputs, _as_given(first, nodes, rules)
@@ -134,7 +138,9 @@ def _cured(finding: Finding) -> Finding:
 
 def _write(folder: Path, inputs: Inputs, placings: Sequence[Placing]) -> None:
     """Check each input on its own, since its clock's quarrels with others are now settled."""
-    ordered: set[Stream] = {stream for stream in inputs.files if stream.is_ordered}
+    # Rough times may put rising readings in any lap.
+    lapped = {node.name for node in inputs.nodes if node.rough_ns and node.limits.bits < 64}
+    ordered: set[Stream] = {s for s in inputs.files if s.is_ordered and s.name not in lapped}
     events, firsts_ns = sum(stream.rows for stream in inputs.files), {}
     for trace in inputs.hosts.inputs:
         report, streams = diagnose([trace])

@@ -108,8 +108,7 @@ def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list
         done += len(block)
     arrivals = Evidence.combined(parts).named(stream.table.source.label)
     frame, findings = _frame(arrivals.host_ns, host, arrivals.source)
-    node.arrivals_ns = lambda: (frame.to_ns(readings(b, column)) for b in stream.table.blocks())
-    stream.is_ordered &= node.limits.bits == 64  # arrivals may put rising readings in any lap
+    node.rough_ns = lambda: (frame.to_ns(readings(b, column)) for b in stream.table.blocks())
     samples = node.stated
     _adopt(arrivals, node, host)
     if samples and node.stated:
