@@ -387,6 +387,7 @@ def test_a_version_1_job_file_still_runs(tmp_path, true_ns):
         ("[[host]]\npath = 5", '"path" must be text'),
         ("[limits]\nmin_latency = '5'", 'min_latency: "5" is not a duration'),
         ("[limits]\nbits = 99", "from 2 to 64"),
+        ('output = "a\\u0000"', '"output" holds a zero byte'),
         ("match = [1]", "must be text"),
     ],
 )

@@ -88,6 +88,16 @@ def test_slewed_and_cloned_hosts_are_placed_and_reported(tmp_path, oddity, code)
     assert np.median(errors_and_widths_ns(tmp_path / "out" / "c")[0]) < 10_000
 
 
+def test_one_way_messages_bound_a_slewed_host(tmp_path):
+    hosts = simulate_hosts(tmp_path, {("a", "b"): 20_000}, messages=500, slew_ppm=500)
+
+    unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
+
+    events = dumped(tmp_path / "out" / "b")
+    assert {event["latest_ns"] for event in events} == {None}
+    assert all(event["earliest_ns"] <= event["fields"]["skbaddr"] for event in events)
+
+
 def test_a_slew_that_breaks_a_stated_limit_is_a_fault(tmp_path):
     a, b, _ = simulate_hosts(tmp_path, CHAIN, messages=500, slew_ppm=500)
     steady = Host(b, limits=Limits(max_rate_change_ppb_s=9000))

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,9 @@ def load_job(path: Path, limits: Limits) -> Job:
                 raise UnwarpError(place, 'it has no "path"')
             for key in entry.keys() & {"path", "samples"}:
                 if entry[key] != "-" and not (key == "samples" and EventFields.spelled(entry[key])):
-                    entry[key] = path.parent / Path(entry[key]).expanduser()
+                    with suppress(RuntimeError):  # no such user, so it is a plain name
+                        entry[key] = Path(entry[key]).expanduser()
+                    entry[key] = path.parent / entry[key]
             if "limits" in entry:
                 inherited = limits if kind == "device" else replace(limits, bits=64)
                 entry["limits"] = _limits(entry["limits"], inherited, place)
@@ -102,6 +105,8 @@ def _checked(table: Any, types: _Types, place: str) -> dict[str, Any]:
             wanted = " or ".join(_TYPE_NAMES[kind] for kind in types[key])
             wanted = f"written as [[{key}]]" if types[key] == (list,) else wanted
             raise UnwarpError(place, f'"{written}" must be {wanted}')
+        if isinstance(value, str) and "\0" in value:
+            raise UnwarpError(place, f'"{written}" holds a zero byte')
         if types[key] == (list, str):
             value = [value] if isinstance(value, str) else value
             if not all(isinstance(item, str) for item in value):

@@ -117,11 +117,16 @@ def link(nodes: Sequence[Node], messages: Messages) -> None:
 
 def _fit(evidence: Evidence, node: Node) -> ClockMap:
     """Unless its rate's limits were stated, a host that is no free crystal may be slewed."""
-    limits, crystal = node.limits, fit(evidence, node.limits, node.hz)
+    limits = node.limits
     rates = {(own.max_rate_error_ppm, own.max_rate_change_ppb_s) for own in (limits, Limits())}
-    if node.is_device or len(rates) > 1 or not (breaches := _breaches(crystal)):
-        return crystal
+    if node.is_device or len(rates) > 1:
+        return fit(evidence, limits, node.hz)
     freer = replace(limits, max_rate_error_ppm=_SLEWED_PPM, max_rate_change_ppb_s=None)
+    if (evidence.before_ns == OPEN_EARLY).all() or (evidence.after_ns == OPEN_LATE).all():
+        return fit(evidence, freer, node.hz)  # one-way evidence could never show a slew
+    crystal = fit(evidence, limits, node.hz)
+    if not (breaches := _breaches(crystal)):
+        return crystal
     slewed = fit(evidence, freer, node.hz)
     if _breaches(slewed) or slewed.rejected_rows > crystal.rejected_rows:
         return crystal
