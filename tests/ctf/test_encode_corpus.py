@@ -55,7 +55,7 @@ def test_metadata_means_the_same_after_a_rewrite_in_its_own_version(name):
 
     assert meaning(again) == meaning(original)
     assert not again.warnings
-    assert all("no timestamp_begin" in note for note in again.dialect)  # that takes new streams
+    assert not again.dialect
 
 
 @pytest.mark.parametrize("name", [name for name in VALID if "ctf2" not in name])
@@ -70,7 +70,8 @@ def test_babeltrace_prints_the_same_after_tsdl_goes_to_ctf_2_and_back(name, tmp_
     assert meaning(as_ctf2) == meaning(original)
     if original.dialect == as_tsdl.dialect and source.name not in LONG:
         kept = with_metadata(source, (source / "metadata").read_bytes(), tmp_path / "old")
-        assert printed(rewritten) == printed(kept)
+        status, text = printed(kept)
+        assert printed(rewritten)[0] == 0 if status else printed(rewritten) == (0, text)
 
 
 @pytest.mark.parametrize("name", [n for n in VALID if "ctf2" in n])

@@ -45,7 +45,8 @@ def test_fields_agree_with_trace_cmd(name):
             if isinstance(value, str):
                 assert value.rstrip("\n") == printed
             elif isinstance(value, int):
-                assert event.fields.get(f"{key}_symbol") == printed or value == int(printed, 0)
+                symbol = event.fields.get(f"{key}_symbol")  # newer versions add the address
+                assert printed in (symbol, f"{symbol} ({value:#x})") or value == int(printed, 0)
             else:  # trace-cmd shows no value for bprint's arguments
                 assert (event.name, key) == ("bprint", "buf")
 

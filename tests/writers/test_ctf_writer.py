@@ -182,9 +182,10 @@ def test_any_times_survive_the_compact_header(tmp_path_factory, start, steps, cl
 def test_fields_are_aligned_anew(order, tmp_path):
     fields = "integer { size = 3; } a; integer { size = 7; } b;"
     fields += "integer { size = 64; align = 64; } c; integer { size = 4; } d; u8 e;"
-    header = "stream { event.header := struct { integer { size = 5; } timestamp; }; };"
+    header = "stream { packet.context := struct { integer { size = 64; } timestamp_begin; };"
+    header += "event.header := struct { integer { size = 5; } timestamp; }; };"
     text = event_with(fields, header).replace("= le", f"= {order}")
-    stream = bytes(range(1, 27)) + bytes(range(50, 74)) * 3
+    stream = bytes(8) + bytes(range(1, 27)) + bytes(range(50, 74)) * 3
     trace = opened(tmp_path / "old", text, stream)
 
     written = rewrite(trace, tmp_path / "new")
