@@ -235,3 +235,17 @@ def test_a_clock_that_counts_from_boot_takes_the_references_offset(tmp_path):
     moved = [time - EPOCH_NS for time, _ in babeltrace_events(tmp_path / "out" / "trace")]
     # At 2 GHz, babeltrace2 rounds the input through a double.
     assert abs(np.array(moved) - [time for time, _ in babeltrace_events(from_boot)]).max() <= 1
+
+
+def test_a_later_hop_tells_laps_by_the_order_of_the_events(tmp_path):
+    true_ns = np.arange(10**9, 11 * 10**9, 10**8).tolist()
+    events = [(time, EPOCH_NS + time, 0, 0) for time in true_ns]
+    a, b, c = (write_host(tmp_path / name, events) for name in "abc")
+    rows = (f"{time},{time - 100},{time + 100}\n" for time in true_ns)
+    (reads := tmp_path / "reads.csv").write_text("ticks,before_ns,after_ns\n" + "".join(rows))
+    middle, last = Host(b, samples=reads, limits=Limits(bits=31)), Host(c, samples=reads, host="b")
+
+    result = unwarp.merge(a, middle, last, output=tmp_path / "out")
+
+    assert result.findings == []
+    assert errors_and_widths_ns(tmp_path / "out" / "c")[1].max() < 1000
