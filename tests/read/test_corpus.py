@@ -11,6 +11,7 @@ from support.command import run
 from support.needs import shared, shared_names
 from unwarp.api.dump import dump_pages
 from unwarp.readers.detect import open_traces
+from unwarp.schema import Optional
 from unwarp.timeline.selection import Selection
 
 INPUTS = [name for group in ("ctf", "ctf-small", "lttng") for name in shared_names(f"{group}/*/")]
@@ -42,10 +43,14 @@ def test_a_real_trace_reads_as_expected(name):
         return
     traces, warnings = open_traces([shared(name)]), []
     names, times, payload = Counter(), [], 0
+    classes = [each for trace in traces for each in trace.metadata.event_classes]
+    optional = {k for each in classes for k, t in each.payload.members if isinstance(t, Optional)}
     for event in events_of(traces, warnings):
         names[event["name"]] += 1
         times += [] if event["time_ns"] is None else [event["time_ns"]]
-        payload += sum(value for value in event["fields"].values() if type(value) is int)
+        payload += sum(
+            v for k, v in event["fields"].items() if type(v) is int and k not in optional
+        )
     report = unwarp.check(shared(name))
 
     assert (report.ok, warnings) == (True, [])

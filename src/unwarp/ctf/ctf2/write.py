@@ -86,7 +86,8 @@ def _clock(clock: Clock) -> Json:
 
 
 def _event(event: EventClass) -> Json:
-    fragment: Json = {"type": "event-record-class", "name": event.name, "id": event.id}
+    fragment: Json = {"type": "event-record-class", "id": event.id}
+    fragment |= {"name": event.name} if event.name else {}
     fragment["data-stream-class-id"] = event.stream_class.id
     fragment |= _kept(event.attributes, "namespace", "uid", "attributes")
     known = {}
