@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from unwarp.checks.watch import Watch, one_line
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import TraceWarning, UnwarpError
+from unwarp.escapes import plain
 from unwarp.finding import Finding
 from unwarp.model import Batch, Request, Stream, Trace
 from unwarp.readers.detect import AnyPath, open_traces
@@ -26,7 +27,6 @@ from unwarp.timeline.events import OWN_COLUMNS, Event, events_of
 from unwarp.timeline.merge import joint_catalog
 from unwarp.timeline.pieces import Reading, Report, Worker
 from unwarp.timeline.selection import Selection, start_ns
-from unwarp.writers.text_programs import plain
 
 if TYPE_CHECKING:
     import pyarrow as pa

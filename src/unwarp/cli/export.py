@@ -46,6 +46,7 @@ def command(
     from unwarp.api.cluster import dask_cluster
     from unwarp.api.export import export
     from unwarp.checks.watch import one_line
+    from unwarp.report.text import counted
 
     with dask_cluster(cluster) as executor:
         result = export(
@@ -61,4 +62,4 @@ def command(
         )
     for line in (*map(one_line, result.findings), *result.remarks):
         warn(line)
-    show(f"{result.events:,} event{'s' * (result.events != 1)} written to {output}")
+    show(f"{counted(result.events, 'event')} written to {output}")

@@ -1,6 +1,5 @@
 """`unwarp sync`: map one clock onto another."""
 
-import json
 import sys
 from contextlib import redirect_stdout
 from fractions import Fraction
@@ -11,7 +10,7 @@ import click
 
 from unwarp.cli import options
 from unwarp.cli.limits import FREQUENCY, limit_options
-from unwarp.cli.terminal import show
+from unwarp.cli.terminal import show, show_json
 from unwarp.clock.limits import Limits
 from unwarp.output import check_target
 from unwarp.time import parse_instant
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("--hz", type=FREQUENCY, help="The counter's nominal rate: 125e6 or 125MHz.")
 @limit_options
 @click.option("-o", "--output", metavar="MAP.json", help="Save the map.")
-@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+@options.force
 @click.option("--apply", "events", metavar="EVENTS.csv", help="Print these events with times.")
 @click.option("--time-column", metavar="NAME", help="The events' counter.  [default: ticks]")
 @click.option(
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
     help="About when the first event happened, if laps or resets leave that open: seconds, a "
     "date and time, or +1.5s from the first evidence.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@options.as_json
 @options.html
 def command(
     evidence: tuple[str, ...],
@@ -113,7 +112,7 @@ def _report(clock_map: "ClockMap", placer: "Placer | None", events: str, as_json
         document = {"schema": SCHEMA, **figures(clock_map)}
         if placer:
             document |= {"events": placer.events, "events_outside_evidence": placer.outside}
-        show(json.dumps(document | {"findings": [*map(finding_json, findings)]}, indent=2))
+        show_json(document | {"findings": [*map(finding_json, findings)]})
         return
     show(describe(clock_map))
     if placer:

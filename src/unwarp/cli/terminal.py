@@ -1,22 +1,21 @@
 """Writing for a terminal: text that cannot control it, and a progress bar."""
 
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from unwarp import progress
+from unwarp.escapes import plain
 
-_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _BAR_WIDTH, _FIRST_DRAW_S, _REDRAW_S = 30, 0.5, 0.1
 _ERASE = "\r\x1b[K"
 
 
 def printable(text: str) -> str:
     """Return text with every control character but the newline spelled out."""
-    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", text)
+    return "\n".join(map(plain, text.split("\n")))
 
 
 def _erase_bar() -> None:

@@ -9,10 +9,11 @@ import numpy as np
 from unwarp import native
 from unwarp.decode.columns import undecodable
 from unwarp.decode.program import Status
+from unwarp.escapes import plain
 from unwarp.model import Batch, Bytes, Catalog, Stream
 from unwarp.threads import map_in_order
 from unwarp.time import NO_TIME
-from unwarp.writers.text_programs import LITERAL_PADDING, LinePrinter, Style, csv_cell, plain
+from unwarp.writers.text_programs import LITERAL_PADDING, LinePrinter, Style, csv_cell
 
 TIME_FORMS = ("absolute", "delta", "elapsed", "date")
 CSV_HEADER = b"time_ns,earliest_ns,latest_ns,name,trace,stream,context,fields\n"

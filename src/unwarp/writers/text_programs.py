@@ -16,6 +16,7 @@ import numpy as np
 
 from unwarp.decode.columns import option_names
 from unwarp.decode.program import ENCODINGS, Compiler, Op, context_fields, inside, payload_fields
+from unwarp.escapes import plain
 from unwarp.native import address_of
 from unwarp.schema import (
     Array,
@@ -35,7 +36,6 @@ from unwarp.schema import (
 _LITERAL, _UNSIGNED, _SIGNED, _RADIX, _FLOAT, _TEXT, _BYTES, _STREAM = range(Op.SINK, Op.SINK + 8)
 _UNQUOTED = 3  # a style of text only
 _DIGIT_BITS = {2: 1, 8: 3, 16: 4}
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 LITERAL_PADDING = bytes(32)
 
 
@@ -43,11 +43,6 @@ class Style(IntEnum):
     TEXT = 0
     JSONL = 1
     CSV = 2
-
-
-def plain(name: str) -> str:
-    """Return a name from a trace with its control characters spelled out."""
-    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]) & 0xFF:02x}", name)
 
 
 def csv_cell(text: str) -> str:

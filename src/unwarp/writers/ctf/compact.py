@@ -9,14 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unwarp import native
 from unwarp.model import EVENT, PACKET, Batch, Bytes, Catalog, Records, concatenated
 from unwarp.schema import Scope
 from unwarp.writers.ctf.layout import largest_alignment
-
-Sizes = NDArray[np.uint64]
 
 
 class Compact(NamedTuple):

@@ -6,6 +6,8 @@ written are read, so input is trusted.
 
 from typing import Any
 
+from unwarp.writers.varint import varint
+
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
 
 Fields = dict[int, tuple[int, Any]]
@@ -51,30 +53,21 @@ class Reader:
         return fields
 
 
-def _varint(value: int) -> bytes:
-    out = bytearray()
-    while value > 0x7F:
-        out.append(value & 0x7F | 0x80)
-        value >>= 7
-    out.append(value)
-    return bytes(out)
-
-
 def list_head(element: int, count: int) -> bytes:
     if count < 15:
         return bytes([count << 4 | element])
-    return bytes([0xF0 | element]) + _varint(count)
+    return bytes([0xF0 | element]) + varint(count)
 
 
 def _encode(kind: int, value: Any) -> bytes:
     if I16 <= kind <= I64:
-        return _varint(value << 1 ^ value >> 63)
+        return varint(value << 1 ^ value >> 63)
     if kind == STRUCT:
         return encode_fields(value) + b"\0"
     if kind in (LIST, SET):
         element, items = value
         return list_head(element, len(items)) + b"".join([_encode(element, i) for i in items])
-    return _varint(len(value)) + bytes(value) if kind == BINARY else bytes(value)
+    return varint(len(value)) + bytes(value) if kind == BINARY else bytes(value)
 
 
 def field_head(kind: int, number: int, previous: int) -> bytes:
