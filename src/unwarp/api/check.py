@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
+from unwarp.api.arguments import Strings, strings
 from unwarp.api.cluster import Paths, workers_may_die
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
@@ -14,7 +15,7 @@ from unwarp.report.html.target import Target
 
 def check(
     *paths: AnyPath,
-    rules: Sequence[str] = (),
+    rules: Strings = (),
     counter: str | None = None,
     executor: Executor | None = None,
     html: AnyPath | None = None,
@@ -28,7 +29,7 @@ def check(
     `html` names a report to write, and `force` lets it replace a file.
     """
     target = None if html is None else Target.checked(html, force, paths)
-    given = Paths(paths, executor)
+    rules, given = strings(rules), Paths(paths, executor)
     with workers_may_die():
         traces = open_traces(given.opened, unfinished=True)
         report = check_traces(traces, rules, counter, executor)

@@ -1,14 +1,14 @@
 """Write traces in formats that other tools read."""
 
-from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from unwarp.api.arguments import Strings, strings
 from unwarp.api.cluster import Paths, workers_may_die
-from unwarp.api.open import Instant, choose, reading_of, strings
+from unwarp.api.open import Instant, choose, reading_of
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 from unwarp.output import staged
@@ -31,8 +31,8 @@ def export(
     *paths: AnyPath,
     output: AnyPath,
     to: Literal["parquet", "perfetto", "ctf"],
-    rules: str | Iterable[str] = (),
-    events: str | Iterable[str] = (),
+    rules: Strings = (),
+    events: Strings = (),
     begin: Instant | None = None,
     end: Instant | None = None,
     executor: Executor | None = None,

@@ -2,11 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from unwarp.api.arguments import Strings, strings
 from unwarp.api.check import check_traces
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
@@ -41,7 +42,7 @@ class Repair:
 def fix(
     *paths: AnyPath,
     output: AnyPath,
-    match: Sequence[str] = (),
+    match: Strings = (),
     counter: str | None = None,
     force: bool = False,
 ) -> Repair:
@@ -50,6 +51,7 @@ def fix(
     `match` gives orders that must hold, such as `"push < pop by item"`, from which skewed CPUs
     are shifted. `counter` states a hardware counter's width and rate, such as `"32@48e6"`.
     """
+    match = strings(match)
     roots, target = plan.roots_of([Path(path) for path in paths]), Path(output)
     if len(roots) == 1 and (file := next(iter(roots))).is_file():
         into_folder = target.is_dir() or os.fspath(output).endswith(os.sep)

@@ -1,9 +1,10 @@
 """Put the events of several hosts and devices on one timeline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from unwarp.api.arguments import Strings, strings
 from unwarp.clock.limits import Limits
 from unwarp.errors import UnwarpError
 from unwarp.merging.job import Device, Host, Job
@@ -17,9 +18,9 @@ from unwarp.report.html.target import Target
 def merge(
     *paths: AnyPath | Host,
     output: AnyPath | None = None,
-    devices: Sequence[Device] = (),
-    match: str | Sequence[str] = (),
-    rules: str | Sequence[str] = (),
+    devices: Device | Iterable[Device] = (),
+    match: Strings = (),
+    rules: Strings = (),
     limits: Limits | None = None,
     html: AnyPath | None = None,
     force: bool = False,
@@ -33,7 +34,8 @@ def merge(
     hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
     if not hosts:
         raise UnwarpError(None, "no trace was given")
-    match, rules = ([texts] if isinstance(texts, str) else texts for texts in (match, rules))
+    match, rules = strings(match), strings(rules)
+    devices = [devices] if isinstance(devices, Device) else list(devices)
     asked = Job(hosts, devices, match, rules, limits or Limits())
     job = Job(hosts, limits=asked.limits)
     if len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":

@@ -7,13 +7,14 @@ import html
 import inspect
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING
 
+from unwarp.api.arguments import Strings, strings
 from unwarp.checks.watch import Watch, one_line
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import TraceWarning, UnwarpError
@@ -70,11 +71,6 @@ def _instant(value: Instant | None) -> int | str | None:
     return int(value)
 
 
-def strings(given: str | Iterable[str]) -> tuple[str, ...]:
-    """Return an argument that may be one string or several."""
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
 def choose(
     traces: Sequence[Trace], begin: Instant | None, end: Instant | None, events: Sequence[str]
 ) -> Selection:
@@ -110,7 +106,7 @@ class Timeline:
         *events: str,
         begin: Instant | None = None,
         end: Instant | None = None,
-        fields: str | Iterable[str] | None = None,
+        fields: Strings | None = None,
     ) -> Timeline:
         """Return a narrower timeline. What is left out is not decoded.
 
@@ -166,7 +162,7 @@ class Timeline:
         *events: str,
         begin: Instant | None = None,
         end: Instant | None = None,
-        fields: str | Iterable[str] | None = None,
+        fields: Strings | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Return record batches in bounded memory. The arguments are those of `select`.
 
@@ -181,7 +177,7 @@ class Timeline:
         *events: str,
         begin: Instant | None = None,
         end: Instant | None = None,
-        fields: str | Iterable[str] | None = None,
+        fields: Strings | None = None,
     ) -> dict[str, pa.Table]:
         """Return a table for each event name that occurs. The arguments are those of `select`.
 

@@ -14,10 +14,7 @@ from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.errors import UnwarpError
 from unwarp.output import check_target, staged
-from unwarp.readers.evidence import (
-    evidence_from,
-    read_evidence,
-)
+from unwarp.readers.evidence import evidence_from, read_evidence
 from unwarp.report.html.target import Target
 from unwarp.time import SECOND, parse_frequency
 
