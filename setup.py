@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src/unwarp")
@@ -15,8 +16,15 @@ class BuildLibrary(build_ext):
         return str(Path(*fullname.split(".")).with_suffix(".so"))
 
 
+class BuildWheel(bdist_wheel):
+    """Tag the wheel for its platform only: it serves every supported Python."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
+
+
 setup(
-    cmdclass={"build_ext": BuildLibrary},
+    cmdclass={"bdist_wheel": BuildWheel, "build_ext": BuildLibrary},
     ext_modules=[
         Extension(
             "unwarp.native.libunwarp",
