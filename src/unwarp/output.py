@@ -34,7 +34,7 @@ def file_names(texts: Iterable[str]) -> dict[str, str]:
 
 
 def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a target that would change an input, or that exists and may not be replaced."""
+    """Refuse a target that would change an input, may not be replaced, or cannot be made."""
     resolved = target.resolve()
     for source in inputs:
         if source.resolve().is_relative_to(resolved) or resolved.is_relative_to(source.resolve()):
@@ -50,6 +50,10 @@ def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None
         raise UnwarpError(target, "already exists", "Choose another name, or pass --force.")
     if occupied and not (target.is_dir() or target.is_file()):
         raise UnwarpError(target, "is neither a file nor a folder", "Choose another name.")
+    folder = next(parent for parent in resolved.parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        cause = f"cannot be created: {folder} is not a folder that you may write to"
+        raise UnwarpError(target, cause, "Choose another place.")
 
 
 @contextmanager

@@ -135,3 +135,31 @@ def test_a_signal_while_writing_leaves_no_output(tmp_path, overlapping, number):
     assert done.stderr.strip() == ""
     left = [path.name for path in tmp_path.iterdir() if path != overlapping]
     assert [name.endswith(".partial") for name in left] == [True] * (number == signal.SIGKILL)
+
+
+TRACE, RULE = FPGA_JOB / "trace", "app:submit < app:complete by id"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "says"),
+    [
+        (["chek", TRACE], 2, "Did you mean 'check'?"),
+        ([TRACE], 2, f"unwarp check {TRACE}"),
+        (["check", TRACE, "--match", RULE], 2, "--rule"),
+        (["check", FPGA_JOB / "fpga.csv"], 2, "--device"),
+        (["order", RULE, TRACE], 2, "then the rule"),
+        (["order", TRACE], 2, "then the rule"),
+        (["kdump", TRACE], 2, "unwarp dump"),
+        (["dump", TRACE, "--end", "1.5"], 0, "+1.5s"),
+    ],
+)
+def test_a_slip_is_answered_with_what_was_meant(arguments, status, says):
+    assert says in run(*arguments, status=status).stderr
+
+
+def test_a_report_that_cannot_be_made_stops_the_job_before_it_writes(tmp_path):
+    (tmp_path / "file").touch()
+
+    run("merge", TRACE, "-o", tmp_path / "out", "--html", tmp_path / "file/report.html", status=2)
+
+    assert not (tmp_path / "out").exists()

@@ -10,7 +10,14 @@ from unwarp.cli.terminal import show, warn
 
 @click.command("export", short_help="Write Parquet tables, a Perfetto trace or CTF.")
 @options.paths
-@click.option("-o", "--output", metavar="OUT", required=True, type=click.Path(), help="Where.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT",
+    required=True,
+    type=click.Path(),
+    help="The folder or file to write.",
+)
 @click.option(
     "--to",
     type=click.Choice(["parquet", "perfetto", "ctf"]),
@@ -62,4 +69,6 @@ def command(
         )
     for line in (*map(one_line, result.findings), *result.remarks):
         warn(line)
+    if not result.events and (advice := options.empty_range_advice(begin, end)):
+        warn(advice)
     show(f"{counted(result.events, 'event')} written to {output}")

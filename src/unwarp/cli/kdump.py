@@ -11,6 +11,7 @@ import click
 
 from unwarp.cli import options
 from unwarp.cli.terminal import warn
+from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 
 
@@ -20,6 +21,8 @@ def _seekable(name: str) -> Iterator[Path]:
     if name != "-" and Path(name).is_file():
         yield Path(name)
         return
+    if name != "-" and Path(name).is_dir():
+        raise UnwarpError(name, "is a folder, not a ktrace file", "unwarp dump reads any trace.")
     with click.open_file(name, "rb") as source, tempfile.TemporaryDirectory() as folder:
         with Path(folder, "stdin").open("wb") as copy:
             shutil.copyfileobj(source, copy)

@@ -21,6 +21,15 @@ COMMANDS = (
     "sources", "demo",
 )  # fmt: skip
 
+#: What to say when a command is given the flag that another one has for the same job.
+_INSTEAD = {
+    ("check", "--match"): "check only checks an order: give it with --rule.",
+    ("fix", "--rule"): "fix uses an order as evidence: give it with --match.",
+    ("order", "--rule"): "Give the rule as the last argument, without a flag.",
+    ("dump", "--json"): "Give --format jsonl.",
+    ("export", "--format"): "Choose the format with --to.",
+}
+
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -29,6 +38,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"unwarp.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {args[0]!r}. {_command_advice(args[0])}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             status = super().invoke(ctx)
@@ -36,7 +52,22 @@ class _Commands(click.Group):
         except BrokenPipeError:  # as in `unwarp dump | head`
             discard_output()
             return 0
+        except click.NoSuchOption as error:
+            if advice := _INSTEAD.get((ctx.invoked_subcommand or "", error.option_name)):
+                cause = f"No such option {error.option_name!r}. {advice}"
+                raise click.UsageError(cause, error.ctx) from None
+            raise
         return status
+
+
+def _command_advice(typed: str) -> str:
+    from difflib import get_close_matches
+
+    if close := get_close_matches(typed, COMMANDS, 1):
+        return f"Did you mean {close[0]!r}?"
+    if os.path.lexists(typed):
+        return f"Start with: unwarp check {typed}"
+    return f"The commands are {', '.join(COMMANDS)}."
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

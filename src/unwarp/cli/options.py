@@ -42,6 +42,13 @@ def selection(function: Callable[..., Any]) -> Callable[..., Any]:
     return begin(end(events(function)))
 
 
+def empty_range_advice(begin: str | None, end: str | None) -> str | None:
+    """Return what to say if a range chose no event: `--end 1.5` is often meant as `+1.5s`."""
+    if any(time and not time.strip().startswith("+") for time in (begin, end)):
+        return "no event was chosen. A time counts from the clock's origin; +1.5s is from the start"
+    return None
+
+
 cluster = click.option(
     "--cluster",
     metavar="ADDRESS",

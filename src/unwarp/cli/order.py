@@ -1,4 +1,6 @@
-"""`unwarp order`."""
+"""`unwarp order`: which of two events came first?"""
+
+import os
 
 import click
 
@@ -7,10 +9,10 @@ from unwarp.cli.terminal import show, show_json
 
 
 @click.command("order", short_help="Say which of two events came first, and how sure that is.")
-@options.paths
-@click.argument("rule")
+@click.argument("words", metavar="PATH... RULE", nargs=-1, required=True, type=click.Path())
+@options.ktrace_layout
 @options.as_json
-def command(paths: tuple[str, ...], rule: str, as_json: bool) -> int:
+def command(words: tuple[str, ...], as_json: bool) -> int:
     """Say which of two events came first, and how sure that is.
 
     RULE names events that share a key. Each pair is certain, reversed, or unknown when the
@@ -24,6 +26,9 @@ def command(paths: tuple[str, ...], rule: str, as_json: bool) -> int:
     from unwarp.api.order import order
     from unwarp.report.json import SCHEMA
 
+    *paths, rule = words
+    if not paths or (rule != "tcp" and "<" not in rule and os.path.lexists(rule)):
+        raise click.UsageError("Give the traces, then the rule in quotes: trace/ 'A < B by KEY'.")
     result = order(*paths, rule=rule)
     if as_json:
         links = [link.as_json() for link in result.links]

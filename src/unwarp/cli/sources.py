@@ -1,4 +1,4 @@
-"""`unwarp sources`."""
+"""`unwarp sources`: where the recorder's C files are."""
 
 import click
 

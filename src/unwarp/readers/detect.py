@@ -21,6 +21,7 @@ _SUPPORTED = (
     "kdump -R text, trace.dat files, and ftrace or systrace text."
 )
 _CTF_STARTS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".bin")
 _PERF_STARTS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 
 AnyPath = str | os.PathLike[str]
@@ -130,6 +131,11 @@ def _unsupported(root: Path, head: bytes) -> UnwarpError:
         cause = f'holds no trace: no folder has a CTF "{METADATA}" file, and no file is a trace'
     elif (root.parent / METADATA).is_file():
         return _orphan_stream(root)
+    elif head and root.suffix.lower() in _TABLE_SUFFIXES:
+        advice = f"If it holds a device's events, give it to unwarp merge as --device {root}."
+        return UnwarpError(
+            root, "is not a trace in a supported format", f"{advice}\n  {_SUPPORTED}"
+        )
     else:
         cause = "is not a trace in a supported format" if head else "is empty"
     return UnwarpError(root, cause, _SUPPORTED)
