@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
+from unwarp.time import OPEN_LATE, SECOND
+
 ByteOrder = Literal["little", "big"]
 Encoding = Literal["utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"]
 Ranges = tuple[tuple[int, int], ...]  # inclusive at both ends
@@ -172,6 +174,12 @@ class Clock:
     def to_ns(self, ticks: int) -> int:
         """Return the time from the origin, rounded down."""
         return self.offset_seconds * 10**9 + (self.offset_ticks + ticks) * 10**9 // self.frequency
+
+    @property
+    def most_ticks(self) -> int:
+        """The last value that readers can turn into 64 bits of nanoseconds."""
+        span_ns = min(OPEN_LATE - self.to_ns(0), OPEN_LATE) - SECOND
+        return max(0, min(span_ns * self.frequency // SECOND, 2**64 - 2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -135,14 +135,8 @@ def test_an_absurd_sequence_length(damaged, length):
     path, records = damaged
     hit = next(r for r in records[40_000:] if r.id == 40)
     overwrite(path, hit.offset + 13 + 8, struct.pack("<I", length))
-    # A short stamp cannot be placed in a packet that outlasts it; the next full one can.
-    resumed = next(r for r in records if r.offset > hit.offset and r.extended)
-    last = [r for r in records if r.offset // PACKET == hit.offset // PACKET][-1]
-    end = resumed.offset if last.ticks - hit.ticks > 2**27 else hit.end
 
-    expect(
-        path, "corrupt", hit.offset, [r.ticks for r in records if not hit.offset <= r.offset < end]
-    )
+    expect(path, "corrupt", hit.offset, [r.ticks for r in records if r is not hit])
 
 
 def test_benign_packet_overlap(tmp_path):

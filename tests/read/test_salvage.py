@@ -1,6 +1,7 @@
 """Reading past damage: every intact event is kept, and none is invented."""
 
 import random
+import struct
 
 import pytest
 from hypothesis import given, settings
@@ -147,6 +148,38 @@ def test_a_gap_that_could_hide_a_wrap_is_unexplained(tmp_path):
     overwrite(path, offsets[200], bytes(offsets[400] - offsets[200]))
 
     assert kinds(unwarp.check(tmp_path)) == [("corrupt", "fault"), ("missed-wrap", "unexplained")]
+
+
+@pytest.mark.parametrize("gap", [10_007, 1_000_003])
+def test_events_resume_in_a_packet_that_outlasts_its_stamps(tmp_path, gap):
+    times = [10**9 + gap * n for n in range(15_000)]
+    trace = Trace(tmp_path, "compact")
+    path = trace.stream(packet(times))
+    offsets = trace.offsets["chan_0"]
+    overwrite(path, offsets[50], b"\x1e")
+
+    assert [time for time, _, _ in read(tmp_path)] == times[:50] + times[51:]
+
+
+def test_zeros_make_no_events_while_the_clock_is_zero(tmp_path):
+    trace = Trace(tmp_path, framed=False)
+    path = trace.stream(packet([0] * 5))
+    path.write_bytes(path.read_bytes() + bytes(1_700))
+
+    assert read(tmp_path) == [(0, seq, MARK) for seq in range(5)]
+
+
+def test_zeros_make_no_events_without_timestamps(tmp_path):
+    (tmp_path / "metadata").write_text(
+        "/* CTF 1.8 */ trace { major = 1; minor = 8; byte_order = le; };"
+        "typealias integer { size = 64; } := u64;"
+        'event { name = "e"; fields := struct { u64 seq; u64 mark; }; };'
+    )
+    records = [struct.pack("<QQ", seq, 2**64 - 1) for seq in range(100)]
+    (tmp_path / "s").write_bytes(b"".join([*records[:40], bytes(160), *records[50:]]))
+
+    assert [seq for _, seq, _ in read(tmp_path)] == [*range(40), *range(50, 100)]
+    assert kinds(unwarp.check(tmp_path)) == [("corrupt", "fault")]
 
 
 def test_an_index_that_disagrees_is_reported_and_not_trusted(tmp_path):

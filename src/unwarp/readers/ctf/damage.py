@@ -48,6 +48,23 @@ BLIND_GAP = Diagnosis(
     "They may be early by whole periods. The length of the recording, from another source, "
     "would decide it.",
 )
+WILD_BEGIN = Diagnosis(
+    "bad-packet-bounds",
+    Verdict.FAULT,
+    "A packet's begin time is zero or absurd, and its narrow timestamps count from it",
+    "Its end agrees with the previous packet, so its events are timed from that packet's end. "
+    "That assumes a pause of less than one period of the timestamp between the two.",
+    "Other readers mistime the whole packet. `unwarp fix` writes that begin, as a guess.",
+)
+STRAY_FILE = Diagnosis(
+    "stray-file",
+    Verdict.BENIGN,
+    "A text file lies among the streams",
+    "CTF takes every file beside the metadata for a stream. Checked: this one starts as plain "
+    "text, which none of this trace's streams can. It was not read.",
+    "No time is affected, but other readers refuse the trace. Move the file away; `unwarp fix` "
+    "leaves it out.",
+)
 FOREIGN_STREAM = Diagnosis(
     "metadata",
     Verdict.BENIGN,
@@ -110,5 +127,6 @@ EVENT_FAULTS: dict[int, str] = {
     Status.TOO_LONG: "has an absurd length",
     Stop.UNDECLARED: "has the id {id}, which the metadata does not declare",
     Stop.EMPTY_EVENT: "takes no bits, so the stream would never end",
+    Stop.ABSURD_TIME: "has a time that 64 bits of nanoseconds cannot hold",
     Stop.ZEROS: "is only zeros",
 }

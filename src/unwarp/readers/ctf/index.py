@@ -19,13 +19,15 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Findings, Place
 from unwarp.model import DAMAGED, PACKET, Catalog, Records, concatenated
 from unwarp.readers.ctf import damage
-from unwarp.readers.ctf.scanner import Scanner, Stop, has_role
+from unwarp.readers.ctf.scanner import Scanner, Stop, has_role, stamp_sizes_in
 from unwarp.schema import Role, StreamClass
 
 #: A flag of this reader's packets: the declared content is not all there, and that was reported.
 CUT = 1 << 16
 #: Another: the declared content size is absurd, so the events end wherever they stop decoding.
 UNSIZED = 1 << 17
+#: Another: the declared begin is absurd, so `begin_ticks` holds the previous packet's end.
+RESEEDED = 1 << 18
 
 _WALK = np.dtype(
     [(name, "u8") for name in ("offset", "file_size", "count")]
@@ -241,6 +243,29 @@ def _compare_index(path: Path, packets: Records) -> Iterator[Finding]:
         yield damage.SHORT_INDEX.at(place)
 
 
+def _reseed(path: Path, packets: Records) -> Iterator[Finding]:
+    """Replace each begin that is zero or far from the ends around it, which agree.
+
+    Narrow timestamps count on from the begin, so all of the packet's times would be as wrong.
+    """
+    if len(packets) < 2 or min(packets["begin_bits"].min(), packets["end_bits"].min()) < 64:
+        return
+    begin, end = packets["begin_ticks"], packets["end_ticks"]
+    odd = (begin[1:] < begin[:-1]) | (begin[1:] > end[1:])
+    agree = (begin[:-1] <= end[:-1]) & (end[:-1] <= end[1:]) & (end[:-1] > 0)
+    for row in (np.flatnonzero(odd & agree) + 1).tolist():
+        stated, earliest, seed, latest = map(
+            int, (begin[row], begin[row - 1], end[row - 1], end[row])
+        )
+        if not stated or max(earliest - stated, stated - latest) > 16 * (latest - earliest):
+            detail = f"It reads {stated:#x}; the previous packet ends at {seed:#x}."
+            values = {"stated_ticks": stated, "assumed_ticks": seed}
+            offset = int(packets["offset"][row])
+            yield damage.WILD_BEGIN.at(Place(str(path), offset, detail=detail, values=values))
+            begin[row] = seed
+            packets["flags"][row] |= RESEEDED
+
+
 def _foreign(walker: Walker, offset: int, packets: Sequence[np.void], uuid: bytes | None) -> bool:
     if not (uuid and len(packets) and has_role(walker.stream_class.packet_header, Role.TRACE_UUID)):
         return False
@@ -259,4 +284,6 @@ def index_file(path: Path, metadata: Metadata, catalog: Catalog) -> StreamFile:
             indexer.findings.add(damage.FOREIGN_STREAM.at(Place(str(path), first)))
     if not any(finding.verdict.is_bad for finding in indexer.findings.worst_first()):
         indexer.findings.extend(_compare_index(path, packets))
+    if min(stamp_sizes_in(walker.stream_class.event_header), default=64) < 64:
+        indexer.findings.extend(_reseed(path, packets))
     return StreamFile(path, walker.stream_class, stream_id, packets, indexer.findings.worst_first())

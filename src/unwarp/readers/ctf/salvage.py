@@ -19,6 +19,12 @@ def usual_step(ticks: NDArray[np.uint64]) -> int | None:
     return int(steps[len(steps) * 9 // 10 - 1]) if len(steps) >= 8 else None
 
 
+def common_size(events: Records) -> int | None:
+    """Return the size in bits that some events all have, if they are enough to show a rule."""
+    sizes = np.unique(events["size_bits"])
+    return int(sizes[0]) if len(events) >= 8 and len(sizes) == 1 and sizes[0] % 8 == 0 else None
+
+
 def count_before_garbage(events: Records, first: int, packet: np.void) -> int:
     """Return how many events to keep: those from `first` on may be decoded garbage.
 

@@ -11,6 +11,7 @@ enum {
     STOP_UNDECLARED,
     STOP_EMPTY_EVENT,
     STOP_ZEROS,
+    STOP_ABSURD_TIME,
     STOP_MAGIC,
     STOP_STREAM_CLASS,
     STOP_SIZE,
@@ -39,6 +40,7 @@ struct scanner {
     uint64_t header_alignment_mask;
     uint64_t frequency /* 0 without a clock */, offset_ticks /* under a second */;
     int64_t offset_ns;
+    uint64_t most_ticks; /* that 64 bits of nanoseconds can hold */
     uint64_t has_bounds, event_limit_bits, packet_limit_bits;
     /* The usual header applies when id - quick_low <= quick_span. `quick_bits` is 0 if none. */
     uint64_t quick_bits, quick_big, quick_low, quick_span, quick_stamp_bits;

@@ -1,4 +1,4 @@
-"""Compile a stream class for `walk.c` and `scan.c`.
+"""Compile a stream class for `walk.c`, `scan.c` and `resync.c`.
 
 Event classes are compiled when they first occur: a kernel trace declares over a thousand
 and uses a fraction.
@@ -44,6 +44,7 @@ class Stop(IntEnum):
     UNDECLARED = auto()
     EMPTY_EVENT = auto()
     ZEROS = auto()
+    ABSURD_TIME = auto()
     MAGIC = auto()
     STREAM_CLASS = auto()
     SIZE = auto()
@@ -145,13 +146,25 @@ def has_role(struct: Struct, role: Role) -> bool:
     )
 
 
-def _conversion(stream_class: StreamClass) -> tuple[int, int, int]:
-    """Return the frequency, the offset's ticks under a second, and its whole seconds in ns."""
+def stamp_sizes_in(field: FieldType) -> Iterator[int]:
+    """Yield the width of each timestamp that an event header may hold."""
+    if isinstance(field, Struct):
+        for _, member in field.members:
+            yield from stamp_sizes_in(member)
+    elif isinstance(field, Variant):
+        for option in field.options:
+            yield from stamp_sizes_in(option.type)
+    elif isinstance(field, Integer) and Role.TIMESTAMP in field.roles:
+        yield field.size or 64
+
+
+def _conversion(stream_class: StreamClass) -> tuple[int, int, int, int]:
+    """Return the frequency, the offset as ticks under a second and whole ns, and the last tick."""
     clock = stream_class.clock
     if clock is None:
-        return 0, 0, 0
+        return 0, 0, 0, _WORD
     seconds, ticks = divmod(clock.offset_ticks, clock.frequency)
-    return clock.frequency, ticks, (clock.offset_seconds + seconds) * SECOND
+    return clock.frequency, ticks, (clock.offset_seconds + seconds) * SECOND, clock.most_ticks
 
 
 def _usual_fields(field: FieldType) -> Iterator[FieldType]:

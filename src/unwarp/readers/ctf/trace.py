@@ -1,7 +1,9 @@
 """Open CTF folders as traces. The chunks of a rotated session become one trace."""
 
+import codecs
 import filecmp
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +15,13 @@ from unwarp.finding import Findings, Place
 from unwarp.model import Catalog, Trace
 from unwarp.readers.ctf import damage
 from unwarp.readers.ctf.index import StreamFile, index_file
+from unwarp.readers.ctf.scanner import has_role
 from unwarp.readers.ctf.stream import CtfStream
+from unwarp.schema import Role
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 METADATA = "metadata"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")  # but for white space and colours
 
 
 @dataclass(eq=False, kw_only=True)
@@ -59,6 +64,21 @@ def _check_clocks(path: Path, metadata: Metadata) -> None:
             )
 
 
+def _is_stray_text(path: Path, metadata: Metadata) -> bool:
+    """Whether a file is a note or a log. A stream with a magic number or times is never text."""
+    has_times = all(each.clock for each in metadata.stream_classes)
+    if not (has_times or has_role(metadata.packet_header, Role.MAGIC)):
+        return False
+    with path.open("rb", buffering=0) as file:
+        head = file.read(1024)
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return False
+    is_long_enough = "\n" in text or len(text) >= 16
+    return is_long_enough and not _CONTROL.search(text)
+
+
 def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
     catalog, findings = Catalog(metadata.event_classes), Findings()
     described = str(folders[0] / METADATA)
@@ -74,6 +94,9 @@ def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
             continue
         if not metadata.stream_classes:
             raise UnwarpError(path, "holds data, but the metadata declares no kind of stream")
+        if _is_stray_text(path, metadata):
+            findings.add(damage.STRAY_FILE.at(Place(str(path), 0)))
+            continue
         file = index_file(path, metadata, catalog)
         findings.extend(file.findings)
         if len(file.packets):

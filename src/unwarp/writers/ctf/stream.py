@@ -12,8 +12,8 @@ from unwarp.decode.columns import undecodable
 from unwarp.decode.program import Status
 from unwarp.errors import UnwarpError
 from unwarp.model import Batch, Catalog, Records
-from unwarp.schema import Clock, Role, Scope
-from unwarp.time import NO_TIME, OPEN_LATE, SECOND, format_duration, format_seconds
+from unwarp.schema import Role, Scope
+from unwarp.time import NO_TIME, format_duration, format_seconds
 from unwarp.writers.ctf.frames import FRAME, context_bytes, packet_table
 from unwarp.writers.ctf.layout import Layout
 from unwarp.writers.ctf.program import Program
@@ -64,7 +64,7 @@ class StreamWriter:
         framed = self._source_roles & {Role.PACKET_SIZE, Role.CONTENT_SIZE}
         state["split_bits"] = 8 * (limits.PACKET_BYTES // 2 if framed else _PACKET_BYTES)
         if clock:
-            state["most_ticks"], state["from_ns"] = _most_ticks(clock), from_ns
+            state["most_ticks"], state["from_ns"] = clock.most_ticks, from_ns
             state["zero_ns"] = clock.to_ns(0) if from_ns else 0
         state["preamble"], state["candidate"] = map(native.address_of, self._preambles)
         state["preamble_capacity"] = self._preambles.shape[1]
@@ -163,16 +163,10 @@ class StreamWriter:
             )
         if time_ns == NO_TIME:
             return UnwarpError(file, f"{what} has no time, but its stream is written with a clock")
-        first, last = (format_seconds(clock.to_ns(ticks)) for ticks in (0, _most_ticks(clock)))
+        first, last = (format_seconds(clock.to_ns(ticks)) for ticks in (0, clock.most_ticks))
         return UnwarpError(
             file,
             f"{what} has the time {format_seconds(time_ns)}, "
             f"but the new trace's clock runs from {first} to {last}",
             "Run unwarp check on the trace: the time is probably damaged.",
         )
-
-
-def _most_ticks(clock: Clock) -> int:
-    """Return the last value that other readers can turn into 64 bits of nanoseconds."""
-    span_ns = min(OPEN_LATE - clock.to_ns(0), OPEN_LATE) - SECOND
-    return max(0, min(span_ns * clock.frequency // SECOND, 2**64 - 2))

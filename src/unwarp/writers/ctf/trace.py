@@ -187,7 +187,8 @@ def _file_names(streams: Sequence[Stream]) -> dict[str, str]:
     """Give each stream a file that readers take for a stream, and for nothing else."""
     names, taken = {}, {METADATA, "index", SIDE_FOLDER}
     for stream in streams:
-        name = re.sub(r"^\.|[/\0]", "_", stream.name.encode()[-200:].decode(errors="ignore"))
+        tail = stream.name.encode(errors="replace")[-200:].decode(errors="ignore")
+        name = re.sub(r"^\.|[/\0]", "_", tail)
         while not name or name.casefold() in taken:
             name += "_"
         taken.add(name.casefold())
