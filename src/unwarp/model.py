@@ -210,6 +210,11 @@ class Trace:
     environment: Mapping[str, int | str] = field(default_factory=dict)
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
 
+    @property
+    def is_repairable(self) -> bool:
+        """Whether `unwarp fix` can write its format."""
+        return self.format not in ("ftrace", "kdump")
+
     def inspect(self) -> Sequence[Finding]:
         """Run the checks that only this format knows. They may read the streams."""
         return ()

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unwarp
-from support.ctf import Event, Trace, kinds, packet, packets_of
-from unwarp.checks.order import _next_at_least
+from support.ctf import Event, Trace, kinds, numbered, packet, packets_of
+from unwarp.checks.sides import next_at_least
 
 START = 50_000_000_000
 
@@ -175,6 +175,103 @@ def test_a_stream_that_slept_through_a_shared_step_is_named(tmp_path):
     assert report.findings[1].places[0].file.endswith("idle")
 
 
+@pytest.mark.parametrize(
+    ("count", "blocks"),
+    [
+        (2_000, [(1_500, 2_000), (0, 1_500)]),
+        (2_000, [(300, 400), (0, 300), (400, 2_000)]),
+        (2_000, [(0, 1_000), (1_900, 2_000), (1_000, 1_900)]),
+        (400_000, [(0, 9_000), (200_000, 390_000), (9_000, 200_000), (390_000, 400_000)]),
+    ],
+    ids=["ring buffer", "at the start", "at the end", "longer than a window"],
+)
+def test_blocks_that_fit_into_each_other_are_out_of_order(tmp_path, count, blocks):
+    times = range(START, START + count * 100_000, 100_000)
+
+    report, _ = check(tmp_path, [t for a, b in blocks for t in times[a:b]], framed=False)
+
+    assert kinds(report) == [("backward-step", "fault")]
+
+
+@pytest.mark.parametrize("batch", [3_000, 1_500, 600])
+@pytest.mark.parametrize("every", [2, 10])
+def test_late_batches_of_the_same_events_are_no_clock_step(tmp_path, batch, every):
+    times = steady(3_000, gap=100_000)
+    order = sorted(range(3_000), key=lambda n: (n // batch, n % every == 0))
+
+    report, _ = check(tmp_path, [times[n] for n in order])
+
+    assert "clock-step" not in dict(kinds(report))
+    assert ("backward-step", "unexplained") in kinds(report)
+
+
+def test_a_step_that_a_usual_silence_makes_up_for_is_unexplained(tmp_path):
+    bursts = [START + n // 20 * 30_000_000 + n % 20 * 100_000 for n in range(600)]
+
+    report, _ = check(tmp_path, stepped(bursts, 310, 29_000_000), framed=False)
+
+    assert kinds(report) == [("backward-step", "unexplained")]
+
+
+def test_records_stored_newest_first_are_no_clock_steps(tmp_path):
+    report, _ = check(tmp_path, steady(1_000)[::-1], framed=False)
+
+    assert kinds(report) == [("backward-step", "unexplained")]
+
+
+def test_a_wild_first_stamp_is_no_wrap(tmp_path):
+    times = [2**45 + START, *steady(300)]
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("backward-step", "unexplained")]
+
+
+def test_a_counter_that_wraps_every_few_events_is_not_sorted(tmp_path):
+    times = [time % 500_000 for time in steady(200, gap=100_000, start=0)]
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("missed-wrap", "fault")]
+
+
+def test_a_reset_shows_through_a_narrow_stamp(tmp_path):
+    times = steady(500, 100_000, start=10**9) + steady(500, 100_000, start=0)
+
+    report, offsets = check(tmp_path, times, "narrow32", framed=False)
+
+    assert kinds(report) == [("clock-step", "unexplained")]
+    assert report.findings[0].places[0].offset == offsets[500]
+
+
+def test_a_timer_in_step_with_a_narrow_counter_is_no_wrap(tmp_path):
+    times = [second * 2**15 + 3 * n for second in range(20) for n in range(30)]
+
+    assert check(tmp_path, times, "narrow16", framed=False)[0].findings == []
+
+
+def test_a_step_of_many_periods_is_seen_against_the_packets_end(tmp_path):
+    times = stepped(steady(300), 250, 2_000_000_000)
+
+    report, offsets = check(tmp_path, times, "compact")
+
+    (finding,) = report.findings
+    assert (finding.code, finding.verdict) == ("clock-step", "fault")
+    assert (finding.places[0].offset, finding.worst_ns) == (offsets[250], times[249] - times[250])
+
+
+def test_a_damaged_narrow_stamp_is_not_taken_for_a_step_at_the_next_full_one(tmp_path):
+    events = numbered(steady(600))
+    events[100].ticks += 2**27 // 10
+    events[200].extended = True
+    events[400:] = [Event(event.ticks + 10**9, event.seq) for event in events[400:]]
+    trace = Trace(tmp_path, "compact")
+    trace.stream(packet(events))
+
+    (finding,) = unwarp.check(tmp_path).findings
+
+    assert (finding.code, finding.places[0].offset) == (
+        "backward-step",
+        trace.offsets["chan_0"][101],
+    )
+
+
 def test_steps_are_counted_once_across_batches_and_windows(tmp_path):
     times = list(range(START, START + 200_000 * 1_000, 1_000))
     for at in range(5, len(times) - 1, 7):
@@ -190,7 +287,7 @@ def test_steps_are_counted_once_across_batches_and_windows(tmp_path):
 def test_the_block_search_agrees_with_a_plain_one(values, level):
     starts = np.arange(len(values) + 1)
 
-    found = _next_at_least(np.array(values), starts, np.full(len(starts), level))
+    found = next_at_least(np.array(values), starts, np.full(len(starts), level))
 
     plain = [
         next((i for i in range(s, len(values)) if values[i] >= level), len(values)) for s in starts

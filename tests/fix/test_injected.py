@@ -5,12 +5,13 @@ import random
 import re
 from itertools import accumulate
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import unwarp
 from support.babeltrace import babeltrace_events
-from support.ctf import Event, Trace, kinds, numbered, packet, packets_of
+from support.ctf import Event, Trace, kinds, numbered, overwrite, packet, packets_of
 
 SEEDS = st.integers(0, 2**32)
 FORMS = st.sampled_from([("full", True), ("full", False), ("compact", True), ("narrow32", False)])
@@ -139,6 +140,47 @@ def test_a_step_in_several_streams_gets_one_size(tmp_path):
 
     assert first["shift_ticks"] == second["shift_ticks"]
     assert abs(first["shift_ticks"] - step) < 1_000
+
+
+def test_a_sparse_stream_follows_the_step_that_a_busy_one_shows(tmp_path):
+    trace, step, truth = Trace(tmp_path / "in"), 5_000_000, []
+    for cpu, gap in enumerate((1_000, 1_500_000)):
+        times = true_times(random.Random(cpu), 2 * 10**7 // gap, gap, start=10**12)
+        stamps = [t - step * (t > 10**12 + 12_000_000) for t in times]
+        trace.stream(
+            packet([Event(t, len(truth) + n) for n, t in enumerate(stamps)]), name=f"c{cpu}"
+        )
+        truth += times
+
+    repair, found = repaired(tmp_path)
+
+    assert set(kinds(repair.before)) == {("clock-step", "fault")}
+    assert max(abs(time - truth[seq]) for time, seq in found) < 1_000
+
+
+@pytest.mark.parametrize("begin", [0, 2**64 - 1, 2**50])
+def test_a_wild_begin_does_not_mistime_its_packet(tmp_path, begin):
+    times = true_times(random.Random(1), 600, 20_000, start=10**12)
+    trace = Trace(tmp_path / "in", "compact")
+    path = trace.stream(*packets_of(numbered(times), 100))
+    overwrite(path, trace.packet_offsets["chan_0"][3] + 12, begin.to_bytes(8, "little"))
+
+    repair, found = repaired(tmp_path)
+
+    assert kinds(repair.before) == [("bad-packet-bounds", "fault")]
+    assert found == list(zip(times, range(600), strict=True))
+    assert [edit["old"] for edit in edits(repair, "packet") if edit["guess"]] == [begin]
+
+
+def test_a_time_that_no_reader_can_hold_costs_one_event(tmp_path):
+    times = true_times(random.Random(1), 300, 20_000)
+    stamps = [*times[:150], 2**64 - 1, *times[151:]]
+    Trace(tmp_path / "in").stream(*packets_of(stamps, 100))
+
+    repair, found = repaired(tmp_path)
+
+    assert kinds(repair.before) == [("corrupt", "fault")]
+    assert found == [(time, seq) for seq, time in enumerate(times) if seq != 150]
 
 
 def test_a_doubt_that_no_repair_settles_still_stands(tmp_path):

@@ -13,6 +13,7 @@ from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.finding import Finding
 from unwarp.output import SIDE_FOLDER, check_target, staged
+from unwarp.readers.ctf.trace import METADATA
 from unwarp.readers.detect import AnyPath, open_traces
 from unwarp.repair import plan
 from unwarp.repair.log import Log
@@ -92,6 +93,8 @@ def _store_inside(log: Log, roots: Mapping[Path, Path], output: Path) -> Path:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(kept, copy)
     folder = output / SIDE_FOLDER
+    while (folder / METADATA).exists():  # a trace of that name
+        folder /= SIDE_FOLDER
     folder.mkdir(exist_ok=True)
     names = ("edits.jsonl" if n == 1 else f"edits-{n}.jsonl" for n in count(1))
     path = next(folder / name for name in names if not ((folder / name).exists() and log.actions))

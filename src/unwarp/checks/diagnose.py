@@ -1,20 +1,21 @@
 """Run every check on some traces, and say what each stream needs."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
 from unwarp import progress
-from unwarp.checks import narrow
+from unwarp.checks import narrow, silences
 from unwarp.checks.clocks import disagreements
 from unwarp.checks.concert import Member, in_concert
 from unwarp.checks.falls import Counter, judge_falls
 from unwarp.checks.loss import check_losses, in_sequence
 from unwarp.checks.order import Order, judge_order
 from unwarp.checks.packets import PacketCheck, plainly_sound
+from unwarp.checks.quirks import Environment
 from unwarp.checks.survey import Survey, stamp_sizes, survey
 from unwarp.checks.times import Shift, Times
 from unwarp.finding import Finding, Findings
@@ -87,19 +88,18 @@ def _look_at_narrow_stamps(result: StreamDiagnosis, counter: Counter | None) -> 
     if bits > 62:
         return found
     times, (packets, tallies) = _times(result), result.survey.tables()
-    anchored = 64 in sizes or bool((packets["end_bits"] == 64).any())
-    wraps = int(state["first_ticks"]) >> bits != int(state["previous_ticks"]) >> bits
+    wraps = narrow.wraps_unchecked(state, sizes, packets)
+    overrun = silences.overrun_packets(packets, tallies)
     suspect = result.survey.steps_back or state["near_wraps"] or tallies["late"].any()
     seeded = bool((packets["begin_bits"] == 64).all())  # else the survey misses some steps
-    if (suspect or (wraps and not anchored)) and (state["long_steps"] or not seeded):
+    if (suspect or overrun or wraps) and (state["long_steps"] or not seeded):
         narrow.undo_false_wraps(times, packets, found)
-    if wraps and not anchored:
+    if wraps:
         narrow.undo_early_wraps(
             times, bits, float(counter.period(times)) if counter else None, found
         )
-    # A tracer that has a full-width header uses it after a long silence.
-    if 64 not in sizes and (short := narrow.short_packets(packets, tallies, bits)):
-        narrow.find_hidden_wraps(times, packets, short, found)
+    if wanted := overrun + silences.short_packets(packets, tallies, sizes):
+        silences.find_hidden_periods(times, packets, wanted, found)
     return found
 
 
@@ -107,20 +107,28 @@ def _touched(packets: Records, numbers: set[int]) -> np.ndarray[tuple[int], np.d
     return np.isin(packets["number"], list(numbers)).reshape(-1)
 
 
-def _diagnose_stream(trace: Trace, result: StreamDiagnosis, counter: Counter | None) -> None:
-    stream, (packets, tallies) = result.stream, result.survey.tables()
+def diagnose_stream(
+    stream: Stream,
+    found: Survey,
+    environment: Environment,
+    counter: Counter | None = None,
+    shared_steps: Sequence[range] = (),
+) -> StreamDiagnosis:
+    """Look closer at whatever the survey of a stream gives grounds for."""
+    result = StreamDiagnosis(stream, found, Findings(found.findings.worst_first()))
+    packets, tallies = found.tables()
     ordered = in_sequence(packets) if len(packets) else packets
     if len(packets):
         result.findings.extend(check_losses(stream, ordered))
     if stream.clock is None:
-        return
+        return result
     hidden = _look_at_narrow_stamps(result, counter)
-    result.findings.extend(hidden.findings.worst_first())
+    result.findings.extend([*hidden.doubts.values(), *hidden.findings.worst_first()])
     result.shifts, shifted = hidden.shifts, hidden.packets
     if result.survey.steps_back or any(shift.ticks < 0 for shift in hidden.shifts):
         times = _times(result)
         shuffled = packets["number"][ordered["number"] != packets["number"]].astype(np.int64)
-        result.order = judge_order(times, hidden.shifts, shuffled)
+        result.order = judge_order(times, hidden.shifts, shuffled, shared_steps)
         result.shifts += judge_falls(times, result.order, counter)
         result.findings.extend(result.order.findings.worst_first())
         for fall in result.order.falls:
@@ -128,7 +136,43 @@ def _diagnose_stream(trace: Trace, result: StreamDiagnosis, counter: Counter | N
     if len(packets) and not plainly_sound(packets, tallies):
         touched = _touched(packets, result.order.packets), _touched(packets, shifted)
         check = PacketCheck(stream, packets, tallies)
-        result.findings.extend(check.findings(trace.environment, *touched))
+        result.findings.extend(check.findings(environment, *touched))
+    return result
+
+
+def _diagnose_trace(
+    trace: Trace, surveys: Iterator[Survey], counter: Counter | None
+) -> list[StreamDiagnosis]:
+    """Diagnose each stream alone, then again if another's clock step may be its own too."""
+
+    def alone(pair: tuple[Stream, Survey]) -> StreamDiagnosis:
+        return diagnose_stream(*pair, trace.environment, counter)
+
+    pairs = list(zip(trace.streams, surveys, strict=False))
+    reads_again = any(found.steps_back for _, found in pairs)
+    results = list(map_in_order(alone, pairs) if reads_again else map(alone, pairs))
+    stepped = [(each.stream.clock, step) for each in results for step in each.order.steps]
+    for number, each in enumerate(results):
+        if not each.order.needs_sorting:
+            continue
+        shared: list[range] = []
+        own = each.order.steps
+        for clock, step in stepped:
+            is_new = all(step.stop <= old.start or old.stop <= step.start for old in own + shared)
+            shared += [step] * (is_new and clock == each.stream.clock)
+        if shared:
+            again = each.stream, each.survey, trace.environment, counter, shared
+            results[number] = diagnose_stream(*again)
+    return results
+
+
+def _without_fix(finding: Finding) -> Finding:
+    """Reword the advice for a format that `unwarp fix` cannot write."""
+    sentences = re.split(r"(?<=\.) ", finding.advice)
+    kept = [sentence for sentence in sentences if "`unwarp fix" not in sentence]
+    if len(kept) < len(sentences) and finding.code == "backward-step":
+        kept.append("`unwarp export --to ctf` writes a copy sorted by these times.")
+    return replace(finding, advice=" ".join(kept) or "This format cannot be repaired.")
 
 
 def diagnose(
@@ -138,16 +182,12 @@ def diagnose(
     surveys = iter(surveys_of([stream for trace in traces for stream in trace.streams], executor))
     findings, results = Findings(), []
     for trace in traces:
-        findings.extend([*trace.findings, *trace.inspect()])
-        pairs = zip(trace.streams, surveys, strict=False)
-        own = [StreamDiagnosis(stream, found, found.findings) for stream, found in pairs]
-        look = partial(_diagnose_stream, trace, counter=counter)
-        read_again = any(result.survey.steps_back for result in own)
-        for _ in map_in_order(look, own) if read_again else map(look, own):
-            pass
-        findings.extend(each for result in own for each in result.findings.worst_first())
+        own = _diagnose_trace(trace, surveys, counter)
+        found = [*trace.findings, *trace.inspect()]
+        found += [finding for each in own for finding in each.findings.worst_first()]
+        found += in_concert([Member(r.stream, r.survey.span_ns, r.shifts) for r in own])
+        findings.extend(found if trace.is_repairable else map(_without_fix, found))
         results += own
-        findings.extend(in_concert([Member(r.stream, r.survey.span_ns, r.shifts) for r in own]))
     findings.extend(each.finding for each in disagreements(traces))
     ends = [time_ns for result in results for time_ns in result.survey.span_ns]
     events = sum(result.survey.events for result in results)

@@ -7,7 +7,7 @@ to be a usual one, and the shift is a guess.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from statistics import median_low
 
@@ -61,6 +61,11 @@ STEP = Diagnosis(
     "Durations across the step are short by at least its size; do not sort. `unwarp fix` shifts "
     "what follows by that size and a usual gap, and labels it a guess.",
 )
+SHARED_STEP = replace(
+    STEP,
+    cause="This stream has too few events to show why it steps back, but another stream of its "
+    "clock is stepped at the same time. The file's order is true.",
+)
 
 
 @dataclass(frozen=True)
@@ -86,11 +91,11 @@ class Counter:
 def _restarts(fall: Fall) -> bool:
     """Whether a fall lands near zero."""
     landing = int(fall.after["ticks"])
-    return 0 <= landing <= min(max(16 * fall.long_gap, fall.size // 16), fall.size)
+    return 0 <= landing <= min(max(16 * fall.long_gap, fall.size // 8), fall.size)
 
 
 def _lasts(fall: Fall) -> bool:
-    sides = min(fall.events_above, fall.events_below)
+    sides = fall.shorter_run
     return sides >= _ENOUGH or (sides >= 3 and fall.size >= 1000 * max(fall.long_gap, 1))
 
 
@@ -153,6 +158,8 @@ def judge_falls(times: Times, order: Order, counter: Counter | None) -> list[Shi
         shifts += _wraps(times, wrapped, period, "", order, guess=False)
     else:
         wrapped = [fall for fall in falls if _restarts(fall)]
+        if len(wrapped) == 1 and wrapped[0].sides["above"] < 2:  # a wild first stamp
+            wrapped = []
         found = _wrap_period(times, wrapped) if wrapped else None
         shifts += _wraps(times, wrapped, *found, order, guess=True) if found else []
         wrapped = wrapped if found else []
@@ -166,6 +173,8 @@ def judge_falls(times: Times, order: Order, counter: Counter | None) -> list[Shi
             order.sort(diagnosis, iter([place]), 1, place.magnitude_ns or 0)
             continue
         order.findings.add(diagnosis.at(place))
+        if diagnosis is STEP:
+            order.steps.append(range(int(fall.after["ticks"]), int(fall.before["ticks"])))
         gap = max(fall.median_gap, int(fall.after["ticks"]) if _restarts(fall) else 0)
         first = int(fall.after["ordinal"])
         shifts.append(Shift(first, None, fall.size + gap, diagnosis.code, True, place))
@@ -173,20 +182,42 @@ def judge_falls(times: Times, order: Order, counter: Counter | None) -> list[Shi
 
 
 def _cause(fall: Fall, restarts: int, neighbours: Sequence[Fall]) -> Diagnosis:
-    if _restarts(fall) and fall.events_below >= 2:
+    if _restarts(fall) and fall.shorter_run >= 2:
         return RESET if restarts > 1 else RESET_OR_WRAP
-    if not _lasts(fall):
+    if fall.is_shared:
+        return SHARED_STEP
+    at = int(fall.after["ordinal"])
+    if not _lasts(fall) or any(0 < abs(f.after["ordinal"] - at) < _ENOUGH for f in neighbours):
         return UNDECIDED
-    if not fall.same_kinds and min(fall.events_above, fall.events_below) >= _ENOUGH:
+    if not fall.same_kinds and fall.shorter_run >= _ENOUGH:
         return DISPLACED  # two sources that cover the same time, stored one after the other
     # Two sources of the same events, stored in turns, fall back to back; steps rarely do.
-    crowded = any(
+    crowded = fall.after["ticks"] > fall.size // 2 and any(
         other is not fall
         and abs(int(other.before["ticks"]) - int(fall.before["ticks"])) < 3 * fall.size // 2
         and fall.size // 2 < other.size < 2 * fall.size
         for other in neighbours
     )
-    return UNDECIDED if crowded and len(neighbours) == 3 else STEP
+    return UNDECIDED if crowded or _may_be_late_batch(fall) else STEP
+
+
+def _may_be_late_batch(fall: Fall) -> bool:
+    """Whether the run after a fall looks like a source of its own: it ends where it catches up.
+
+    Either the stream ends there, or a pace that differs from the stream's does.
+    """
+    sides, near = fall.sides, fall.size // 8
+    others = [fall.gap_above, int(sides["gap_beyond"]) or fall.gap_above]
+    own_pace = fall.gap_below > 3 * max(others) or 3 * fall.gap_below < min(others)
+    if sides["gap_beyond"]:
+        return own_pace and fall.gap_below > 0 < min(others)
+    began_together = (
+        8 * (fall.after["ordinal"] - sides["above"]) <= sides["above"]
+        and sides["first_above"] - sides["end"] <= near
+    )
+    ended_together = sides["start"] - sides["last_below"] <= near
+    fills_start = not sides["has_under"] and 0 <= sides["first_above"] - sides["last_below"] <= near
+    return bool(fills_start or (ended_together and (own_pace or began_together)))
 
 
 def _require_fit(times: Times, falls: Sequence[Fall], period: Fraction) -> None:

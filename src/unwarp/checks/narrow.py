@@ -12,8 +12,8 @@ from itertools import groupby
 import numpy as np
 
 from unwarp.checks.times import TIME, Shift, Times, usual_gap
-from unwarp.finding import Diagnosis, Findings, Verdict
-from unwarp.model import DAMAGED, Records, concatenated
+from unwarp.finding import Diagnosis, Finding, Findings, Verdict
+from unwarp.model import Records, concatenated
 from unwarp.time import format_duration
 
 # The chance that a true silence ends as near to a whole period, below which a step is:
@@ -21,7 +21,8 @@ _SURELY_BACK = 4e-3
 _PERHAPS_BACK = 2e-2
 _PERHAPS_BACK_IN_BOUNDS = 2.5e-4  # the same, though the packet's bounds have room for it
 _MOST_SUSPECTS = 200_000
-_STANDS_OUT = 16  # times the usual gap
+_RESTARTS = 1e-3  # the same for a silence that ends just after zero
+STANDS_OUT = 16  # times the usual gap
 
 NEAR_WRAP = Diagnosis(
     "backward-step",
@@ -32,22 +33,8 @@ NEAR_WRAP = Diagnosis(
     "If it is a step back, the times after it are late by a period. A wider timestamp, or the "
     "length of the recording from another source, would decide it.",
 )
-HIDDEN_WRAPS = Diagnosis(
-    "missed-wrap",
-    Verdict.FAULT,
-    "A narrow timestamp wrapped unseen during a silence",
-    "The packet ends whole periods after its last event, to within the usual gap between "
-    "events, and just one gap in it is long enough to have been a silence.",
-    "Times from there to the packet's end are early by those periods. `unwarp fix` adds them.",
-)
-UNPLACED_WRAPS = Diagnosis(
-    "missed-wrap",
-    Verdict.UNEXPLAINED,
-    "A packet lasts whole periods longer than its narrow timestamps account for",
-    "The silence may have come after its last event, or between any two of them.",
-    "Times in this packet may be early by up to that much. A wider timestamp, or an event at "
-    "least once a period, would decide it.",
-)
+
+_Wrap = tuple[np.void, int, int]  # the event after it; the stamps before and after it
 
 
 @dataclass
@@ -55,6 +42,7 @@ class Narrow:
     """What the narrow stamps of a stream turned out to hide."""
 
     shifts: list[Shift] = field(default_factory=list)
+    doubts: dict[int, Finding] = field(default_factory=dict)  # by the ordinal of their event
     findings: Findings = field(default_factory=Findings)
     packets: set[int] = field(default_factory=set)  # whose decoded times were wrong
 
@@ -128,7 +116,11 @@ def undo_false_wraps(times: Times, packets: Records, result: Narrow) -> None:
             chance = silences * 2 * suspect.back / period
             if excesses:
                 # One value may itself be wrong, so a likely silence yields only to all of them.
-                proven = min(excesses) > period // 4
+                # It yields to one if it is passed by just whole periods, which is no accident.
+                proven = min(excesses) > period // 4 or any(
+                    0 < excess <= len(group) * period and -excess % period < period // 32
+                    for excess in excesses
+                )
                 false = proven or (max(excesses) > 0 and chance < _PERHAPS_BACK)
                 doubtful = chance < _PERHAPS_BACK_IN_BOUNDS
                 excesses = tuple(excess - period * false for excess in excesses)
@@ -144,74 +136,61 @@ def undo_false_wraps(times: Times, packets: Records, result: Narrow) -> None:
                 )
                 result.packets.add(int(suspect.row["packet"]))
             elif doubtful:
-                result.findings.add(NEAR_WRAP.at(place))
+                result.doubts[int(suspect.row["ordinal"])] = NEAR_WRAP.at(place)
 
 
-def short_packets(packets: Records, tallies: Records, bits: int) -> list[int]:
-    """Return the rows of the packets that end a period or more after their last event."""
-    ends, lasts = packets["end_ticks"], tallies["last_ticks"]
-    sound = (packets["end_bits"] == 64) & (tallies["count"] > 0) & (packets["flags"] & DAMAGED == 0)
-    return list(np.flatnonzero(sound & (ends > lasts) & (ends - lasts >= 1 << bits)).tolist())
-
-
-def find_hidden_wraps(times: Times, packets: Records, wanted: list[int], result: Narrow) -> None:
-    """Look for the silence in each packet that outlasts its events by a period or more."""
-    chosen = (run[np.isin(run["packet"], wanted)] for run in times.runs(list(result.shifts)))
-    pieces = (
-        piece
-        for run in chosen
-        for piece in np.split(run, np.flatnonzero(np.diff(run["packet"])) + 1)
-        if len(piece)
+def wraps_unchecked(state: Records, sizes: set[int], packets: Records) -> bool:
+    """Whether the stamps surveyed so far wrap, with no full clock value to hold them against."""
+    bits = min(sizes)
+    anchored = 64 in sizes or bool((packets["end_bits"] == 64).any())
+    return (
+        not anchored and int(state["first_ticks"]) >> bits != int(state["previous_ticks"]) >> bits
     )
-    for number, group in groupby(pieces, key=lambda piece: int(piece["packet"][0])):
-        _judge_packet(times, concatenated(list(group), TIME), packets[number], result)
-
-
-def _judge_packet(times: Times, rows: Records, packet: np.void, result: Narrow) -> None:
-    period = 1 << int(rows["bits"][-1])
-    wraps, tail = divmod(int(packet["end_ticks"]) - int(rows["ticks"][-1]), period)
-    begin = int(packet["begin_ticks"]) if packet["begin_bits"] else int(rows["ticks"][0])
-    ticks = np.append(begin, rows["ticks"])
-    short = _STANDS_OUT * max(usual_gap(ticks), 1)
-    silences = np.flatnonzero(np.diff(ticks) > short)
-    dense = len(rows) >= 8 and short < period // 4
-    if wraps < 1 or (dense and not len(silences) and tail > short):
-        return  # the only long gap is the one before the packet was closed
-    placed = dense and len(silences) == 1 and tail <= short
-    row = rows[silences[0] if len(silences) else 0]
-    each = format_duration(times.to_ns(period))
-    place = times.place(
-        row, wraps * period, f"{wraps} x {each} are missing before the packet's end."
-    )
-    result.findings.add((HIDDEN_WRAPS if placed else UNPLACED_WRAPS).at(place))
-    if placed:
-        span = int(row["ordinal"]), int(rows["ordinal"][-1]) + 1
-        stop = span[1] if packet["begin_bits"] == 64 or packet["end_bits"] == 64 else None
-        result.shifts.append(Shift(span[0], stop, wraps * period, "missed-wrap", True, place))
 
 
 def undo_early_wraps(times: Times, bits: int, stated_period: float | None, result: Narrow) -> None:
-    """Bring into view a counter that wraps before its field does.
+    """Bring into view a counter that wraps before its field does, or that is reset.
 
-    Such a wrap reads as a long silence that happens to end just after zero, every time.
+    Either reads as a long silence that happens to end just after zero.
     """
-    period, last, gap = 1 << bits, np.zeros(0, TIME), 0
-    wraps: list[tuple[np.void, int, int]] = []
+    period, last, gap, longest = 1 << bits, np.zeros(0, TIME), 0, 0
+    wraps: list[_Wrap] = []
     for run in times.runs(list(result.shifts)):
         rows = concatenated([last, run], TIME)
         ticks = rows["ticks"]
+        crosses = ticks[1:] >> bits > ticks[:-1] >> bits
         gap, last = max(gap, usual_gap(ticks)), rows[-1:].copy()
-        crossings = np.flatnonzero(ticks[1:] >> bits > ticks[:-1] >> bits)[:_MOST_SUSPECTS]
+        longest = int(np.diff(ticks)[~crosses].max(initial=longest))
+        crossings = np.flatnonzero(crosses)[:_MOST_SUSPECTS]
         wraps += [(rows[i + 1].copy(), *(ticks[i : i + 2] % period).tolist()) for i in crossings]
         if len(wraps) > _MOST_SUSPECTS:
             return
-    short = _STANDS_OUT * max(gap, 1)
-    peaks = [peak for _, peak, _ in wraps]
     if stated_period is not None:
-        early = stated_period < period and all(peak < stated_period for peak in peaks)
+        fits = stated_period < period and all(peak < stated_period for _, peak, _ in wraps)
+        early = wraps if fits else []
     else:
-        regular = len(wraps) >= 2 and max(peaks) - min(peaks) <= short
-        early = regular and period - max(peaks) > 4 * gap and all(at <= short for _, _, at in wraps)
-    for row, _, _ in wraps if early else ():
+        early = _restarts(wraps, period, gap, longest)
+    for row, _, _ in early:
         place = times.place(row, period, "The counter wrapped, but not at the width of its field.")
         result.shifts.append(Shift(int(row["ordinal"]), None, -period, "missed-wrap", False, place))
+        result.doubts.pop(int(row["ordinal"]), None)
+
+
+def _restarts(wraps: list[_Wrap], period: int, gap: int, longest: int) -> list[_Wrap]:
+    """Return the wraps that no silence explains. `longest` is the longest gap elsewhere."""
+    short = STANDS_OUT * max(gap, 1)
+    # A timer in step with the counter is silent up to zero, but as long at other times too.
+    wraps_alone = [
+        w for w in wraps if abs(period - w[1] + w[2] - longest) > min(short, longest // 8)
+    ]
+    peaks, reach = [peak for _, peak, _ in wraps], max(short, 2 * longest)
+    if len(wraps) >= 2 and wraps_alone and period - max(peaks) > 4 * gap:
+        spread = max(max(peaks) - min(peaks), *(landing for _, _, landing in wraps))
+        if spread <= reach and ((spread + gap) / period) ** (2 * len(wraps) - 1) < _RESTARTS:
+            return wraps
+    silent = [w for w in wraps if period - w[1] > short]
+    return [
+        w
+        for w in wraps_alone
+        if period - w[1] > reach and w[2] <= short and len(silent) * (w[2] + 1) < _RESTARTS * period
+    ]

@@ -6,20 +6,25 @@ their usual pace. The falls are left to `falls.py`.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.checks.sides import NEIGHBOURS, SIDES, follow, pace_from, sides_of
 from unwarp.checks.times import Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Findings, Place, Verdict
-from unwarp.model import Ints, Records
+from unwarp.model import Ints, Records, concatenated
 from unwarp.time import SECOND, format_seconds
 
 _MARGIN = 1 << 15  # events looked at on each side of a step
 _FEW = 4  # events
 _RACE_NS = 1_000_000  # no time daemon steps a clock by less
 _MOST_FALLS = 20_000
+_MOST_FOLLOWED = 64  # falls whose runs are followed past the margin
+_BY_CHANCE = 0.02  # a jump that the stream's own silences give more often than this proves nothing
+
+Mask = NDArray[np.bool_]
 
 DISPLACED = Diagnosis(
     "backward-step",
@@ -67,13 +72,20 @@ class Fall:
     after: np.void
     median_gap: int
     long_gap: int  # that nine in ten stay within
-    events_above: int  # before the step, later than where it lands
-    events_below: int  # after the step, earlier than where it started
+    gap_above: int  # the median gap in the run before the step
+    gap_below: int
     same_kinds: bool  # of events on both sides
+    sides: np.void  # of SIDES
+    is_shared: bool  # another stream of the clock is stepped here
 
     @property
     def size(self) -> int:
         return int(self.before["ticks"]) - int(self.after["ticks"])
+
+    @property
+    def shorter_run(self) -> int:
+        """How many events the side with fewer has."""
+        return int(min(self.sides["above"], self.sides["below"]))
 
 
 @dataclass
@@ -82,6 +94,7 @@ class Order:
 
     findings: Findings = field(default_factory=Findings)
     falls: list[Fall] = field(default_factory=list)
+    steps: list[range] = field(default_factory=list)  # the ticks that each sure clock step undoes
     needs_sorting: bool = False
     sorting_is_guess: bool = False
     packets: set[int] = field(default_factory=set)  # in which a step lands or starts
@@ -101,93 +114,143 @@ def step_place(times: Times, before: np.void, after: np.void) -> Place:
     return times.place(after, size, f"{step} s from the record at byte {before['offset']}.")
 
 
-def judge_order(times: Times, shifts: Sequence[Shift], shuffled_packets: Ints) -> Order:
-    """Judge every step back. `shuffled_packets` are out of order by their sequence numbers."""
-    order = Order()
+def judge_order(
+    times: Times, shifts: Sequence[Shift], shuffled_packets: Ints, shared: Sequence[range] = ()
+) -> Order:
+    """Judge every step back.
+
+    `shuffled_packets` are out of order by their sequence numbers. `shared` gives the ticks that
+    each clock step of another stream falls through.
+    """
+    order, windows, unseen = Order(), 0, list(shared)
     unwrapped = np.array([s.first for s in shifts if s.code == "backward-step"], np.int64)
     for rows, first, stop in times.windows(shifts, _MARGIN):
-        ticks, first = rows["ticks"].copy(), max(first, 1)
+        ticks, first, windows = rows["ticks"].copy(), max(first, 1), windows + 1
         every = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1
         steps = every[(every >= first) & (every < stop)]
         if not len(steps):
             continue
         order.packets.update(np.unique(rows["packet"][np.append(steps, steps - 1)]).tolist())
-        sizes = ticks[steps - 1] - ticks[steps]
-        displaced, rises, returns = _is_displaced(times, ticks, steps, every)
+        sides, gap = sides_of(ticks, steps), usual_gap(ticks)
+        sizes = sides["start"] - sides["end"]
+        displaced = _is_displaced(times, sides, gap) | _is_jumbled(sides, steps, every)
+        doubtful = displaced & (len(every) < _FEW)
+        if doubtful.any():
+            doubtful &= _may_be_silence(times, sides, ticks)
         for side in (steps - 1, steps):
-            displaced |= np.isin(rows["packet"][side], shuffled_packets)
+            shuffled = np.isin(rows["packet"][side], shuffled_packets)
+            displaced, doubtful = displaced | shuffled, doubtful & ~shuffled
+        stepped = _take_shared(sides, gap, unseen)
+        displaced, doubtful = displaced & ~stepped, doubtful & ~stepped
         low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
         stray = displaced & (sizes > max(8 * (high - low), times.to_ticks(10 * SECOND)))
         hidden = np.isin(rows["ordinal"][steps], unwrapped)
         falls = np.flatnonzero(~displaced)
         room = _MOST_FALLS - len(order.falls)
-        order.falls += [_fall(rows, ticks, rises[i], steps[i], returns[i]) for i in falls[:room]]
+        order.falls += [_fall(rows, ticks, steps[i], sides[i], stepped[i]) for i in falls[:room]]
+        sure = displaced & ~doubtful
         for diagnosis, chosen in (
-            (FALSE_WRAP, np.flatnonzero(displaced & hidden)),
-            (DISPLACED, np.flatnonzero(displaced & ~hidden & ~stray)),
-            (STRAY, np.flatnonzero(stray & ~hidden)),
-            (UNDECIDED, falls[room:]),
+            (FALSE_WRAP, np.flatnonzero(sure & hidden)),
+            (DISPLACED, np.flatnonzero(sure & ~hidden & ~stray)),
+            (STRAY, np.flatnonzero(sure & stray & ~hidden)),
+            (UNDECIDED, np.append(np.flatnonzero(doubtful), falls[room:])),
         ):
             if len(chosen):
                 places = (step_place(times, rows[i - 1], rows[i]) for i in steps[chosen])
                 order.sort(diagnosis, places, len(chosen), times.to_ns(int(sizes[chosen].max())))
+    if windows > 1:
+        _follow_long_runs(times, shifts, order)
     return order
 
 
-def _is_displaced(
-    times: Times, ticks: Ints, steps: Ints, every: Ints
-) -> tuple[NDArray[np.bool_], Ints, Ints]:
-    """Return which steps are made up for, and for each the rows at which time crosses its ends.
+def _follow_long_runs(times: Times, shifts: Sequence[Shift], order: Order) -> None:
+    """Judge again the falls whose runs left their window: a block may be longer than that."""
+    ends = [f.sides["has_under"] and f.sides["has_over"] for f in order.falls]
+    chosen = [i for i, fall in enumerate(order.falls) if not (ends[i] or fall.is_shared)]
+    if not chosen:
+        return
+    falls = {i: order.falls[i] for i in chosen[:_MOST_FOLLOWED]}
+    sides = concatenated([np.array([fall.sides]) for fall in falls.values()], SIDES)
+    follow(sides, np.array([f.after["ordinal"] for f in falls.values()]), times.runs(shifts))
+    displaced = _is_displaced(times, sides, max(fall.long_gap for fall in falls.values()))
+    for (i, fall), side, is_displaced in zip(falls.items(), sides, displaced, strict=True):
+        order.falls[i] = replace(fall, sides=side)
+        if is_displaced:
+            place = step_place(times, fall.before, fall.after)
+            order.sort(DISPLACED, iter([place]), 1, place.magnitude_ns or 0)
+    settled = {i for i, is_displaced in zip(falls, displaced, strict=True) if is_displaced}
+    order.falls = [fall for i, fall in enumerate(order.falls) if i not in settled]
 
-    `rises` starts the run of rows that are later than where the step lands; `returns` is the
-    first row after the step that is no earlier than where it started.
-    """
-    count, start, end = len(ticks), ticks[steps - 1], ticks[steps]
-    sizes = start - end
-    rises = count - _next_at_least(-ticks[::-1], count - steps, -end)
-    returns = _next_at_least(ticks, steps, start)
-    slack = np.maximum(sizes // 4, 16 * usual_gap(ticks))
+
+def _is_displaced(times: Times, sides: Records, gap: int) -> Mask:
+    """Return which steps are made up for."""
+    start, end = sides["start"], sides["end"]
+    sizes, hole = start - end, sides["first_above"] - sides["last_below"]
+    slack = np.maximum(sizes // 4, 16 * gap)
     small = sizes <= times.to_ticks(_RACE_NS)
+    # Few events in each lap of a counter also come back soon, but by no jump.
+    laps = (end < sizes) & (np.minimum(sides["above"], sides["below"]) > 2)
+    displaced: Mask = np.zeros(len(sides), bool)
+    for exists, count, distance, jump in (
+        ("has_over", "below", sides["over"] - start, sides["over"] - sides["last_below"]),
+        ("has_under", "above", end - sides["under"], sides["first_above"] - sides["under"]),
+    ):
+        near, few = distance <= slack, (sides[count] <= _FEW) & ~laps
+        mirrors = (jump >= sizes // 2) | ((hole >= 0) & (jump > 4 * gap) & ~laps)
+        displaced |= sides[exists] & ((few & (near | small)) | (near & mirrors))
+    # The lower run ends where the upper began, as in a ring buffer saved from its first byte.
+    fits = (hole >= 0) & (hole <= 16 * gap) & (sizes // 32 >= np.maximum(hole, gap))
+    displaced |= fits & (end > sizes // 8) & (np.minimum(sides["above"], sides["below"]) > _FEW)
+    return displaced
 
-    back = np.minimum(returns, count - 1)
-    jump, near = ticks[back] - ticks[back - 1], ticks[back] - start <= slack
-    few = returns - steps <= _FEW
-    late = (returns < count) & ((few & (near | small)) | (near & (jump >= sizes // 2)))
 
-    under = ticks[np.maximum(rises - 1, 0)]
-    jump, near = ticks[rises] - under, end - under <= slack
-    few = steps - rises <= _FEW
-    early = (rises > 0) & ((few & (near | small)) | (near & (jump >= sizes // 2)))
-
+def _is_jumbled(sides: Records, steps: Ints, every: Ints) -> Mask:
+    """Return which steps lie among so many others that no clock could be their cause."""
+    rises, returns = steps - sides["above"], steps + sides["below"]
     crowd = every.searchsorted(returns) - every.searchsorted(rises)
-    jumbled = (crowd >= 4) & (16 * crowd >= returns - rises) & (returns < count) & (end > sizes)
-    return late | early | jumbled, rises, returns
+    crowded = (crowd >= 4) & (16 * crowd >= returns - rises) & sides["has_over"]
+    jumbled: Mask = crowded & (sides["end"] > sides["start"] - sides["end"])
+    return jumbled
 
 
-def _next_at_least(values: Ints, starts: Ints, levels: Ints) -> Ints:
-    """Return for each start the first index from there with at least its level, or the length."""
-    maxima = [values]
-    while len(maxima[-1]) > 1:
-        above = maxima[-1]
-        maxima.append(np.maximum.reduceat(above, np.arange(0, len(above), 2)))
-    at = starts.copy()
-    # Leave each block that is too low: first ever larger ones, then ever smaller ones.
-    for rising, level in [(True, k) for k in range(len(maxima))] + [
-        (False, k) for k in reversed(range(len(maxima)))
-    ]:
-        block = at >> level
-        aligned = (at & ((1 << level) - 1) == 0) & ((block & 1 == 1) | (not rising))
-        low = maxima[level][np.minimum(block, len(maxima[level]) - 1)] < levels
-        at += (aligned & low & (at < len(values))) << level
-    return np.minimum(at, len(values))
-
-
-def _fall(rows: Records, ticks: Ints, rise: int, step: int, back: int) -> Fall:
-    around = ticks[max(step - 256, 0) : step + 256]
-    kinds = rows["class_id"]
-    shared = np.intersect1d(
-        kinds[max(rise, step - 256) : step], kinds[step : min(back, step + 256)]
+def _may_be_silence(times: Times, sides: Records, ticks: Ints) -> Mask:
+    """Return which steps a stepped clock and one of the stream's usual silences would also give."""
+    gaps = np.sort(np.diff(np.sort(ticks)))
+    jumps = np.maximum(
+        (sides["over"] - sides["last_below"]) * sides["has_over"],
+        (sides["first_above"] - sides["under"]) * sides["has_under"],
     )
+    share = 1 - gaps.searchsorted(jumps) / len(gaps)
+    fewer, more = np.sort([sides["above"], sides["below"]], axis=0)
+    large = sides["start"] - sides["end"] > times.to_ticks(_RACE_NS)
+    likely: Mask = large & (more > _FEW) & (jumps > 0) & (share * fewer > _BY_CHANCE)
+    return likely
+
+
+def _take_shared(sides: Records, gap: int, shared: list[range]) -> Mask:
+    """Return which steps are this stream's view of a shared one, and strike those off the list.
+
+    A stream sees the step less its own gap there.
+    """
+    sizes, taken = sides["start"] - sides["end"], np.zeros(len(sides), bool)
+    for step in list(shared):
+        size = step.stop - step.start
+        fits = (sides["end"] < step.stop) & (sides["start"] > step.start)
+        fits &= (sizes >= min(size // 2, size - 16 * gap)) & (sizes <= size + size // 4)
+        if fits.any():
+            taken[np.argmax(sizes * fits)] = True
+            shared.remove(step)
+    return taken
+
+
+def _fall(rows: Records, ticks: Ints, step: int, sides: np.void, is_shared: bool) -> Fall:
+    around = ticks[max(step - NEIGHBOURS, 0) : step + NEIGHBOURS]
+    upper = slice(step - min(sides["above"], NEIGHBOURS), step)
+    lower = slice(step, step + min(sides["below"], NEIGHBOURS))
+    common = np.intersect1d(rows["class_id"][upper], rows["class_id"][lower])
+    sides = sides.copy()
+    sides["gap_beyond"] = pace_from(ticks[step + sides["below"] :])
     gaps = usual_gap(around, 0.5), usual_gap(around)
-    sides = int(step - rise), int(back - step)
-    return Fall(rows[step - 1].copy(), rows[step].copy(), *gaps, *sides, bool(len(shared)))
+    paces = usual_gap(ticks[upper], 0.5), usual_gap(ticks[lower], 0.5)
+    ends = rows[step - 1].copy(), rows[step].copy()
+    return Fall(*ends, *gaps, *paces, bool(len(common)), sides, bool(is_shared))

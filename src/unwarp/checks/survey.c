@@ -14,7 +14,7 @@ struct survey {
     uint64_t count, backward, near_wraps, long_steps /* narrow, of half a period or more */;
     int64_t earliest_ns, latest_ns, first_ns, previous_ns;
     uint64_t first_ticks, previous_ticks;
-    int64_t backward_row, backward_from_ns, near_wrap_row; /* the first in this batch, or -1 */
+    int64_t backward_row, backward_from_ns; /* the first in this batch, or -1 */
     struct tally open;
 };
 
@@ -33,7 +33,6 @@ static inline void note(struct survey *s, struct tally *t, const struct event *e
         s->backward++, t->backward++;
     } else if (e->ticks - s->previous_ticks >= s->near_wrap_ticks && t->count &&
                e->timestamp_bits && e->timestamp_bits < 64) {
-        s->near_wrap_row = s->near_wrap_row < 0 ? row : s->near_wrap_row;
         s->near_wraps++;
     }
     uint64_t step = e->ticks - (t->count || !begin ? s->previous_ticks : begin);
@@ -55,7 +54,7 @@ int64_t unwarp_survey(struct survey *shared, const struct event *events, int64_t
     struct survey s = *shared;
     struct tally t = s.open;
     int64_t row = 0, closed_count = 0;
-    s.backward_row = s.near_wrap_row = -1;
+    s.backward_row = -1;
     s.count += (uint64_t)count;
     for (int64_t i = 0; i < packet_count; i++) {
         const struct packet *p = &packets[i];

@@ -3,14 +3,14 @@
 A healthy stream is read only this once. Parts of a stream can be surveyed apart and joined.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from unwarp import native
 from unwarp.finding import Findings
 from unwarp.model import CLOSES, PACKET, Batch, Records, Request, Stream
-from unwarp.schema import FieldType, Integer, Role, Struct, Variant
+from unwarp.readers.ctf.scanner import stamp_sizes_in
 from unwarp.time import NO_TIME, OPEN_LATE
 
 TALLY = np.dtype(
@@ -21,7 +21,7 @@ _STATE = np.dtype(
     [(name, "u8") for name in ("near_wrap_ticks", "count", "backward", "near_wraps", "long_steps")]
     + [(name, "i8") for name in ("earliest_ns", "latest_ns", "first_ns", "previous_ns")]
     + [(name, "u8") for name in ("first_ticks", "previous_ticks")]
-    + [(name, "i8") for name in ("backward_row", "backward_from_ns", "near_wrap_row")]
+    + [(name, "i8") for name in ("backward_row", "backward_from_ns")]
     + [("open", TALLY)]
 )
 #: Every pass must see the same events, and salvage depends a little on the window.
@@ -30,21 +30,10 @@ TIMES_ONLY = Request(fields=False)
 NEAR_WRAP_BITS = 13
 
 
-def _stamp_sizes(field: FieldType) -> Iterator[int]:
-    if isinstance(field, Struct):
-        for _, member in field.members:
-            yield from _stamp_sizes(member)
-    elif isinstance(field, Variant):
-        for option in field.options:
-            yield from _stamp_sizes(option.type)
-    elif isinstance(field, Integer) and Role.TIMESTAMP in field.roles:
-        yield field.size or 64
-
-
 def stamp_sizes(stream: Stream) -> set[int]:
     """Return the widths that the timestamp in a stream's event header may have."""
     stream_class = getattr(stream, "stream_class", None)
-    return set(_stamp_sizes(stream_class.event_header)) if stream_class else set()
+    return set(stamp_sizes_in(stream_class.event_header)) if stream_class else set()
 
 
 class Survey:

@@ -116,4 +116,5 @@ def usual_gap(ticks: Ints, share: float = 0.9) -> int:
     """Return the step forward that this share of the steps stays within."""
     gaps = np.diff(ticks)
     gaps = gaps[gaps >= 0]
-    return int(np.quantile(gaps, share, method="lower")) if len(gaps) else 0
+    rank = int(share * (len(gaps) - 1))
+    return int(np.partition(gaps, rank)[rank]) if len(gaps) else 0

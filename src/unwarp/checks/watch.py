@@ -1,14 +1,17 @@
 """Notice faults while a trace is being read for another purpose.
 
-A reader cannot stop to find causes, so it says what it saw and points to `check`.
+A reader cannot stop to find causes, so it says what it saw and points to `check`. Only narrow
+timestamps make it stop: nothing in one batch tells their faults from silences.
 """
 
 from collections.abc import Callable, Iterator, Sequence
 
 from unwarp.checks.clocks import disagreements
-from unwarp.checks.narrow import short_packets
-from unwarp.checks.packets import PacketCheck
-from unwarp.checks.survey import Survey, stamp_sizes
+from unwarp.checks.diagnose import diagnose_stream
+from unwarp.checks.narrow import wraps_unchecked
+from unwarp.checks.packets import PacketCheck, plainly_sound
+from unwarp.checks.silences import overrun_packets, short_packets
+from unwarp.checks.survey import Survey, stamp_sizes, survey
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import Batch, Records, Request, Stream, Trace
 from unwarp.time import format_seconds
@@ -16,20 +19,6 @@ from unwarp.time import format_seconds
 _CHECK = "`unwarp check` says why."
 _STEP = Diagnosis(
     "backward-step", Verdict.UNEXPLAINED, "Time steps back", "Seen in passing.", _CHECK
-)
-_NEAR_WRAP = Diagnosis(
-    "backward-step",
-    Verdict.UNEXPLAINED,
-    "A narrow timestamp jumps almost a whole period, so the times after it may be that late",
-    "It may be a small step back.",
-    _CHECK,
-)
-_SILENCE = Diagnosis(
-    "missed-wrap",
-    Verdict.UNEXPLAINED,
-    "A packet lasts longer than its narrow timestamps account for, so its times may be early",
-    "Wraps may have been missed.",
-    _CHECK,
 )
 
 
@@ -61,35 +50,46 @@ class Watch:
 
     def read(self, stream: Stream, request: Request) -> Iterator[Batch]:
         """Yield a stream's batches; a `source` for `timeline.merge.merged`."""
-        survey, sizes = Survey(stream), stamp_sizes(stream)
-        state = survey.state
+        seen, sizes = Survey(stream), stamp_sizes(stream)
+        environment = self._environments[stream.trace_name]
+        is_watched = stream.clock is not None
         for batch in stream.batches(request):
             self.say(*batch.findings)
-            if stream.clock:
-                packets, tallies = survey.tally(batch)
-                if (row := int(state["backward_row"])) >= 0:
-                    step_ns = int(batch.events["time_ns"][row]) - int(state["backward_from_ns"])
-                    self._at_event(_STEP, batch, row, f"{format_seconds(step_ns)} s.")
-                if (row := int(state["near_wrap_row"])) >= 0:
-                    self._at_event(_NEAR_WRAP, batch, row, "")
-                self._look_at_packets(stream, packets, tallies, sizes)
+            if is_watched:
+                packets, tallies = seen.tally(batch)
+                if min(sizes, default=64) < 63 and _is_suspect(
+                    seen, sizes, batch, packets, tallies
+                ):
+                    whole = diagnose_stream(stream, survey(stream), environment)
+                    self.say(*whole.findings.worst_first())
+                    is_watched = False
+                else:
+                    self._say_step(seen.state, batch)
+                    if len(packets) and not plainly_sound(packets, tallies):
+                        check, stepped = (
+                            PacketCheck(stream, packets, tallies),
+                            tallies["backward"] > 0,
+                        )
+                        self.say(*check.findings(environment, stepped, stepped))
             yield batch
 
-    def _at_event(self, diagnosis: Diagnosis, batch: Batch, row: int, detail: str) -> None:
-        event = batch.events[row]
-        file = batch.streams[0].files[batch.packets[event["packet"]]["file"]]
-        self.say(diagnosis.at(Place(str(file), int(event["offset"]), detail=detail)))
+    def _say_step(self, state: Records, batch: Batch) -> None:
+        if (row := int(state["backward_row"])) >= 0:
+            event = batch.events[row]
+            step = format_seconds(int(event["time_ns"]) - int(state["backward_from_ns"]))
+            file = batch.streams[0].files[batch.packets[event["packet"]]["file"]]
+            self.say(_STEP.at(Place(str(file), int(event["offset"]), detail=f"{step} s.")))
 
-    def _look_at_packets(
-        self, stream: Stream, packets: Records, tallies: Records, sizes: set[int]
-    ) -> None:
-        bits = min(sizes, default=64)
-        if len(packets) and (tallies["early"] | tallies["late"]).any():
-            environment, stepped = self._environments[stream.trace_name], tallies["backward"] > 0
-            check = PacketCheck(stream, packets, tallies)
-            self.say(*check.findings(environment, stepped, stepped))
-        if len(packets) and sizes and 64 not in sizes:
-            for packet in packets[short_packets(packets, tallies, bits)[:1]]:
-                self.say(
-                    _SILENCE.at(Place(str(stream.files[packet["file"]]), int(packet["offset"])))
-                )
+
+def _is_suspect(
+    seen: Survey, sizes: set[int], batch: Batch, packets: Records, tallies: Records
+) -> bool:
+    """Whether narrow timestamps may hide something, given the packets that a batch closes."""
+    if seen.state["near_wraps"] or (
+        len(batch) and wraps_unchecked(seen.state, sizes, batch.packets)
+    ):
+        return True
+    return bool(
+        len(packets)
+        and (overrun_packets(packets, tallies) or short_packets(packets, tallies, sizes))
+    )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from unwarp.checks import concert, narrow
+from unwarp.checks import concert, narrow, silences
 from unwarp.checks.clocks import disagreements
 from unwarp.checks.diagnose import StreamDiagnosis
 from unwarp.checks.times import Shift
@@ -26,7 +26,13 @@ from unwarp.time import SECOND
 #: Doubts that no repair settles, and that the repaired trace no longer shows.
 _STANDING = {
     each.cause
-    for each in (narrow.NEAR_WRAP, narrow.UNPLACED_WRAPS, damage.BLIND_GAP, concert.UNSEEN_STEP)
+    for each in (
+        narrow.NEAR_WRAP,
+        silences.UNPLACED_WRAPS,
+        silences.UNPLACED_STEP,
+        damage.BLIND_GAP,
+        concert.UNSEEN_STEP,
+    )
 }
 
 
@@ -38,9 +44,7 @@ def standing(findings: Sequence[Finding], matched: bool) -> list[Finding]:
 
 def require_writable(traces: Sequence[Trace]) -> None:
     for trace in traces:
-        if trace.format not in ("ctf", UNFINISHED) and not isinstance(
-            trace.streams[0], KtraceStream
-        ):
+        if not trace.is_repairable:
             raise UnwarpError(
                 trace.path,
                 "only CTF traces and binary ktrace files can be repaired in their own format",
@@ -49,10 +53,18 @@ def require_writable(traces: Sequence[Trace]) -> None:
 
 
 def roots_of(paths: Sequence[Path]) -> dict[Path, Path]:
-    """Return where each argument goes, relative to the output. Several keep their names."""
+    """Return where each argument goes, relative to the output. Several keep their names.
+
+    One that repeats another, or lies inside it, is left out.
+    """
     roots: dict[Path, Path] = {}
-    for path in dict.fromkeys(p.parent if p.name == METADATA and p.is_file() else p for p in paths):
-        name = path.resolve().name
+    given: dict[Path, Path] = {}
+    for path in (p.parent if p.name == METADATA and p.is_file() else p for p in paths):
+        given.setdefault(path.resolve(), path)
+    for resolved, path in given.items():
+        if any(parent in given for parent in resolved.parents):
+            continue
+        name = resolved.name
         while Path(name) in roots.values():
             name += "-2"
         roots[path] = Path(name)
@@ -98,13 +110,20 @@ def write_repaired(
     """Write every trace to its place under `output`, and return the edits."""
 
     def target(path: Path) -> Path:
-        root = next(root for root in roots if path.is_relative_to(root))
+        root = next(
+            root
+            for root in roots
+            if path.is_relative_to(root) and ".." not in path.relative_to(root).parts
+        )
         return output / roots[root] / path.relative_to(root)
 
     log, by_stream = Log(), {id(each.stream): each for each in diagnoses}
     for finding in findings:
-        if finding.code in ("truncated", "corrupt", "stale-index"):
+        if finding.code in ("truncated", "corrupt", "stale-index", "stray-file"):
             _log_salvage(log, finding)
+        for place in finding.places if finding.cause == damage.WILD_BEGIN.cause else ():
+            old, new = place.values["stated_ticks"], place.values["assumed_ticks"]
+            log.add("packet", place, "timestamp_begin", old, new, guess=True)
     clocks: dict[int, dict[Clock, Clock]] = {id(trace): {} for trace in traces}
     for each in disagreements(traces):
         if each.mended:
