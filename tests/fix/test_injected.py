@@ -183,6 +183,39 @@ def test_a_time_that_no_reader_can_hold_costs_one_event(tmp_path):
     assert found == [(time, seq) for seq, time in enumerate(times) if seq != 150]
 
 
+def test_a_zero_begin_of_the_first_packet_is_seen_against_its_end(tmp_path):
+    times = true_times(random.Random(1), 300, 2_000, start=10**12)
+    path = Trace(tmp_path / "in", "compact").stream(*packets_of(times, 100))
+    overwrite(path, 12, bytes(8))
+
+    assert [time for time, _ in repaired(tmp_path)[1]] == times
+
+
+def test_records_swapped_across_a_wrap_get_their_places_back(tmp_path):
+    times = true_times(random.Random(1), 1_000, 2**24 // 250, start=0)
+    events = numbered([time % 2**24 for time in times])
+    at = next(n for n, time in enumerate(times) if time >= 2**24)
+    events[at - 1], events[at] = events[at], events[at - 1]
+    Trace(tmp_path / "in", framed=False).stream(packet(events))
+
+    assert repaired(tmp_path, counter="24@1e9")[1] == list(zip(times, range(1_000), strict=True))
+
+
+def test_streams_share_one_estimated_period_and_a_sleeper_is_named(tmp_path):
+    trace, period = Trace(tmp_path / "in", framed=False), 777_777_777
+    for cpu, gap in enumerate((1_000_000, 30_000_000)):
+        times = true_times(random.Random(cpu), 3 * 10**9 // gap, gap, start=0)
+        trace.stream(packet([time % period for time in times]), name=f"cpu{cpu}")
+    trace.stream(packet([5, 6, 7]), name="idle")
+
+    repair, _ = repaired(tmp_path)
+
+    (size,) = {edit["shift_ticks"] for edit in edits(repair, "shift")}
+    assert abs(size - period) < 1_000_000
+    (doubt,) = repair.findings
+    assert (doubt.verdict, doubt.places[0].file[-4:]) == ("unexplained", "idle")
+
+
 def test_a_doubt_that_no_repair_settles_still_stands(tmp_path):
     times = true_times(random.Random(1), 300, 1_000)
     Trace(tmp_path / "in", "narrow32", framed=False).stream(

@@ -1,4 +1,4 @@
-"""Join the steps that several streams of one clock show, so that they stay aligned."""
+"""Join the steps and wraps that several streams of one clock show, so that they stay aligned."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,14 @@ UNSEEN_STEP = Diagnosis(
     "It was silent for longer than the step, or its CPU's clock was not stepped.",
     "Its later times may be early by the step, and `unwarp fix` leaves them. Events that must "
     "be in order across the streams (--match) would decide it.",
+)
+UNSEEN_WRAP = Diagnosis(
+    "missed-wrap",
+    Verdict.UNEXPLAINED,
+    "A stream shows fewer wraps than another of its clock",
+    "It began after a wrap, was silent for a whole period, or ended before the last wrap.",
+    "Its times may be early by whole periods, unless it just ended first. Events that must be in "
+    "order across the streams (--match) would decide it.",
 )
 
 
@@ -34,6 +42,38 @@ def _reach(shift: Shift) -> tuple[int, int]:
 
 
 def in_concert(members: Sequence[Member]) -> Iterator[Finding]:
+    """Make the shifts of a trace's streams agree, and report the streams that lack one."""
+    if any(member.shifts for member in members):
+        yield from _join_steps(members)
+        for clock in dict.fromkeys(member.stream.clock for member in members):
+            yield from _join_wraps([m for m in members if m.stream.clock == clock and m.span_ns])
+
+
+def _join_wraps(members: Sequence[Member]) -> Iterator[Finding]:
+    """Give all streams the period of the one whose events lie nearest to its wraps."""
+    wraps = [[s for s in m.shifts if s.stop is None and _fall_ns(s)] for m in members]
+    if not any(wraps):
+        return
+    every = [shift for own in wraps for shift in own]
+    leader = min(every, key=lambda shift: (shift.place.magnitude_ns or 0) - _fall_ns(shift))
+    period_ns, most = leader.place.magnitude_ns or 0, max(map(len, wraps))
+    for member, own in zip(members, wraps, strict=True):
+        if all(period_ns // 2 < _fall_ns(shift) <= period_ns for shift in own):
+            member.shifts[:] = [
+                replace(shift, ticks=leader.ticks) if shift.guess and _fall_ns(shift) else shift
+                for shift in member.shifts
+            ]
+        if len(own) < most:
+            detail = f"It shows {len(own):,}, and another {most:,}."
+            yield UNSEEN_WRAP.at(Place(str(member.stream.files[0]), None, period_ns, None, detail))
+
+
+def _fall_ns(shift: Shift) -> int:
+    """Return how far time falls at an undeclared wrap, or 0 for any other shift."""
+    return -shift.place.values.get("apparent_step_ns", 0)
+
+
+def _join_steps(members: Sequence[Member]) -> Iterator[Finding]:
     """Give each shared step one size, and report the streams that should show it but do not.
 
     A stream sees the step less its own gap, so the largest fall is the nearest to the truth.

@@ -144,6 +144,8 @@ def _wraps(
         order.findings.add((WRAP if guess else STATED_WRAP).at(place))
         ticks = round((lap + 1) * period) - round(lap * period)
         shifts.append(Shift(int(fall.after["ordinal"]), None, ticks, "missed-wrap", guess, place))
+        if early := fall.overtakers:
+            shifts.append(Shift(early.start, early.stop, ticks, "missed-wrap", guess, place))
     return shifts
 
 

@@ -77,6 +77,7 @@ class Fall:
     same_kinds: bool  # of events on both sides
     sides: np.void  # of SIDES
     is_shared: bool  # another stream of the clock is stepped here
+    overtakers: range  # the ordinals of records from after the fall that were stored before it
 
     @property
     def size(self) -> int:
@@ -141,13 +142,17 @@ def judge_order(
             shuffled = np.isin(rows["packet"][side], shuffled_packets)
             displaced, doubtful = displaced | shuffled, doubtful & ~shuffled
         stepped = _take_shared(sides, gap, unseen)
-        displaced, doubtful = displaced & ~stepped, doubtful & ~stepped
+        overtaken = _is_overtaken(sides, steps)
+        displaced &= ~stepped & ~overtaken
+        doubtful &= displaced
         low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
         stray = displaced & (sizes > max(8 * (high - low), times.to_ticks(10 * SECOND)))
         hidden = np.isin(rows["ordinal"][steps], unwrapped)
         falls = np.flatnonzero(~displaced)
         room = _MOST_FALLS - len(order.falls)
-        order.falls += [_fall(rows, ticks, steps[i], sides[i], stepped[i]) for i in falls[:room]]
+        for i in falls[:room]:
+            early = int(sides["below"][i - 1]) if overtaken[i] else 0
+            order.falls.append(_fall(rows, ticks, steps[i], sides[i], stepped[i], early))
         sure = displaced & ~doubtful
         for diagnosis, chosen in (
             (FALSE_WRAP, np.flatnonzero(sure & hidden)),
@@ -213,6 +218,14 @@ def _is_jumbled(sides: Records, steps: Ints, every: Ints) -> Mask:
     return jumbled
 
 
+def _is_overtaken(sides: Records, steps: Ints) -> Mask:
+    """Return which steps are a fall to near zero that a few records from after it precede."""
+    lands_low = sides["end"] < (sides["start"] - sides["end"]) // 8
+    above, below = sides["above"][1:], sides["below"][:-1]
+    adjoin = (np.diff(steps) == below + above) & (np.maximum(above, below) <= _FEW)
+    return np.append(False, adjoin & lands_low[:-1] & lands_low[1:] & (sides["below"][1:] > _FEW))
+
+
 def _may_be_silence(times: Times, sides: Records, ticks: Ints) -> Mask:
     """Return which steps a stepped clock and one of the stream's usual silences would also give."""
     gaps = np.sort(np.diff(np.sort(ticks)))
@@ -243,7 +256,9 @@ def _take_shared(sides: Records, gap: int, shared: list[range]) -> Mask:
     return taken
 
 
-def _fall(rows: Records, ticks: Ints, step: int, sides: np.void, is_shared: bool) -> Fall:
+def _fall(
+    rows: Records, ticks: Ints, step: int, sides: np.void, is_shared: bool, overtakers: int
+) -> Fall:
     around = ticks[max(step - NEIGHBOURS, 0) : step + NEIGHBOURS]
     upper = slice(step - min(sides["above"], NEIGHBOURS), step)
     lower = slice(step, step + min(sides["below"], NEIGHBOURS))
@@ -253,4 +268,6 @@ def _fall(rows: Records, ticks: Ints, step: int, sides: np.void, is_shared: bool
     gaps = usual_gap(around, 0.5), usual_gap(around)
     paces = usual_gap(ticks[upper], 0.5), usual_gap(ticks[lower], 0.5)
     ends = rows[step - 1].copy(), rows[step].copy()
-    return Fall(*ends, *gaps, *paces, bool(len(common)), sides, bool(is_shared))
+    rise = int(rows["ordinal"][step] - sides["above"])
+    early = range(rise - overtakers, rise)
+    return Fall(*ends, *gaps, *paces, bool(len(common)), sides, bool(is_shared), early)

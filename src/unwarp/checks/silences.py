@@ -9,6 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from unwarp.checks.narrow import STANDS_OUT, Narrow
+from unwarp.checks.survey import stamp_sizes
 from unwarp.checks.times import TIME, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Verdict
 from unwarp.model import DAMAGED, Records, concatenated
@@ -48,10 +49,12 @@ def _rows(packets: Records, tallies: Records, chosen: np.ndarray) -> list[int]:
 
 def short_packets(packets: Records, tallies: Records, sizes: set[int]) -> list[int]:
     """Return the rows of the packets that end a period or more after their last event."""
-    if 64 in sizes:  # a tracer that has a full-width header uses it after a long silence
-        return []
     ends, lasts = packets["end_ticks"], tallies["last_ticks"]
-    return _rows(packets, tallies, (ends > lasts) & (ends - lasts >= 1 << min(sizes)))
+    # A tracer that has a full-width header uses it after a long silence, but a begin may be lost.
+    possible = (packets["begin_ticks"] == 0) | (64 not in sizes)
+    if not possible.any():
+        return []
+    return _rows(packets, tallies, possible & (ends > lasts) & (ends - lasts >= 1 << min(sizes)))
 
 
 def overrun_packets(packets: Records, tallies: Records) -> list[int]:
@@ -90,6 +93,8 @@ def _judge_packet(times: Times, rows: Records, packet: np.void, result: Narrow) 
     if wraps < 0 and not (dense and len(silences) and tail <= min(short, period // 64)):
         return  # only the end is wrong
     placed = dense and len(silences) == 1 and tail <= short
+    if wraps > 0 and 64 in stamp_sizes(times.stream) and not (placed and silences[0] == 0):
+        return  # the clock began at zero, and the packet was closed late
     row = rows[silences[0] if len(silences) else 0]
     amount = f"{abs(wraps)} x {format_duration(times.to_ns(period))}"
     detail = f"{amount} are {'missing' if wraps > 0 else 'too many'} before the packet's end."

@@ -32,13 +32,14 @@ _STANDING = {
         silences.UNPLACED_STEP,
         damage.BLIND_GAP,
         concert.UNSEEN_STEP,
+        concert.UNSEEN_WRAP,
     )
 }
 
 
 def standing(findings: Sequence[Finding], matched: bool) -> list[Finding]:
     """Return the findings of the input that still hold for its repaired copy."""
-    settled = {concert.UNSEEN_STEP.cause} if matched else set()
+    settled = {concert.UNSEEN_STEP.cause, concert.UNSEEN_WRAP.cause} if matched else set()
     return [finding for finding in findings if finding.cause in _STANDING - settled]
 
 
