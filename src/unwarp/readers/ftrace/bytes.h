@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "native/records.h"
+#include "readers/sink.h"
 
 /* The caller has checked that `size` bytes, 8 at most, are there. */
 static inline uint64_t load(const uint8_t *at, int64_t size, int64_t big_endian)
@@ -13,19 +14,6 @@ static inline uint64_t load(const uint8_t *at, int64_t size, int64_t big_endian)
     uint64_t value = 0;
     memcpy(&value, at, (size_t)size);
     return big_endian ? __builtin_bswap64(value) >> (64 - 8 * size) : value;
-}
-
-/* `used` goes on counting past `capacity`, which is how the writer learns that it is full. */
-struct sink {
-    uint8_t *bytes;
-    int64_t used, capacity;
-};
-
-static inline void put(struct sink *sink, const void *from, int64_t size)
-{
-    if (size > 0 && size <= sink->capacity - sink->used)
-        memcpy(sink->bytes + sink->used, from, (size_t)size);
-    sink->used += size;
 }
 
 static inline void put_number(struct sink *sink, uint64_t value, int64_t size)

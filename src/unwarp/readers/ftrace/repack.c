@@ -209,7 +209,7 @@ int64_t unwarp_ftrace_repack(struct event *events, int64_t count, const uint8_t 
                              int64_t capacity)
 {
     struct context context = {big_endian, word_size,  &tables[0],
-                              &tables[1], &tables[2], {out, 0, capacity}};
+                              &tables[1], &tables[2], {.data = out, .capacity = capacity}};
     struct sink *sink = &context.sink;
     for (int64_t i = 0; i < count; i++) {
         const uint8_t *record = data + events[i].start / 8;

@@ -217,8 +217,9 @@ int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
                              uint8_t *signatures, int64_t signature_capacity, int64_t *cpu_bytes,
                              int64_t cpu_limit, struct note *notes, int64_t note_capacity)
 {
-    struct shapes shapes = {
-        slots, slot_count, {signatures, survey->signatures_used, signature_capacity}, survey};
+    struct sink known = {
+        .data = signatures, .capacity = signature_capacity, .used = survey->signatures_used};
+    struct shapes shapes = {slots, slot_count, known, survey};
     struct window window = {{data, data + size}, is_last};
     struct text line;
     struct head head;
@@ -324,7 +325,7 @@ int64_t unwarp_ftrace_extract(const uint8_t *data, int64_t size, int64_t is_last
                               uint8_t *out, int64_t out_capacity, int64_t *done)
 {
     struct window window = {{data, data + size}, is_last};
-    struct sink sink = {out, 0, out_capacity};
+    struct sink sink = {.data = out, .capacity = out_capacity};
     struct text line;
     struct head head;
     struct body body;

@@ -5,18 +5,7 @@
 #include <string.h>
 
 #include "ktrace.h"
-
-struct sink {
-    uint8_t *data;
-    int64_t capacity, used; /* `used` may pass `capacity`; nothing is written there */
-};
-
-static inline void put(struct sink *sink, const void *bytes, int64_t size)
-{
-    if (size > 0 && size <= sink->capacity - sink->used)
-        memcpy(sink->data + sink->used, bytes, (size_t)size);
-    sink->used += size;
-}
+#include "readers/sink.h"
 
 static inline void put_byte(struct sink *sink, int byte)
 {
