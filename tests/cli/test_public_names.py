@@ -19,3 +19,9 @@ def test_a_lone_rule_is_one_rule(tmp_path):
 
     assert unwarp.check(trace, rules=rule).findings[0].code == "causality"
     assert unwarp.fix(trace, output=tmp_path / "out", match=rule).edits["shift"]
+
+
+def test_events_may_be_given_as_a_list():
+    timeline = unwarp.open(ROOT / "examples/fpga-job/trace")
+
+    assert list(timeline.tables(["app:submit", "app:comp*"])) == ["app:complete", "app:submit"]

@@ -6,6 +6,6 @@ from collections.abc import Iterable
 Strings = str | Iterable[str]
 
 
-def strings(given: Strings) -> tuple[str, ...]:
-    """Return an argument that may be one string or several."""
-    return (given,) if isinstance(given, str) else tuple(given)
+def strings(*given: Strings) -> tuple[str, ...]:
+    """Return the texts of arguments that may each be one string or several."""
+    return tuple(text for each in given for text in ([each] if isinstance(each, str) else each))

@@ -103,7 +103,7 @@ class Timeline:
 
     def select(
         self,
-        *events: str,
+        *events: Strings,
         begin: Instant | None = None,
         end: Instant | None = None,
         fields: Strings | None = None,
@@ -113,14 +113,14 @@ class Timeline:
         `events` are names or globs. `begin` and `end` are both included. `fields` names the
         fields of payloads and contexts to keep.
         """
-        old, new = self._selection, choose(self._traces, begin, end, events)
+        old, new = self._selection, choose(self._traces, begin, end, strings(*events))
         begins = [time for time in (old.begin_ns, new.begin_ns) if time is not None]
         ends = [time for time in (old.end_ns, new.end_ns) if time is not None]
         patterns = new.patterns or old.patterns
         if old.patterns and new.patterns:
             both = sorted({each.name for each in self._classes(new)}.intersection(self.names))
             if not both:
-                cause = f"no event that is already chosen is named like {', '.join(events)}"
+                cause = f"no event that is already chosen is named like {', '.join(new.patterns)}"
                 raise UnwarpError(None, cause)
             patterns = tuple(map(glob.escape, both))
         selection = Selection(max(begins, default=None), min(ends, default=None), patterns)
@@ -159,7 +159,7 @@ class Timeline:
 
     def batches(
         self,
-        *events: str,
+        *events: Strings,
         begin: Instant | None = None,
         end: Instant | None = None,
         fields: Strings | None = None,
@@ -174,7 +174,7 @@ class Timeline:
 
     def tables(
         self,
-        *events: str,
+        *events: Strings,
         begin: Instant | None = None,
         end: Instant | None = None,
         fields: Strings | None = None,
@@ -187,11 +187,12 @@ class Timeline:
 
         from unwarp.writers.arrow import Tables
 
-        chosen, found = self.select(*events, begin=begin, end=end, fields=fields), defaultdict(list)
+        names = strings(*events)
+        chosen, found = self.select(names, begin=begin, end=end, fields=fields), defaultdict(list)
         for name, batch in chosen._named_batches():
             found[name].append(batch)
         tables = {name: pa.Table.from_batches(batches) for name, batches in found.items()}
-        for name in (set(events) - set(tables)).intersection(chosen.names):
+        for name in (set(names) - set(tables)).intersection(chosen.names):
             schema = Tables(self._streams, chosen._fields).schema(name)
             tables[name] = pa.Table.from_batches([], schema)
         return dict(sorted(tables.items()))
