@@ -149,6 +149,7 @@ TRACE, RULE = FPGA_JOB / "trace", "app:submit < app:complete by id"
         (["check", FPGA_JOB / "fpga.csv"], 2, "--device"),
         (["order", RULE, TRACE], 2, "then the rule"),
         (["order", TRACE], 2, "then the rule"),
+        (["merge", TRACE, "--device", "-", "--samples", "app:x", "-o", "none"], 2, "EVENT(ticks"),
         (["kdump", TRACE], 2, "unwarp dump"),
         (["dump", TRACE, "--end", "1.5"], 0, "+1.5s"),
     ],

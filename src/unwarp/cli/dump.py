@@ -52,9 +52,10 @@ def command(
     traces = open_traces(paths)
     streams = [stream for trace in traces for stream in trace.streams]
     selection = Selection.parse(streams, begin, end, patterns)
-    printed = False
+    pages = 0
     for page in dump_pages(traces, selection, style, time_form, lambda f: warn(one_line(f))):
         sys.stdout.buffer.write(page.data)
-        printed = printed or len(page) > 0
-    if not printed and (advice := options.empty_range_advice(begin, end)):
+        pages += 1
+    header_pages = int(style == "csv")
+    if pages == header_pages and (advice := options.empty_range_advice(begin, end)):
         warn(advice)

@@ -1,5 +1,6 @@
 """Turn a job into clocks that have their traces and the evidence stated for them."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -53,6 +54,9 @@ def _read_samples(device: Device, node: Node, inputs: Inputs) -> None:
     if isinstance(samples, str) and EventFields.spelled(samples):
         inputs.findings.extend(stated.from_events(samples, node, hosts.nodes))
     elif samples is not None:
+        if samples != "-" and not os.path.lexists(samples):
+            advice = "To name an event, add its fields: 'EVENT(ticks,before_ns,after_ns)'."
+            raise UnwarpError(samples, "no such file", advice)
         inputs.findings.extend(stated.from_file(samples, node, hosts.named(device.host)))
     in_ns = node.stated is not None and node.stated[1].in_ns
     if device.hz is None and not (node.link or in_ns or (device.retime and samples is None)):

@@ -46,7 +46,11 @@ def finding_text(finding: Finding) -> str:
 def tally(report: Report) -> str:
     """Return the end of a sentence: the number of findings with each verdict, in brackets."""
     verdicts = Counter(finding.verdict for finding in report.findings)
-    counts = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+    counts = ", ".join(
+        counted(count, "fault") if verdict == Verdict.FAULT else f"{count} {verdict}"
+        for verdict in Verdict
+        if (count := verdicts[verdict])
+    )
     return f" ({counts})" if counts else ""
 
 
