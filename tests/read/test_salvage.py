@@ -130,6 +130,17 @@ def test_a_packet_that_lost_its_tail_mid_file_ends_where_the_next_begins(tmp_pat
     assert read(tmp_path) == whole([*range(120), *range(PER_PACKET, len(TIMES))])
 
 
+def test_a_packet_that_is_stored_twice_is_read_once(tmp_path):
+    path, _, starts = build(tmp_path, "compact", True)
+    data = path.read_bytes()
+    path.write_bytes(data[: starts[2]] + data[starts[1] :])
+
+    (finding,) = unwarp.check(tmp_path).findings
+
+    assert (finding.code, finding.places[0].offset) == ("corrupt", starts[2])
+    assert read(tmp_path) == whole(range(len(TIMES)))
+
+
 def test_an_undeclared_id_costs_one_event(tmp_path):
     path, offsets, _ = build(tmp_path, "full", True)
     overwrite(path, offsets[50], b"\x63")

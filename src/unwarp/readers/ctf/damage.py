@@ -48,6 +48,14 @@ BLIND_GAP = Diagnosis(
     "They may be early by whole periods. The length of the recording, from another source, "
     "would decide it.",
 )
+DOUBLED = Diagnosis(
+    "corrupt",
+    Verdict.FAULT,
+    "A file holds a packet twice",
+    "The two have the same bounds, size and sequence number, as after a transfer that was "
+    "repeated or files that were joined. Only the first was read.",
+    _SALVAGE,
+)
 WILD_BEGIN = Diagnosis(
     "bad-packet-bounds",
     Verdict.FAULT,

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from unwarp.finding import Finding, Place
 from unwarp.model import PACKET, Batch, Catalog, Records, Request, Stream, concatenated
+from unwarp.readers.ctf import damage
 from unwarp.readers.ctf.index import StreamFile
 from unwarp.readers.ctf.scan import Scan
 from unwarp.schema import Clock, StreamClass
@@ -19,13 +21,15 @@ _SAME_PACKET = ["begin_ticks", "end_ticks", "sequence", "content_bits"]
 
 
 def _without_repeats(files: Sequence[StreamFile]) -> tuple[Records, Records]:
-    """Return the packets of some files, numbered, and those that an earlier file already holds."""
+    """Return the packets of some files, numbered, and those that repeat an earlier one."""
     packets = concatenated([file.packets for file in files], PACKET)
     packets["file"] = np.repeat(np.arange(len(files)), [len(file.packets) for file in files])
     same = np.column_stack([packets[column] for column in _SAME_PACKET])
     _, firsts, groups = np.unique(same, axis=0, return_index=True, return_inverse=True)
     earlier, own = firsts[groups.ravel()], np.arange(len(packets))
-    original = np.where(packets["file"][earlier] < packets["file"], earlier, own)
+    # Inside one file, only a span of full clock values tells a repeat from a likeness.
+    spans = (packets["begin_bits"] == 64) & (packets["end_ticks"] > packets["begin_ticks"])
+    original = np.where((packets["file"][earlier] < packets["file"]) | spans, earlier, own)
     new = original == own
     packets["number"] = (np.cumsum(new) - 1)[original]
     return packets[new], packets[~new]
@@ -42,13 +46,14 @@ class CtfStream(Stream):
     stream_class: StreamClass
     stream_id: int | None
     packets: Records
-    repeats: Records  # packets that overlapping snapshots hold again; `number` is the first's
+    repeats: Records  # packets that are stored again, as by snapshots; `number` is the first's
     trace_name: str = ""
 
     @classmethod
     def of_files(cls, name: str, files: Sequence[StreamFile], catalog: Catalog) -> CtfStream:
         """Join files in the order of their contents: a ring of files reuses its names."""
-        if len(files) > 1:
+        begins = files[0].packets["begin_ticks"]
+        if len(files) > 1 or (begins[1:] <= begins[:-1]).any():
             key = "sequence" if files[0].packets[0]["sequence_bits"] >= 32 else "begin_ticks"
             files = sorted(files, key=lambda f: (int(f.packets[0][key]), -len(f.packets)))
             tables = _without_repeats(files)
@@ -59,6 +64,17 @@ class CtfStream(Stream):
         return cls(
             name, paths, stream_class.clock, catalog, stream_class, files[0].stream_id, *tables
         )
+
+    def doubled_packets(self) -> Iterator[Finding]:
+        """Yield each packet that one file holds twice. Between files, that is usual."""
+        for repeat in self.repeats:
+            first = self.packets[repeat["number"]]
+            if first["file"] == repeat["file"]:
+                file, detail = (
+                    self.files[repeat["file"]],
+                    f"The first is at byte {first['offset']}.",
+                )
+                yield damage.DOUBLED.at(Place(str(file), int(repeat["offset"]), detail=detail))
 
     @property
     def size_bytes(self) -> int:

@@ -108,6 +108,7 @@ def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
         path = files[0].path
         name = path.name if path.name not in streams else f"{path.name}-{len(streams)}"
         streams[name] = CtfStream.of_files(name, files, catalog)
+        findings.extend(streams[name].doubled_packets())
     return CtfTrace(
         *(folders[0].name, folders[0], "ctf", list(streams.values())),
         *(metadata.environment, findings.worst_first()),
