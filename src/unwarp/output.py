@@ -10,6 +10,8 @@ from pathlib import Path
 
 from unwarp.errors import UnwarpError
 
+AnyPath = str | os.PathLike[str]
+
 #: The folder inside an output that holds our own files. CTF readers do not look there.
 SIDE_FOLDER = "unwarp"
 _DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)

@@ -25,3 +25,13 @@ def test_events_may_be_given_as_a_list():
     timeline = unwarp.open(ROOT / "examples/fpga-job/trace")
 
     assert list(timeline.tables(["app:submit", "app:comp*"])) == ["app:complete", "app:submit"]
+
+
+def test_a_lone_device_and_a_lone_retime_reach_the_report_whole(tmp_path):
+    device = unwarp.Device(retime="app:clock_sample(before_ns)")
+    trace, report = ROOT / "examples/fpga-job/trace", tmp_path / "report.html"
+
+    unwarp.merge(trace, devices=device, output=tmp_path / "out", html=report)
+
+    assert "clock_sample(before_ns)" in report.read_text()
+    assert "--retime a " not in report.read_text()

@@ -9,7 +9,8 @@ from unwarp.api.cluster import Paths, workers_may_die
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.model import Trace
-from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.output import AnyPath
+from unwarp.readers.detect import open_traces
 from unwarp.report.html.target import Target
 
 

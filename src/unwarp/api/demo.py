@@ -7,8 +7,7 @@ from unwarp.api.merge import merge
 from unwarp.api.open import open as open_timeline
 from unwarp.merging.job import Device
 from unwarp.merging.result import MergeResult
-from unwarp.output import check_target, staged
-from unwarp.readers.detect import AnyPath
+from unwarp.output import AnyPath, check_target, staged
 from unwarp.showcase import simulation
 from unwarp.showcase.score import Score, score
 

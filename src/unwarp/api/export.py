@@ -11,8 +11,8 @@ from unwarp.api.cluster import Paths, workers_may_die
 from unwarp.api.open import Instant, choose, reading_of
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
-from unwarp.output import staged
-from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.output import AnyPath, staged
+from unwarp.readers.detect import open_traces
 
 
 @dataclass(frozen=True)

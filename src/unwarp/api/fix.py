@@ -12,9 +12,9 @@ from unwarp.api.check import check_traces
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.finding import Finding
-from unwarp.output import SIDE_FOLDER, check_target, staged
+from unwarp.output import SIDE_FOLDER, AnyPath, check_target, staged
 from unwarp.readers.ctf.trace import METADATA
-from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.readers.detect import open_traces
 from unwarp.repair import plan
 from unwarp.repair.log import Log
 

@@ -11,7 +11,7 @@ from unwarp.merging.job import Device, Host, Job
 from unwarp.merging.job_file import load_job
 from unwarp.merging.result import MergeResult
 from unwarp.merging.run import run
-from unwarp.readers.detect import AnyPath
+from unwarp.output import AnyPath
 from unwarp.report.html.target import Target
 
 
@@ -35,7 +35,8 @@ def merge(
     if not hosts:
         raise UnwarpError(None, "no trace was given")
     match, rules = strings(match), strings(rules)
-    devices = [devices] if isinstance(devices, Device) else list(devices)
+    listed = [devices] if isinstance(devices, Device) else devices
+    devices = [replace(device, retime=strings(device.retime)) for device in listed]
     asked = Job(hosts, devices, match, rules, limits or Limits())
     job = Job(hosts, limits=asked.limits)
     if len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":

@@ -21,7 +21,8 @@ from unwarp.errors import TraceWarning, UnwarpError
 from unwarp.escapes import plain
 from unwarp.finding import Finding
 from unwarp.model import Batch, Request, Stream, Trace
-from unwarp.readers.detect import AnyPath, open_traces
+from unwarp.output import AnyPath
+from unwarp.readers.detect import open_traces
 from unwarp.schema import EventClass
 from unwarp.time import format_seconds
 from unwarp.timeline.events import OWN_COLUMNS, Event, events_of

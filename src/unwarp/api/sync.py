@@ -13,12 +13,12 @@ from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.errors import UnwarpError
-from unwarp.output import check_target, staged
+from unwarp.output import AnyPath, check_target, staged
 from unwarp.readers.evidence import evidence_from, read_evidence
 from unwarp.report.html.target import Target
 from unwarp.time import SECOND, parse_frequency
 
-Source = str | PathLike[str] | Evidence | Mapping[str, Any]
+Source = AnyPath | Evidence | Mapping[str, Any]
 
 
 def sync(
@@ -26,8 +26,8 @@ def sync(
     hz: Fraction | float | str | None = None,
     limits: Limits | None = None,
     *,
-    output: str | PathLike[str] | None = None,
-    html: str | PathLike[str] | None = None,
+    output: AnyPath | None = None,
+    html: AnyPath | None = None,
     force: bool = False,
     **stated: Any,
 ) -> ClockMap:

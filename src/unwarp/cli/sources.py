@@ -5,7 +5,7 @@ import click
 from unwarp.cli.terminal import show
 
 
-@click.command("sources")
+@click.command("sources", short_help="Print the paths of the recorder's C files.")
 @click.option("--include", is_flag=True, help="Print the folder of unwarp_record.h instead.")
 def command(include: bool) -> int:
     """Print the paths of the recorder's C files, to build into your program.

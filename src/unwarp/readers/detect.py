@@ -8,7 +8,7 @@ from pathlib import Path
 
 from unwarp.errors import UnwarpError
 from unwarp.model import Trace
-from unwarp.output import SIDE_FOLDER
+from unwarp.output import SIDE_FOLDER, AnyPath
 from unwarp.readers.ctf.trace import METADATA, open_folders
 from unwarp.readers.recording import is_unfinished, open_unfinished, require_finished, with_bounds
 
@@ -23,8 +23,6 @@ _SUPPORTED = (
 _CTF_STARTS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".bin")
 _PERF_STARTS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
-
-AnyPath = str | os.PathLike[str]
 
 
 def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trace]:

@@ -11,7 +11,7 @@ from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import figures
 from unwarp.finding import Finding, Findings
 from unwarp.model import Trace
-from unwarp.readers.detect import AnyPath
+from unwarp.output import AnyPath
 from unwarp.report.html.clocks import Clock, recorded_clocks, width_figure
 from unwarp.report.html.page import Page, RuleStages
 from unwarp.report.html.remedies import Invocation, flagged, path_word

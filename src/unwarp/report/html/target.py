@@ -3,18 +3,14 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwarp.errors import UnwarpError
-from unwarp.output import SIDE_FOLDER, check_target, staged
+from unwarp.output import SIDE_FOLDER, AnyPath, check_target, staged
 
 if TYPE_CHECKING:
     from unwarp.report.html.page import Page
-
-
-AnyPath = str | PathLike[str]  # the readers' own name for it would make `sync` load them
 
 
 @dataclass(frozen=True)
