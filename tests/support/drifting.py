@@ -32,7 +32,9 @@ class Clocks:
 
     def _counted(self, instants):
         turn = 2 * np.pi / (self.wander_s * SECOND)
-        gained = self.ppm * instants + self.wander_ppm / turn * np.sin(turn * instants + self._phase)
+        gained = self.ppm * instants + self.wander_ppm / turn * np.sin(
+            turn * instants + self._phase
+        )
         return np.floor((instants + gained * 1e-6) * (self.hz / SECOND)).astype(np.int64)
 
     def ticks(self, instants):
@@ -56,7 +58,9 @@ class Clocks:
         at = (np.arange(count) + self.random.uniform(0, 0.05, count)) * SECOND / per_second
         at = at.astype(np.int64)
         legs = 350 + self.random.gamma(1.5, 130, (2, count))
-        legs += (self.random.random((2, count)) < 0.03) * self.random.uniform(0, 80 * US, (2, count))
+        legs += (self.random.random((2, count)) < 0.03) * self.random.uniform(
+            0, 80 * US, (2, count)
+        )
         lead, lag = legs.astype(np.int64)
         return Evidence.samples(self.ticks(at), self.host(at - lead), self.host(at + lag))
 
