@@ -172,6 +172,15 @@ def test_events_resume_in_a_packet_that_outlasts_its_stamps(tmp_path, gap):
     assert [time for time, _, _ in read(tmp_path)] == times[:50] + times[51:]
 
 
+def test_events_resume_in_short_bursts(tmp_path):
+    times = [10**9 + n // 11 * 400_000 + n % 11 * 300 for n in range(600)]
+    trace = Trace(tmp_path, "compact")
+    path = trace.stream(packet(times))
+    overwrite(path, trace.offsets["chan_0"][112], b"\x1e")
+
+    assert [time for time, _, _ in read(tmp_path)] == times[:112] + times[113:]
+
+
 def test_zeros_make_no_events_while_the_clock_is_zero(tmp_path):
     trace = Trace(tmp_path, framed=False)
     path = trace.stream(packet([0] * 5))

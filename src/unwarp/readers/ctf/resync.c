@@ -58,7 +58,7 @@ static int try_chain(const struct scanner *s, struct machine *m, const struct pa
                      struct scan *scan, const struct yardstick *expected, struct chain *chain)
 {
     uint64_t clock = scan->clock, position = chain->position;
-    for (int length = 0; length < CHAIN; length++) {
+    for (int length = 0, pauses = 0; length < CHAIN + pauses; length++) {
         struct event event;
         position += -position & s->header_alignment_mask;
         int status = STATUS_OVERRUN;
@@ -72,9 +72,14 @@ static int try_chain(const struct scanner *s, struct machine *m, const struct pa
         bool inside = event.ticks >= clock && event.ticks <= packet->end_ticks;
         /* A full stamp inside its packet is no accident, however long the silence before it. */
         bool vouched = packet->end_bits == 64 && inside && event.timestamp_bits == 64;
-        if (length ? event.ticks - clock > expected->longest_step && !vouched
-                   : packet->end_bits == 64 && !inside)
+        if (!length && packet->end_bits == 64 && !inside)
             return STATUS_OVERRUN;
+        if (length && event.ticks - clock > expected->longest_step && !vouched) {
+            /* A pause between bursts is still far shorter than a random step. It does not count. */
+            uint64_t random = low_mask(event.timestamp_bits < 48 ? event.timestamp_bits : 48);
+            if (length < 2 || event.ticks - clock > random >> 8 || ++pauses > CHAIN / 2)
+                return STATUS_OVERRUN;
+        }
         if (!length)
             chain->gap = event.ticks - clock, chain->mask = low_mask(event.timestamp_bits);
         else if (event.ticks - clock >= expected->usual_step / 32)
