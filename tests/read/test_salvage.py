@@ -218,3 +218,10 @@ def test_small_windows_read_the_same_events(tmp_path, form):
     Trace(tmp_path, *form).stream(*packets_of(times, 1_500))
 
     assert [time for time, _, _ in read(tmp_path, window_bytes=4096)] == times
+
+
+def test_a_packet_that_only_looks_like_another_is_kept(tmp_path):
+    events = numbered([10, 20, 10, 20])
+    Trace(tmp_path).stream(packet(events[:2], sequence=0), packet(events[2:], sequence=0))
+
+    assert [seq for _, seq, _ in read(tmp_path)] == [0, 1, 2, 3]

@@ -65,15 +65,15 @@ static inline uint64_t zero_bytes(const struct machine *m, uint64_t position, ui
 /*
  * Zeros decode as events of class 0 whose stamp has wrapped to 0. One such event may be real;
  * a run of them is not, nor is one with a wide stamp that leaps or leaves its packet.
- * Without stamps, or while the clock is 0, small events may well be all zeros, so only a long
+ * Without stamps, or while the clock is 0, events may well be all zeros, so only a long
  * run counts.
  */
 static bool is_zero_run(const struct machine *m, const struct packet *packet,
                         const struct event *event, uint64_t clock)
 {
     uint64_t size = (event->size_bits + 7) / 8, shortest = event->timestamp_bits < 24 ? 32 : 16;
-    if (!(event->timestamp_bits && clock) && size < 16)
-        shortest = 1024;
+    if (!(event->timestamp_bits && clock))
+        shortest = size < 16 ? 1024 : 8 * size;
     uint64_t enough = 2 * size > shortest ? 2 * size : shortest;
     uint64_t zeros = zero_bytes(m, event->start, enough);
     bool vouched = packet->end_bits == 64 && packet->begin_ticks <= event->ticks &&

@@ -18,6 +18,18 @@ from unwarp.schema import Clock, StreamClass
 from unwarp.time import SECOND
 
 _SAME_PACKET = ["begin_ticks", "end_ticks", "sequence", "content_bits"]
+_READ_BYTES = 1 << 20
+
+
+def _digest(files: Sequence[StreamFile], packet: np.void) -> bytes:
+    import hashlib
+
+    digest, size = hashlib.sha256(), int(packet["content_bits"]) // 8
+    with files[packet["file"]].path.open("rb") as file:
+        file.seek(int(packet["offset"]))
+        for done in range(0, size, _READ_BYTES):
+            digest.update(file.read(min(_READ_BYTES, size - done)))
+    return digest.digest()
 
 
 def _without_repeats(files: Sequence[StreamFile]) -> tuple[Records, Records]:
@@ -30,6 +42,11 @@ def _without_repeats(files: Sequence[StreamFile]) -> tuple[Records, Records]:
     # Inside one file, only a span of full clock values tells a repeat from a likeness.
     spans = (packets["begin_bits"] == 64) & (packets["end_ticks"] > packets["begin_ticks"])
     original = np.where((packets["file"][earlier] < packets["file"]) | spans, earlier, own)
+    # Only a sequence number seen again in another file, as snapshots leave it, needs no proof.
+    numbered = (packets["sequence_bits"] > 0) & (packets["file"][original] < packets["file"])
+    for row in np.flatnonzero((original != own) & ~numbered).tolist():
+        if _digest(files, packets[row]) != _digest(files, packets[original[row]]):
+            original[row] = row
     new = original == own
     packets["number"] = (np.cumsum(new) - 1)[original]
     return packets[new], packets[~new]
