@@ -79,6 +79,19 @@ def verdicts(findings):
 
 
 def trace_cmd(*arguments):
+    """Return what trace-cmd prints. A report is repeated until three runs agree.
+
+    Given a version 6 file's empty clock option, 3.1.6 parses memory that it never set. About
+    one run in 150 then takes the clock for a counter, and prints the times in another form.
+    """
+    outputs = [_run_trace_cmd(arguments)]
+    while arguments[0] == "report" and outputs.count(outputs[-1]) < 3:
+        assert len(outputs) < 9, "trace-cmd does not repeat itself"
+        outputs.append(_run_trace_cmd(arguments))
+    return outputs[-1]
+
+
+def _run_trace_cmd(arguments):
     command = [program("trace-cmd"), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, errors="replace", timeout=60, check=False)
     assert done.returncode == 0, done.stderr
