@@ -80,7 +80,9 @@ def repair_ctf(
             if value != getattr(old, name):
                 log.add("metadata", Place(described), f"clock.{name}", getattr(old, name), value)
     task = progress.Task("writing", sum(stream.size_bytes for stream in trace.streams))
-    for own in map_in_order(partial(_write_stream, writer, home, targets, task), diagnoses):
+    catalog = Catalog(writer.metadata.event_classes)
+    write = partial(_write_stream, writer, catalog, home, targets, task)
+    for own in map_in_order(write, diagnoses):
         log.extend(own)
     text = metadata_bytes(metadata, trace.metadata.version)
     for folder in trace.folders:
@@ -123,6 +125,7 @@ def _mended_counters(packets: Records) -> dict[str, np.ndarray[tuple[int], np.dt
 
 def _write_stream(
     writer: TraceWriter,
+    catalog: Catalog,
     home: Path,
     targets: Mapping[Path, Path],
     task: progress.Task,
@@ -144,7 +147,7 @@ def _write_stream(
     sorting = ("offset", home, log, str(stream.files[0]), order.sorting_is_guess)
     batches = in_time_order(reading, *sorting) if order.needs_sorting else reading(True)
     path = writer.write_stream(stream.name, batches)
-    written = index_file(path, writer.metadata, Catalog(writer.metadata.event_classes))
+    written = index_file(path, writer.metadata, catalog)
     for repeat in stream.repeats:
         place = Place(str(stream.files[repeat["file"]]), int(repeat["offset"]))
         log.add("drop", place, "repeated_packet", int(repeat["size"]), 0)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp.checks.times import Shift, total_shift
+from unwarp.ctf.metadata import split_offset
 from unwarp.model import Batch, Ints, Request, Stream
 from unwarp.repair.log import Log
 from unwarp.schema import Clock
@@ -20,11 +21,11 @@ Reading = Callable[[bool], Iterator[Batch]]  # given whether fields are wanted
 def _to_ns(clock: Clock, ticks: NDArray[np.uint64]) -> Ints:
     if clock.frequency == SECOND:
         return ticks.view(np.int64) + clock.to_ns(0)
-    whole, rest = divmod(clock.offset_ticks, clock.frequency)
+    whole, rest = split_offset(clock)
     seconds, part = np.divmod(ticks + np.uint64(rest), np.uint64(clock.frequency))
     wide = part.astype(object) if clock.frequency >> 34 else part  # or the product overflows
     fraction: Ints = (wide * SECOND // clock.frequency).astype(np.int64)
-    return (seconds.view(np.int64) + whole + clock.offset_seconds) * SECOND + fraction
+    return (seconds.view(np.int64) + whole) * SECOND + fraction
 
 
 def shifted(batches: Iterator[Batch], clock: Clock, shifts: Sequence[Shift]) -> Iterator[Batch]:

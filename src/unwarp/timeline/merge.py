@@ -71,7 +71,12 @@ class _Merge:
             for i in range(len(streams))
             if self._load(i)
         )
-        self._heap, self.size = np.array(heads, np.int64), len(heads)
+        self._heap = np.array(heads, np.int64)
+
+    @property
+    def size(self) -> int:
+        """How many streams still have events. Each has an entry on the heap."""
+        return len(self._current)
 
     def _load(self, stream: int) -> bool:
         """Point a stream's cursor at its next events, and say whether it has any."""
@@ -110,7 +115,6 @@ class _Merge:
                 tables.append(table)
                 buffers.append(batch.buffers)
             else:
-                self.size -= 1
                 self._heap[0] = self._heap[self.size]
         packets = np.frombuffer(b"".join(tables), PACKET)
         findings, self.findings = self.findings, []

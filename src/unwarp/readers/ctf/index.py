@@ -35,7 +35,7 @@ _WALK = np.dtype(
 )
 _MAGIC = re.compile(rb"\xc1\x1f\xfc\xc1|\xc1\xfc\x1f\xc1")
 _SEARCH_BYTES = 1 << 20
-_INDEX_MAGIC = 0xC1F1DCC1
+INDEX_MAGIC = 0xC1F1DCC1
 _INDEX_COLUMNS = ("offset", "size", "content_bits", "begin_ticks", "end_ticks")
 
 
@@ -220,7 +220,7 @@ def _compare_index(path: Path, packets: Records) -> Iterator[Finding]:
     if not data:
         return
     magic, _, _, entry_size = struct.unpack(">4I", data[:16].ljust(16, b"\0"))
-    if magic != _INDEX_MAGIC or entry_size < 56 or entry_size % 8:
+    if magic != INDEX_MAGIC or entry_size < 56 or entry_size % 8:
         yield damage.FOREIGN_INDEX.at(Place(str(index), 0))
         return
     count = (len(data) - 16) // entry_size

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp import limits
+from unwarp.ctf.metadata import split_offset
 from unwarp.decode.program import Compiler, Op, Status, references
 from unwarp.model import Catalog
 from unwarp.native import address_of
@@ -163,8 +164,8 @@ def _conversion(stream_class: StreamClass) -> tuple[int, int, int, int]:
     clock = stream_class.clock
     if clock is None:
         return 0, 0, 0, _WORD
-    seconds, ticks = divmod(clock.offset_ticks, clock.frequency)
-    return clock.frequency, ticks, (clock.offset_seconds + seconds) * SECOND, clock.most_ticks
+    seconds, ticks = split_offset(clock)
+    return clock.frequency, ticks, seconds * SECOND, clock.most_ticks
 
 
 def _usual_fields(field: FieldType) -> Iterator[FieldType]:

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from unwarp.model import Records
-
-_MAGIC = 0xC1F1DCC1
+from unwarp.readers.ctf.index import INDEX_MAGIC
 
 
 def write_index(stream_path: Path, packets: Records, stream_class_id: int, stream_id: int) -> None:
@@ -22,5 +21,5 @@ def write_index(stream_path: Path, packets: Records, stream_class_id: int, strea
         entries[:, position] = column
     folder = stream_path.parent / "index"
     folder.mkdir(exist_ok=True)
-    header = struct.pack(">4I", _MAGIC, 1, 1, 8 * len(columns))
+    header = struct.pack(">4I", INDEX_MAGIC, 1, 1, 8 * len(columns))
     (folder / f"{stream_path.name}.idx").write_bytes(header + entries.tobytes())
