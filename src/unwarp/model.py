@@ -211,6 +211,16 @@ class Trace:
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
 
     @property
+    def files(self) -> Sequence[Path]:
+        """All the files that it consists of."""
+        return [self.path]
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether unwarp wrote it from another trace."""
+        return False
+
+    @property
     def is_repairable(self) -> bool:
         """Whether `unwarp fix` can write its format."""
         return self.format not in ("ftrace", "kdump")

@@ -4,13 +4,15 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from unwarp.errors import UnwarpError
 
 AnyPath = str | os.PathLike[str]
+#: Given a folder that is in the way, returns a file in it that unwarp did not write, if any.
+Stranger = Callable[[Path], Path | None]
 
 #: The folder inside an output that holds our own files. CTF readers do not look there.
 SIDE_FOLDER = "unwarp"
@@ -35,8 +37,13 @@ def file_names(texts: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a target that would change an input, may not be replaced, or cannot be made."""
+def check_target(
+    target: Path, force: bool, inputs: Iterable[Path] = (), stranger: Stranger | None = None
+) -> None:
+    """Refuse a target that would change an input, may not be replaced, or cannot be made.
+
+    Only an output that is a folder has a `stranger`. A file never replaces a folder.
+    """
     resolved = target.resolve()
     for source in inputs:
         if source.resolve().is_relative_to(resolved) or resolved.is_relative_to(source.resolve()):
@@ -47,7 +54,12 @@ def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None
             )
     if Path.cwd().is_relative_to(resolved):
         raise UnwarpError(target, "the output would replace the current folder", "Name a new one.")
+    if target.is_dir() and not stranger:
+        raise UnwarpError(target, "is a folder, and this output is one file", "Name the file.")
     occupied = any(target.iterdir()) if target.is_dir() else target.exists()
+    if stranger and target.is_dir() and (file := stranger(target)):
+        cause = f"already exists, and holds {file}, which is no part of an earlier output"
+        raise UnwarpError(target, cause, "Choose another name: --force never deletes such a file.")
     if occupied and not force:
         raise UnwarpError(target, "already exists", "Choose another name, or pass --force.")
     if occupied and not (target.is_dir() or target.is_file()):
@@ -59,12 +71,14 @@ def check_target(target: Path, force: bool, inputs: Iterable[Path] = ()) -> None
 
 
 @contextmanager
-def staged(target: Path, force: bool, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def staged(
+    target: Path, force: bool, inputs: Iterable[Path] = (), stranger: Stranger | None = None
+) -> Iterator[Path]:
     """Yield a path at which to create a file or a folder, then rename it to `target`.
 
     After a kill, only a hidden `.NAME.*.partial` folder is left beside the target.
     """
-    check_target(target, force, inputs)
+    check_target(target, force, inputs, stranger)
     final = target.resolve()
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
@@ -76,6 +90,7 @@ def staged(target: Path, force: bool, inputs: Iterable[Path] = ()) -> Iterator[P
         new.parent.mkdir()
         yield new
         if os.path.lexists(final) and (final.is_dir() or new.is_dir()):
+            check_target(target, force, (), stranger)  # the work may have taken hours
             final.rename(old)
         new.replace(final)
     except OSError as error:

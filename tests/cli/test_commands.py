@@ -96,11 +96,9 @@ def overlapping(tmp_path):
 
 
 def test_an_output_is_replaced_only_with_force_and_never_over_the_input(tmp_path, overlapping):
-    (tmp_path / "out").mkdir()
-    (tmp_path / "out" / "notes").write_text("mine")
+    run("fix", overlapping, "-o", tmp_path / "out")
 
     assert "--force" in run("fix", overlapping, "-o", tmp_path / "out", status=2).stderr
-    assert (tmp_path / "out" / "notes").read_text() == "mine"
     for target in (overlapping, overlapping / "inside", tmp_path):
         assert "never changed" in run("fix", overlapping, "-o", target, "--force", status=2).stderr
     run("fix", overlapping, "-o", tmp_path / "out", "--force")

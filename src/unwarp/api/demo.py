@@ -8,8 +8,12 @@ from unwarp.api.open import open as open_timeline
 from unwarp.merging.job import Device
 from unwarp.merging.result import MergeResult
 from unwarp.output import AnyPath, check_target, staged
+from unwarp.readers.detect import open_traces
+from unwarp.readers.earlier import files_in, stranger_in
 from unwarp.showcase import simulation
 from unwarp.showcase.score import Score, score
+
+_TRUTH_HEADER = "event,id,true_ns\n"
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,13 @@ class Demo:
     after: Score
 
 
+def _stranger_in_inputs(folder: Path) -> Path | None:
+    truth, ours = folder / "truth.csv", set()
+    if truth.is_file() and truth.read_bytes().startswith(_TRUTH_HEADER.encode()):
+        ours = {truth, *(file for trace in open_traces([folder / "trace"]) for file in trace.files)}
+    return next((file for file in files_in(folder) if file not in ours), None)
+
+
 def demo(folder: AnyPath = ".", *, force: bool = False) -> Demo:
     """Record a host and a drifting device, merge them, and compare the result with the truth.
 
@@ -32,14 +43,14 @@ def demo(folder: AnyPath = ".", *, force: bool = False) -> Demo:
     inputs, output, report = (
         Path(folder, name) for name in ("demo-input", "merged", "report.html")
     )
-    for target in (inputs, output, report):
-        check_target(target, force)
+    for target, stranger in ((inputs, _stranger_in_inputs), (output, stranger_in), (report, None)):
+        check_target(target, force, (), stranger)
     trace, table = inputs / "trace", inputs / "truth.csv"
-    with staged(inputs, force) as stage:
+    with staged(inputs, force, (), _stranger_in_inputs) as stage:
         stage.mkdir()
         truth = simulation.record(stage / trace.name)
         rows = (f"{name},{request},{true_ns}\n" for (name, request), true_ns in truth.items())
-        (stage / table.name).write_text("event,id,true_ns\n" + "".join(rows))
+        (stage / table.name).write_text(_TRUTH_HEADER + "".join(rows))
     fpga = Device(retime=[simulation.RETIME], hz=simulation.HZ, samples=simulation.SAMPLES)
     merged = merge(
         trace, devices=[fpga], rules=simulation.RULE, output=output, html=report, force=force

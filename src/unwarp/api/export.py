@@ -13,6 +13,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 from unwarp.output import AnyPath, staged
 from unwarp.readers.detect import open_traces
+from unwarp.readers.earlier import stranger_in
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def export(
     remarks: list[str] = []
     reading = reading_of(traces, selection, findings.append)
     map_pieces = partial(reading.map, executor=executor, label="exporting")
-    with workers_may_die(), staged(Path(output), force, map(Path, paths)) as path:
+    stranger = None if to == "perfetto" else stranger_in
+    with workers_may_die(), staged(Path(output), force, map(Path, paths), stranger) as path:
         if to == "parquet":
             from unwarp.writers.parquet.folder import write_parquet
 

@@ -12,9 +12,10 @@ from unwarp.api.check import check_traces
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.finding import Finding
-from unwarp.output import SIDE_FOLDER, AnyPath, check_target, staged
+from unwarp.output import SIDE_FOLDER, AnyPath, Stranger, check_target, staged
 from unwarp.readers.ctf.trace import METADATA
 from unwarp.readers.detect import open_traces
+from unwarp.readers.earlier import stranger_in
 from unwarp.repair import plan
 from unwarp.repair.log import Log
 
@@ -54,10 +55,11 @@ def fix(
     """
     match = strings(match)
     roots, target = plan.roots_of([Path(path) for path in paths]), Path(output)
+    stranger: Stranger | None = stranger_in
     if len(roots) == 1 and (file := next(iter(roots))).is_file():
         into_folder = target.is_dir() or os.fspath(output).endswith(os.sep)
-        target = target / file.name if into_folder else target
-    check_target(target, force, roots)
+        target, stranger = target / file.name if into_folder else target, None
+    check_target(target, force, roots, stranger)
     traces = open_traces(roots, unfinished=True)
     plan.require_writable(traces)
     before, diagnoses = diagnose(traces, Counter.parse(counter) if counter else None)
@@ -66,7 +68,7 @@ def fix(
 
         before = before.with_findings(check_rules(traces, match))
         plan.add_offsets(traces, diagnoses, match)
-    with staged(target, force, roots) as new:
+    with staged(target, force, roots, stranger) as new:
         log = plan.write_repaired(traces, diagnoses, before.findings, roots, new)
         if new.is_dir():
             log_path = target / _store_inside(log, roots, new).relative_to(new)

@@ -24,6 +24,7 @@ from unwarp.model import Ints, Request, Stream, Trace
 from unwarp.output import check_target, staged
 from unwarp.progress import Task
 from unwarp.readers.detect import open_traces
+from unwarp.readers.earlier import stranger_in
 from unwarp.rules import Matcher, Order, Pairs, Rule, match
 from unwarp.rules.clocks import TIMELINE_KEY
 from unwarp.rules.ordering import Ordering
@@ -35,14 +36,14 @@ _CURED = ("bad-packet-bounds", "stale-index")
 def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     evidence = list(dict.fromkeys(map(Rule.parse, job.match)))
     rules = list(dict.fromkeys([*evidence, *map(Rule.parse, job.rules)]))
-    check_target(output, force, job.files)
+    check_target(output, force, job.files, stranger_in)
 
     inputs, before = _linked(job, evidence, rules)
     nodes = inputs.nodes
     moves = _nudges(nodes, evidence)
     placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
-    with staged(output, force, job.files) as folder:
+    with staged(output, force, job.files, stranger_in) as folder:
         _write(folder, inputs, placings)
         write_maps(folder, nodes)
     for placing in placings:

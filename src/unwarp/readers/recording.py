@@ -103,6 +103,10 @@ class RecordedTrace(CtfTrace):
     def samples(self) -> list[Path]:
         return [s.samples for s in self.streams if isinstance(s, _CounterStream) and s.samples]
 
+    @property
+    def files(self) -> Sequence[Path]:
+        return [*super().files, *self.path.glob(f"{SIDE_FOLDER}/*.samples")]
+
     def counters(self) -> Iterator[tuple[CtfStream, "RecordedClock"]]:
         """Yield each stream that has samples, and its clock."""
         from unwarp.readers.recorded_clock import RecordedClock

@@ -29,6 +29,19 @@ class CtfTrace(Trace):
     metadata: Metadata  # of the chunk that declares the most
     folders: Sequence[Path]
 
+    @property
+    def files(self) -> Sequence[Path]:
+        found = [file for stream in self.streams for file in stream.files]
+        for folder in self.folders:
+            found += [path for path in stream_paths(folder) if not path.stat().st_size]
+            found += [folder / METADATA, *folder.glob("index/*.idx")]
+        return found
+
+    @property
+    def is_ours(self) -> bool:
+        """Tracers draw their UUIDs at random. Only ours are derived, which their version says."""
+        return self.metadata.uuid is not None and self.metadata.uuid[6] >> 4 == 8
+
 
 def stream_paths(folder: Path) -> list[Path]:
     """Return the files of a trace folder that every CTF reader takes for streams."""

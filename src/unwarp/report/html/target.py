@@ -26,8 +26,6 @@ class Target:
     ) -> "Target":
         """Refuse a path that is taken, lies in an input, or would spoil the command's `output`."""
         path = Path(html)
-        if path.is_dir():
-            raise UnwarpError(path, "is a folder", "Name the report's file, as in report.html.")
         given = map(Path, inputs)
         # A trace may be named by one of its files, and any file beside its metadata is a stream.
         roots = [each.parent if (each.parent / "metadata").is_file() else each for each in given]
