@@ -13,11 +13,11 @@ Targets can import the tests' builders from `support`.
 import contextlib
 import importlib
 
-from unwarp.ctf.encode import metadata_bytes
-from unwarp.ctf.load import parse_metadata
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.metadata.encode import metadata_bytes
+from unwarp.formats.ctf.metadata.load import parse_metadata
 from unwarp.model import Request
 
 

@@ -6,7 +6,7 @@ from harness import write_metadata_again
 
 from support.ctf2 import EVERYTHING, at, event_with, field, fixed, structure, variant
 from support.tsdl import packetized
-from unwarp.ctf.load import parse_metadata
+from unwarp.formats.ctf.metadata.load import parse_metadata
 
 WORDS = [
     *sorted(set(re.findall(rb'"[a-z-]+"', EVERYTHING))),

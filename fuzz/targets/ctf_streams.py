@@ -8,11 +8,11 @@ from functools import cache
 from harness import read_fully
 
 from support import ctf2, tsdl
-from unwarp.ctf.load import parse_metadata
+from unwarp.formats.ctf.metadata.load import parse_metadata
+from unwarp.formats.ctf.read.index import index_file
+from unwarp.formats.ctf.read.stream import CtfStream
+from unwarp.formats.ctf.read.trace import CtfTrace
 from unwarp.model import Catalog
-from unwarp.readers.ctf.index import index_file
-from unwarp.readers.ctf.stream import CtfStream
-from unwarp.readers.ctf.trace import CtfTrace
 
 _BIT_FIELDS = "integer { size = 3; } n; integer { size = 13; } a[n]; u8 m; struct { } none[m][m];"
 _ALIGNED = "u8 n; integer { size = 64; align = 64; } a[n]; string s;"
@@ -45,7 +45,7 @@ def open_input(data, folder):
     path = folder / "stream"
     path.write_bytes(data[1:] or b"\0")
     file = index_file(path, metadata, catalog)
-    streams = [CtfStream.of_files("stream", [file], catalog)] if len(file.packets) else []
+    streams = [CtfStream.of_files("stream", [file], catalog, {})] if len(file.packets) else []
     return CtfTrace("input", folder, "ctf", streams, metadata=metadata, folders=[folder])
 
 

@@ -6,7 +6,7 @@ from targets.ctf_streams import WORDS, open_input, seeds
 
 from support.rewrite import events_of, rewrite
 from unwarp.schema import Clock
-from unwarp.writers.ctf.sorting import sorted_batches
+from unwarp.timeline.sorting import sorted_batches
 
 __all__ = ["WORDS", "run", "seeds"]
 

@@ -5,7 +5,7 @@ import zlib
 from harness import read_fully
 
 from support.ftrace import KERNEL_TEXT
-from unwarp.readers.ftrace.text import open_trace, recognises
+from unwarp.formats.ftrace.text import open_trace, recognises
 
 REPORT = """cpus=2
 CPU:1 [3 EVENTS DROPPED]

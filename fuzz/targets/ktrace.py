@@ -3,12 +3,12 @@
 from harness import read_fully
 
 from support.ktrace import HEADERS, Kernel
+from unwarp.formats.ktrace import pasted
+from unwarp.formats.ktrace.layout import layouts_matching
+from unwarp.formats.ktrace.listing import Style, listing
+from unwarp.formats.ktrace.trace import open_trace
+from unwarp.formats.ktrace.write import write_ktrace
 from unwarp.model import Request
-from unwarp.readers import ktrace
-from unwarp.readers.ktrace import pasted
-from unwarp.readers.ktrace.layout import layouts_matching
-from unwarp.readers.ktrace.listing import Style, listing
-from unwarp.writers.ktrace import write_ktrace
 
 LAYOUTS = layouts_matching(None)
 WORDS = (b"KTR\0", b"netbsd", b"linux", b"sockaddr\0", b"-1.999997486 ", b"-0.000003 ", b" EMUL ")
@@ -35,8 +35,7 @@ def run(data, folder):
         return
     # Trying every layout is slow, so the last byte mostly names one.
     words = str(LAYOUTS[data[-1]]) if data and data[-1] < len(LAYOUTS) else ""
-    with ktrace.ktrace_layout(words):
-        trace = ktrace.open_trace(path)
+    trace = open_trace(path, words)
     read_fully(trace)
     (stream,) = trace.streams
     for text, _ in listing(stream, Style(True, True, True, letters="A")):

@@ -10,8 +10,8 @@ from pathlib import Path
 from harness import read_fully
 
 from support.needs import ROOT
+from unwarp.formats.find import open_traces
 from unwarp.native.recorder import recover
-from unwarp.readers.detect import open_traces
 
 FROZEN = ROOT / "tests" / "record" / "frozen"
 FILES = sorted(p.relative_to(FROZEN) for p in FROZEN.glob("*/unwarp/**/*") if p.is_file())

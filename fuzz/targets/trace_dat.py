@@ -4,7 +4,7 @@ from harness import read_fully
 
 from make_trace_dat import CPUSTAT, DATE, TIME_SHIFT, TSC2NSEC, Instance, Machine, TraceDat
 from support.ftrace import every_kind_of_field
-from unwarp.readers.ftrace.dat import open_trace
+from unwarp.formats.ftrace.dat import open_trace
 
 WORDS = [b"__data_loc ", b"__rel_loc ", b"size:0;", b"[]", b"%*s", b"%pI4", b"%hhd", b"%.*c"]
 

@@ -5,7 +5,7 @@ import re
 from harness import write_metadata_again
 
 from support.tsdl import EVERYTHING, event_with, packetized
-from unwarp.ctf.load import parse_metadata
+from unwarp.formats.ctf.metadata.load import parse_metadata
 
 WORDS = sorted(set(re.findall(rb"[a-z_.]{3,}|:=", EVERYTHING.encode())))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from unwarp.api.export import export as export
     from unwarp.api.fix import Repair as Repair
     from unwarp.api.fix import fix as fix
+    from unwarp.api.layout import ktrace_layout as ktrace_layout
     from unwarp.api.merge import merge as merge
     from unwarp.api.open import Timeline as Timeline
     from unwarp.api.open import open as open
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     from unwarp.finding import Verdict as Verdict
     from unwarp.merging.job import Device as Device
     from unwarp.merging.job import Host as Host
-    from unwarp.readers.ktrace import ktrace_layout as ktrace_layout
     from unwarp.record.recorder import Recorder as Recorder
     from unwarp.timeline.events import Event as Event
 
@@ -44,7 +44,7 @@ _HOMES = {
     "explain": "checks.lessons",
     "export": "api.export",
     "fix": "api.fix",
-    "ktrace_layout": "readers.ktrace",
+    "ktrace_layout": "api.layout",
     "merge": "api.merge",
     "open": "api.open",
     "order": "api.order",

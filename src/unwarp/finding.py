@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from itertools import islice
 
 MAX_PLACES = 100
@@ -22,6 +22,22 @@ class Verdict(StrEnum):
         return self in (Verdict.FAULT, Verdict.UNEXPLAINED)
 
 
+class Remedy(Enum):
+    """Something that would mend a finding, or decide it. A report turns it into a command."""
+
+    FIX = auto()
+    FIX_BY_RULE = auto()  # with an order that must hold
+    STATE_COUNTER = auto()  # which makes a repair exact
+    EXPORT = auto()  # to a format that is sorted by time
+    MERGE = auto()  # with an order that must hold
+    LET_RATE_JUMP = auto()
+    LET_HALT = auto()
+    WIDEN_RATE_ERROR = auto()
+    NARROW_RATE_ERROR = auto()
+    STATE_BITS = auto()
+    STATE_START = auto()
+
+
 @dataclass(frozen=True)
 class Place:
     """One occurrence of a finding."""
@@ -36,7 +52,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Finding:
-    """All occurrences that share a code, a verdict and a cause."""
+    """All occurrences of one diagnosis."""
 
     code: str
     verdict: Verdict
@@ -47,17 +63,29 @@ class Finding:
     worst_ns: int | None
     places: tuple[Place, ...]  # the first MAX_PLACES
     lost: int = 0  # events or packets, for `lost-events` and `lost-packets`
+    id: str = field(default="", compare=False)  # of its diagnosis; not part of the public interface
+    remedies: tuple[Remedy, ...] = field(default=(), compare=False)
+    outlasts_fix: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """One kind of oddity. Figures belong in a place's detail, so that repeats group."""
+    """One kind of oddity. Figures belong in a place's detail, so that repeats group.
 
-    code: str
+    Code decides by the id and the remedies. The words are for people, and may change.
+    """
+
+    id: str  # its public code, a slash, and what tells it from the code's other causes
     verdict: Verdict
     summary: str  # what is seen
     cause: str  # why, and what was checked
     advice: str  # the effect, and what to do
+    remedies: tuple[Remedy, ...] = ()
+    outlasts_fix: bool = False  # no repair settles it, though a repaired copy no longer shows it
+
+    @property
+    def code(self) -> str:
+        return self.id.partition("/")[0]
 
     def at(self, place: Place, lost: int = 0) -> Finding:
         """Return the finding for one occurrence."""
@@ -69,7 +97,8 @@ class Diagnosis:
         """Return the finding for `count` occurrences. Only the first places are consumed."""
         texts = (self.summary, self.cause, self.advice)
         first = tuple(islice(places, MAX_PLACES))
-        return Finding(self.code, self.verdict, *texts, count, worst_ns, first, lost)
+        typed = (self.id, self.remedies, self.outlasts_fix)
+        return Finding(self.code, self.verdict, *texts, count, worst_ns, first, lost, *typed)
 
 
 class Findings:
@@ -80,7 +109,7 @@ class Findings:
         self.extend(findings)
 
     def add(self, new: Finding) -> None:
-        key = (new.code, new.verdict, new.cause)
+        key = (new.id, new.verdict, new.cause)  # a cause may name a rule, or a tracer's defect
         if old := self._groups.get(key):
             sizes = [size for size in (old.worst_ns, new.worst_ns) if size is not None]
             new = replace(

@@ -1,28 +1,34 @@
 """What passes between stages: traces hold streams, and streams yield batches.
 
-A batch is a table of events and a table of the packets that hold their bytes. Times are
-decoded at once; fields are decoded on demand, by `unwarp.decode`. The two record types are
+A batch is a table of events and a table of packets. An event is one stamp, so a record with
+two is two events. A packet holds events' bytes, or has stamps that belong to no event. Times
+are decoded at once; fields are decoded on demand, by `unwarp.decode`. The two record types are
 mirrored in `native/records.h`.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 from unwarp.native import address_of
 from unwarp.schema import Clock, EventClass, Role
+from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 Records = NDArray[np.void]
 
 EVENT = np.dtype(
@@ -42,7 +48,7 @@ EVENT = np.dtype(
     ]
 )
 PLACED = 1  # a clock map gave the time, and the bounds say how far off it may be
-EXCUSED = 2  # out of order by a rule of its format; the reader reported it, order checks skip it
+EXCUSED = 2  # out of order as its format allows, so checks of order skip it
 
 PACKET = np.dtype(
     [
@@ -73,10 +79,19 @@ PACKET = np.dtype(
 CLOSES = 1  # this batch holds the packet's last events
 DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
 
+#: In the environment of a trace that `merge` wrote: the clock that its times now count.
+TIMELINE_KEY = "unwarp_timeline"
+
 
 # glibc returns large freed blocks to the kernel, so that every batch would fault its pages in
 # again. It raises that threshold to the largest block freed so far: this one is never touched.
 np.empty(15 << 20, np.uint8)
+
+
+def later(times_ns: Ints, by_ns: int | Ints) -> Ints:
+    """Return later times. An open bound stays open, and an event without a time gets none."""
+    moved: Ints = times_ns + by_ns * ((times_ns != OPEN_EARLY) & (times_ns != OPEN_LATE))
+    return moved
 
 
 def concatenated(tables: Sequence[Records], dtype: np.dtype[np.void]) -> Records:
@@ -171,18 +186,82 @@ class Request:
     window_bytes: int = 1 << 20  # about how much to hold in memory at a time
 
 
+class Retiming(ABC):
+    """Gives the events of a stream new times, new bounds or a new order.
+
+    `fix`, `merge` and the readers of stored bounds all make these, and every format writes
+    from streams that have them.
+    """
+
+    moves: ClassVar[bool] = True  # False: it only adds bounds
+    gives_bounds: ClassVar[bool] = False
+    is_local: ClassVar[bool] = False  # it needs no other events, so a stream can still be split
+
+    @abstractmethod
+    def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
+        """Read a stream, and yield its batches changed. Unless it is local, no range is asked."""
+
+
 class Stream(ABC):
-    """A sequence of events that should be in time order. Cheap, picklable, and holds no file."""
+    """A sequence of events on one clock. Cheap, picklable, and holds no file.
+
+    A format gives `read`, and perhaps `parts`. All others call `batches` and `split`.
+    """
 
     name: str  # unique in its trace
     trace_name: str
     files: Sequence[Path]
     clock: Clock | None  # None if its events have no time
     catalog: Catalog
+    #: How far its format lets an event precede those before it. OPEN_LATE: any order will do.
+    disorder_ns: int = 0
+    #: A column of its events that its format's writer does not need.
+    spare_column: ClassVar[str] = "ticks"
+    _retimed: tuple[Stream, Retiming] | None = None
 
     @abstractmethod
+    def read(self, request: Request) -> Iterator[Batch]:
+        """Yield the events as the file has them. No file stays open between batches."""
+
+    def parts(self, part_bytes: int) -> Sequence[Stream]:
+        """Return consecutive parts of about this size that can be read independently."""
+        return (self,)
+
     def batches(self, request: Request) -> Iterator[Batch]:
-        """Yield the events in file order. No file stays open between batches."""
+        """Yield the events, as its retimings leave them."""
+        if not self._retimed:
+            return self.read(request)
+        source, retiming = self._retimed
+        if not retiming.is_local:
+            request = replace(request, begin_ns=None, end_ns=None)
+        return (replace(batch, streams=(self,)) for batch in retiming.apply(source, request))
+
+    def split(self, part_bytes: int) -> Sequence[Stream]:
+        """Return its `parts`, if its retimings allow that."""
+        if not self._retimed:
+            return self.parts(part_bytes)
+        source, retiming = self._retimed
+        if not retiming.is_local:
+            return (self,)
+        return [part.retimed(retiming, self.trace_name) for part in source.split(part_bytes)]
+
+    def retimed(
+        self, retiming: Retiming | None, trace_name: str | None = None, clock: Clock | None = None
+    ) -> Self:
+        """Return a copy that is read through a retiming. What is not given stays."""
+        stream = copy(self)
+        stream.trace_name, stream.clock = trace_name or self.trace_name, clock or self.clock
+        stream._retimed = self, retiming or _Unchanged()
+        return stream
+
+    @property
+    def retimings(self) -> Sequence[Retiming]:
+        return [*self._retimed[0].retimings, self._retimed[1]] if self._retimed else ()
+
+    @property
+    def original(self) -> Stream:
+        """The stream as its file has it."""
+        return self._retimed[0].original if self._retimed else self
 
     @property
     def size_bytes(self) -> int:
@@ -192,39 +271,71 @@ class Stream(ABC):
     @property
     def has_bounds(self) -> bool:
         """Whether its events may be PLACED."""
-        return self.catalog.has_bounds
+        return self.catalog.has_bounds or any(each.gives_bounds for each in self.retimings)
 
-    def split(self, part_bytes: int) -> Sequence[Stream]:
-        """Return consecutive parts of about this size that can be read independently."""
-        return (self,)
+
+class _Unchanged(Retiming):
+    moves, is_local = False, True
+
+    def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
+        return stream.batches(request)
 
 
 @dataclass(eq=False)
 class Trace:
-    """Streams that were recorded together."""
+    """Streams that were recorded together. They may count different clocks."""
 
-    name: str  # unique among those opened together; the readers' detector sees to that
-    path: Path  # its file, or the folder of its (first) metadata
-    format: str  # "ctf", "ktrace" or "ftrace"
+    name: str  # unique among those opened together; `formats.find` sees to that
+    path: Path  # its file, or its (first) folder
+    format: str  # its name in the registry
     streams: Sequence[Stream]
     environment: Mapping[str, int | str] = field(default_factory=dict)
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
 
+    is_writable: ClassVar[bool] = True  # its format can write it with other times
+
     @property
     def files(self) -> Sequence[Path]:
-        """All the files that it consists of."""
+        """All the files that it consists of. The first describes its clocks."""
         return [self.path]
 
     @property
     def is_ours(self) -> bool:
         """Whether unwarp wrote it from another trace."""
+        return TIMELINE_KEY in self.environment
+
+    @property
+    def is_estimated(self) -> bool:
+        """Whether its ticks were worked out, so that no counter read them."""
         return False
 
     @property
-    def is_repairable(self) -> bool:
-        """Whether `unwarp fix` can write its format."""
-        return self.format not in ("ftrace", "kdump")
+    def is_moved(self) -> bool:
+        """Whether a retiming changes what its files say."""
+        return any(each.moves for stream in self.streams for each in stream.retimings)
+
+    @property
+    def obstacle(self) -> UnwarpError | None:
+        """Why its events cannot be read until `fix` has written it again."""
+        return None
 
     def inspect(self) -> Sequence[Finding]:
         """Run the checks that only this format knows. They may read the streams."""
         return ()
+
+    def clock_maps(self) -> Iterable[tuple[Stream, Iterable[Any], int]]:
+        """Yield each stream whose times its tracer mapped, the `ClockMap`s, and their number."""
+        return ()
+
+    def retimed(
+        self,
+        retiming: Retiming | None = None,
+        clock: Clock | None = None,
+        name: str | None = None,
+        timeline: str | None = None,
+    ) -> Self:
+        """Return a copy whose streams all go through one retiming. What is not given stays."""
+        name = name or self.name
+        streams = [each.retimed(retiming, name, clock) for each in self.streams]
+        marks = {TIMELINE_KEY: timeline} if timeline else {}
+        return replace(self, name=name, streams=streams, environment={**self.environment, **marks})

@@ -7,9 +7,9 @@ are in bits; alignment counts from the start of the packet.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum, auto
 from typing import Any, Literal
 
 from unwarp.time import OPEN_LATE, SECOND
@@ -17,6 +17,8 @@ from unwarp.time import OPEN_LATE, SECOND
 ByteOrder = Literal["little", "big"]
 Encoding = Literal["utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"]
 Ranges = tuple[tuple[int, int], ...]  # inclusive at both ends
+
+RAW_TICKS = "raw_ticks"  # a field beside an event's stored bounds: what its own clock read
 
 
 class Scope(IntEnum):
@@ -159,6 +161,42 @@ def alignment_of(field_type: FieldType) -> int:
     return 1 if isinstance(field_type, Variant | Optional) else field_type.alignment
 
 
+def children_of(field_type: FieldType) -> list[FieldType]:
+    """Return the types directly inside one."""
+    if isinstance(field_type, Struct):
+        return [member for _, member in field_type.members]
+    if isinstance(field_type, Variant):
+        return [option.type for option in field_type.options]
+    if isinstance(field_type, Array):
+        return [field_type.element]
+    return [field_type.type] if isinstance(field_type, Optional) else []
+
+
+def types_in(field_type: FieldType) -> Iterator[FieldType]:
+    """Yield a type and all those inside it, in decoding order."""
+    pending = [field_type]
+    while pending:
+        yield (current := pending.pop())
+        pending += reversed(children_of(current))
+
+
+def roles_in(field_type: FieldType) -> set[Role]:
+    """Return the roles of a type and of all those inside it."""
+    return {r for t in types_in(field_type) if isinstance(t, Integer | Blob) for r in t.roles}
+
+
+def largest_alignment(structs: Iterable[Struct]) -> int:
+    """Return the largest alignment of any field in some structures, and at least a byte."""
+    return max([8, *(getattr(t, "alignment", 1) for struct in structs for t in types_in(struct))])
+
+
+class ClockKind(Enum):
+    """What may change a clock's rate."""
+
+    CRYSTAL = auto()  # only temperature and age
+    STEERED = auto()  # a time daemon too; so is every clock that is not known to be a crystal
+
+
 @dataclass(frozen=True)
 class Clock:
     """A counter, and where its zero lies. Two clocks are unrelated until a map joins them."""
@@ -170,6 +208,20 @@ class Clock:
     identity: str | None = None  # CTF's UUID: equal identities count the same ticks
     absolute: bool = False  # its origin is the Unix epoch, declared or implied by the tracer
     attributes: Mapping[str, Any] = field(default_factory=dict, compare=False)  # kept on rewrite
+    #: Stamps are rounded down to a multiple of so many ticks. Streams of one clock may differ.
+    resolution: int = field(default=1, compare=False, repr=False)
+    kind: ClockKind = field(default=ClockKind.STEERED, compare=False, repr=False)
+
+    @property
+    def tick_ns(self) -> int:
+        """How long the clock shows one stamp, rounded up."""
+        return -(-self.resolution * SECOND // self.frequency)
+
+    @property
+    def whole_offset(self) -> tuple[int, int]:
+        """Its offset as whole seconds, and the ticks that follow them."""
+        seconds, ticks = divmod(self.offset_ticks, self.frequency)
+        return self.offset_seconds + seconds, ticks
 
     def to_ns(self, ticks: int) -> int:
         """Return the time from the origin, rounded down."""
@@ -180,6 +232,13 @@ class Clock:
         """The last value that readers can turn into 64 bits of nanoseconds."""
         span_ns = min(OPEN_LATE - self.to_ns(0), OPEN_LATE) - SECOND
         return max(0, min(span_ns * self.frequency // SECOND, 2**64 - 2))
+
+
+def derived_identity(*parts: object) -> str:
+    """Return an identity for a clock that depends on nothing but the parts."""
+    import uuid
+
+    return str(uuid.uuid5(uuid.UUID("8f0c6c1e-5a53-4b0e-9d0b-6f1d7a3e2c41"), ascii(parts)))
 
 
 @dataclass(frozen=True, eq=False)

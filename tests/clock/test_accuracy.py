@@ -13,7 +13,7 @@ from support.drifting import MS, SECOND, US, Clocks, Outcome
 from support.needs import FPGA_JOB, program, shared
 from unwarp import Evidence
 from unwarp.clock.summary import notes
-from unwarp.readers.evidence import read_evidence
+from unwarp.tables.evidence import read_evidence
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 

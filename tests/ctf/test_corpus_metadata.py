@@ -3,8 +3,8 @@
 import pytest
 
 from support.needs import shared
-from unwarp.ctf.load import load_metadata
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.metadata.load import load_metadata
 
 REFUSED = {
     "ctf/tc-ctf2-7.0-lttng-crash": "metadata:102: fragment 3: this is a pre-release dialect",

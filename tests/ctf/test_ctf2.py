@@ -8,9 +8,9 @@ import pytest
 from support.babeltrace import babeltrace_text
 from support.ctf2 import EVERYTHING, at, event_with, field, fixed, fragments, structure, variant
 from support.tsdl import packetized
-from unwarp.ctf.encode import metadata_bytes
-from unwarp.ctf.load import parse_metadata
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.metadata.encode import metadata_bytes
+from unwarp.formats.ctf.metadata.load import parse_metadata
 from unwarp.schema import Array, Blob, Clock, Integer, Location, Optional, Role, Scope, String
 
 BYTE = fixed(alignment=8)

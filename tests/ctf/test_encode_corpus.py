@@ -5,10 +5,9 @@ import subprocess
 import pytest
 
 from support.needs import program, shared, shared_names
-from unwarp.ctf.encode import metadata_bytes
-from unwarp.ctf.load import load_metadata, parse_metadata
-from unwarp.ctf.metadata import split_offset
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.metadata.encode import metadata_bytes
+from unwarp.formats.ctf.metadata.load import load_metadata, parse_metadata
 from unwarp.schema import Scope
 
 UNREADABLE = ("fail", "funky", "ctf2-7.0")
@@ -22,7 +21,7 @@ ONLY_CTF_2 = {
 
 def meaning(metadata):
     """Return all that decoding and display depend on, in a form that compares."""
-    clocks = [(c.frequency, split_offset(c), c.identity, c.absolute) for c in metadata.clocks]
+    clocks = [(c.frequency, c.whole_offset, c.identity, c.absolute) for c in metadata.clocks]
     events = [
         (c.name, c.id, c.attributes.get("loglevel"), [c.scope(scope) for scope in Scope])
         for c in metadata.event_classes

@@ -8,12 +8,12 @@ from support import ctf2
 from support.capped import run_capped
 from support.tsdl import PRELUDE, event_with
 from unwarp import limits
-from unwarp.ctf.encode import metadata_bytes
-from unwarp.ctf.load import parse_metadata
+from unwarp.formats.ctf.metadata.encode import metadata_bytes
+from unwarp.formats.ctf.metadata.load import parse_metadata
 
 LOAD = """
 import sys, pathlib
-from unwarp.ctf.load import load_metadata
+from unwarp.formats.ctf.metadata.load import load_metadata
 from unwarp.errors import UnwarpError
 try:
     load_metadata(pathlib.Path(sys.argv[1]))

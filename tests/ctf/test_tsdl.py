@@ -6,9 +6,9 @@ import pytest
 
 from support.needs import program
 from support.tsdl import EVERYTHING, PRELUDE, event_with, packetized
-from unwarp.ctf.encode import metadata_bytes
-from unwarp.ctf.load import parse_metadata
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.metadata.encode import metadata_bytes
+from unwarp.formats.ctf.metadata.load import parse_metadata
 from unwarp.schema import Array, Blob, Clock, Float, Integer, Location, Role, Scope, String, Struct
 
 U8, U32 = Integer(8), Integer(32)

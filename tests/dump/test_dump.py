@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support.command import dumped, run, unwarp_command
 from support.ctf import MARK, Event, Trace, packet, packets_of
 from unwarp.api.dump import dump_pages
-from unwarp.readers.detect import open_traces
+from unwarp.formats.find import open_traces
 from unwarp.timeline.selection import Selection
 
 

@@ -12,7 +12,7 @@ from support.babeltrace import babeltrace_events
 from support.needs import shared, shared_names
 from support.perfetto import Parsed
 from unwarp.api.dump import dump_pages
-from unwarp.readers.detect import open_traces
+from unwarp.formats.find import open_traces
 from unwarp.timeline.selection import Selection
 
 PATTERNS = ("ctf/*/", "ctf-small/*/", "lttng/*/", "ktrace/*.ktrace", "ftrace/*-1.*", "cases/*/")

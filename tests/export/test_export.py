@@ -140,7 +140,7 @@ def test_progress_reaches_the_end(tmp_path, to):
 ENDLESS = """
 import itertools
 from unwarp.cli.main import main
-from unwarp.readers.ctf.stream import CtfStream
+from unwarp.formats.ctf.read.stream import CtfStream
 
 def endless(self, request, batches=CtfStream.batches):
     for _ in itertools.count() if request.fields else [0]:

@@ -9,7 +9,7 @@ from support.babeltrace import babeltrace_events
 from support.command import run
 from support.needs import shared, shared_names
 from unwarp.api.dump import dump_pages
-from unwarp.readers.detect import open_traces
+from unwarp.formats.find import open_traces
 from unwarp.timeline.selection import Selection
 
 SKEW_RULE = "queue_push < queue_pop by item"

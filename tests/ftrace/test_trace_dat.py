@@ -17,8 +17,8 @@ from make_trace_dat import (
     TraceDat,
 )
 from support.ftrace import dat_of, every_kind_of_field, read, reported, times, trace_cmd, verdicts
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
 
 MACHINES = [Machine(order, word_size) for order in "<>" for word_size in (4, 8)]
 CONTAINERS = [

@@ -101,4 +101,4 @@ def test_fix_takes_the_layout_and_refuses_text(tmp_path):
     run("fix", path, "-o", tmp_path / "out", "--ktrace-layout", "netbsd,32")
 
     assert (tmp_path / "out").read_bytes() == path.read_bytes()
-    assert "binary ktrace" in run("fix", text, "-o", tmp_path / "no", status=2).stderr
+    assert "export PATH --to ctf" in run("fix", text, "-o", tmp_path / "no", status=2).stderr

@@ -6,8 +6,8 @@ from support.command import run
 from support.ktrace import Kernel, saved
 from support.needs import shared
 from unwarp import UnwarpError
-from unwarp.api.kdump import kdump_pages
-from unwarp.readers.ktrace.listing import Style
+from unwarp.formats.ktrace.kdump import kdump_pages
+from unwarp.formats.ktrace.listing import Style
 
 NET = Kernel()
 TWO = [

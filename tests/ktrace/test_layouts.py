@@ -8,9 +8,9 @@ import unwarp
 from support.command import dumped, run
 from support.ktrace import HEADERS, T0, Kernel, offsets_of, printed, read, saved
 from support.needs import shared, shared_names
+from unwarp.formats.find import open_traces
+from unwarp.formats.ktrace import trace as ktrace
 from unwarp.model import Request
-from unwarp.readers import ktrace
-from unwarp.readers.detect import open_traces
 
 EVERY_KERNEL = pytest.mark.parametrize(
     "kernel",

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.ktrace import Kernel, offsets_of, read, saved
-from unwarp.readers.ktrace.order import HORIZON
+from unwarp.formats.ktrace.order import HORIZON
 
 NET, FREE, OPEN = Kernel(), Kernel("freebsd-v1-64"), Kernel("openbsd-64-24")
 US, MS, SECOND = 10**3, 10**6, 10**9

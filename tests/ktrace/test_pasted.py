@@ -3,7 +3,7 @@ import pytest
 from support.command import run
 from support.ktrace import T0, Kernel, read, saved
 from support.needs import shared
-from unwarp.readers.ktrace import pasted
+from unwarp.formats.ktrace import pasted
 
 FORK = """\
    693      1 viewer   0.000004470 CALL  write(9,0x806c000,0x2800)

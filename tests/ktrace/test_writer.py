@@ -3,9 +3,9 @@ import pytest
 
 from support.ktrace import HEADERS, Kernel, saved
 from unwarp import UnwarpError
+from unwarp.formats.ktrace.trace import open_trace
+from unwarp.formats.ktrace.write import write_ktrace
 from unwarp.model import Request
-from unwarp.readers.ktrace import open_trace
-from unwarp.writers.ktrace import write_ktrace
 
 
 def rewritten(tmp_path, records, change):

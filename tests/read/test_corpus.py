@@ -10,7 +10,7 @@ import unwarp
 from support.command import run
 from support.needs import shared, shared_names
 from unwarp.api.dump import dump_pages
-from unwarp.readers.detect import open_traces
+from unwarp.formats.find import open_traces
 from unwarp.schema import Optional
 from unwarp.timeline.selection import Selection
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from unwarp.api.dump import dump_pages
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import payload_fields
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
 from unwarp.timeline.selection import Selection
 
 

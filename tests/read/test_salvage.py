@@ -11,8 +11,8 @@ import unwarp
 from support.ctf import MARK, PREAMBLE_BYTES, Trace, kinds, numbered, overwrite, packet, packets_of
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import payload_fields
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
 
 _RNG = random.Random(5)
 TIMES = [10**9 + 10_007 * n + _RNG.randrange(5_000) for n in range(600)]

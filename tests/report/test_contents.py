@@ -13,7 +13,7 @@ from support import needs
 from support.command import run
 from support.ctf import Trace, packet, packets_of
 from support.report import commands_of, data_of
-from unwarp.readers import recorded_clock
+from unwarp.formats.ctf import recorded_clock
 from unwarp.report.html.density import Density
 
 MS = 1_000_000

@@ -9,8 +9,8 @@ from support.needs import program
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.finding import Findings
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
 
 _REPORT_LINE = re.compile(
     r"^(.*?)-(\d+) +\[(\d+)\]\S* +(?:\S+ +)??(\d+)(?:\.(\d{9}))?: (\w+): *", re.M

@@ -4,8 +4,8 @@ import struct
 from dataclasses import dataclass
 
 from unwarp.finding import Findings
+from unwarp.formats.find import open_traces
 from unwarp.model import EXCUSED, Request
-from unwarp.readers.detect import open_traces
 from unwarp.writers.text import text_pages
 from unwarp.writers.text_programs import Style
 

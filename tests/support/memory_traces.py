@@ -23,7 +23,7 @@ class MemoryStream(Stream):
             ]
         )
 
-    def batches(self, request):
+    def read(self, request):
         records = np.zeros(len(self.events), EVENT)
         times = [time if isinstance(time, tuple) else (time,) * 3 for time, _, _ in self.events]
         records["earliest_ns"], records["time_ns"], records["latest_ns"] = np.array(times).T

@@ -2,9 +2,9 @@
 
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import context_fields, payload_fields
+from unwarp.formats.ctf.write.trace import TraceWriter
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
-from unwarp.writers.ctf.trace import TraceWriter
 
 
 def rewrite(trace, folder, change=lambda batches: batches, window_bytes=1 << 20, **options):

@@ -8,8 +8,8 @@ from unwarp import UnwarpError
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import payload_fields
 from unwarp.model import Request
-from unwarp.readers.table import open_table
-from unwarp.readers.table.device import DeviceStream, parse_names
+from unwarp.tables import open_table
+from unwarp.tables.device import DeviceStream, parse_names
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from support.needs import FPGA_JOB
 from unwarp import UnwarpError
-from unwarp.readers.table import csv_rows, open_table
+from unwarp.tables import csv_rows, open_table
 
 CLEAN = "ticks,event,id\n1000,start,1\n18446744073709551615,done,2\n"
 FORMS = {

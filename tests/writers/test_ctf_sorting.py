@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from support.needs import shared
 from support.rewrite import decoded
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
-from unwarp.writers.ctf.sorting import sorted_batches
+from unwarp.timeline.sorting import sorted_batches
 
 
 def disturbed(stream, seed, spread_ns, step_ns=1):

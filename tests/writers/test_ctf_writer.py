@@ -17,12 +17,12 @@ from support.needs import FPGA_JOB, ROOT, program, shared, shared_names
 from support.rewrite import events_of, rewrite
 from support.tsdl import EVERYTHING, PRELUDE, event_with, everything_stream
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.write.trace import nanosecond_clock
+from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.readers.detect import open_traces
 from unwarp.schema import Clock
 from unwarp.time import OPEN_EARLY
-from unwarp.writers.ctf.sorting import sorted_batches
-from unwarp.writers.ctf.trace import nanosecond_clock
+from unwarp.timeline.sorting import sorted_batches
 
 PACKETS = (
     PRELUDE

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from unwarp.api.merge import merge
 from unwarp.api.open import open as open_timeline
+from unwarp.formats.earlier import files_in, stranger_in
+from unwarp.formats.find import open_traces
 from unwarp.merging.job import Device
 from unwarp.merging.result import MergeResult
 from unwarp.output import AnyPath, check_target, staged
-from unwarp.readers.detect import open_traces
-from unwarp.readers.earlier import files_in, stranger_in
 from unwarp.showcase import simulation
 from unwarp.showcase.score import Score, score
 

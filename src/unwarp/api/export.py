@@ -11,9 +11,10 @@ from unwarp.api.cluster import Paths, workers_may_die
 from unwarp.api.open import Instant, choose, reading_of
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
+from unwarp.formats.base import universal
+from unwarp.formats.earlier import stranger_in
+from unwarp.formats.find import open_traces
 from unwarp.output import AnyPath, staged
-from unwarp.readers.detect import open_traces
-from unwarp.readers.earlier import stranger_in
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,6 @@ def export(
             matched = match(traces, chains) if chains else []
             count, remarks = write_perfetto(path, traces, selection, map_pieces, matched)
         else:
-            from unwarp.writers.ctf.export import write_ctf
-
-            count, remarks = write_ctf(path, traces, reading, executor)
-    findings.sort(key=lambda finding: (finding.places[0].file, finding.summary))
+            count, remarks = universal().export(path, traces, reading, executor)
+    findings.sort(key=lambda finding: (finding.places[0].file, finding.id))
     return Exported(Path(output), count, tuple(given.as_given(findings)), tuple(remarks))

@@ -12,12 +12,12 @@ from unwarp.api.check import check_traces
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
 from unwarp.finding import Finding
+from unwarp.formats import is_trace_folder
+from unwarp.formats.earlier import stranger_in
+from unwarp.formats.find import open_traces
 from unwarp.output import SIDE_FOLDER, AnyPath, Stranger, check_target, staged
-from unwarp.readers.ctf.trace import METADATA
-from unwarp.readers.detect import open_traces
-from unwarp.readers.earlier import stranger_in
 from unwarp.repair import plan
-from unwarp.repair.log import Log
+from unwarp.retiming.log import Log
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def fix(
     counter: str | None = None,
     force: bool = False,
 ) -> Repair:
-    """Write repaired copies of CTF or ktrace traces to `output`, and check them.
+    """Write repaired copies of traces to `output`, and check them.
 
     `match` gives orders that must hold, such as `"push < pop by item"`, from which skewed CPUs
     are shifted. `counter` states a hardware counter's width and rate, such as `"32@48e6"`.
@@ -95,7 +95,7 @@ def _store_inside(log: Log, roots: Mapping[Path, Path], output: Path) -> Path:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(kept, copy)
     folder = output / SIDE_FOLDER
-    while (folder / METADATA).exists():  # a trace of that name
+    while is_trace_folder(folder):  # a trace of that name
         folder /= SIDE_FOLDER
     folder.mkdir(exist_ok=True)
     names = ("edits.jsonl" if n == 1 else f"edits-{n}.jsonl" for n in count(1))

@@ -7,10 +7,9 @@ import html
 import inspect
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from difflib import get_close_matches
-from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -20,9 +19,9 @@ from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import TraceWarning, UnwarpError
 from unwarp.escapes import plain
 from unwarp.finding import Finding
+from unwarp.formats.find import open_traces
 from unwarp.model import Batch, Request, Stream, Trace
 from unwarp.output import AnyPath
-from unwarp.readers.detect import open_traces
 from unwarp.schema import EventClass
 from unwarp.time import format_seconds
 from unwarp.timeline.events import OWN_COLUMNS, Event, events_of
@@ -40,17 +39,14 @@ _ITERATED_EVENTS = 1 << 15
 _NAMES_SHOWN = 12
 
 
-def _watched(
-    outlines: Mapping[str, Trace], stream: Stream, request: Request, report: Report
-) -> Iterator[Batch]:
-    return Watch([outlines[stream.trace_name]], report).read(stream, request)
+def _watched(stream: Stream, request: Request, report: Report) -> Iterator[Batch]:
+    return Watch((), report).read(stream, request)
 
 
 def reading_of(traces: Sequence[Trace], selection: Selection, report: Report) -> Reading:
     """Return a reading of some traces that reports each kind of fault when it is first met."""
     streams = [stream for trace in traces for stream in trace.streams]
-    outlines = {t.name: Trace(t.name, t.path, t.format, (), t.environment) for t in traces}
-    return Reading(streams, selection, partial(_watched, outlines), Watch(traces, report).say)
+    return Reading(streams, selection, _watched, Watch(traces, report).say)
 
 
 def _warn(finding: Finding) -> None:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from unwarp.errors import UnwarpError
+from unwarp.formats.find import open_traces
 from unwarp.output import AnyPath
-from unwarp.readers.detect import open_traces
 from unwarp.rules import Rule, match
 from unwarp.rules.ordering import Ordering
 

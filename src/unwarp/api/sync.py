@@ -14,8 +14,8 @@ from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.errors import UnwarpError
 from unwarp.output import AnyPath, check_target, staged
-from unwarp.readers.evidence import evidence_from, read_evidence
 from unwarp.report.html.target import Target
+from unwarp.tables.evidence import evidence_from, read_evidence
 from unwarp.time import SECOND, parse_frequency
 
 Source = AnyPath | Evidence | Mapping[str, Any]

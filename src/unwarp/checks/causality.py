@@ -9,37 +9,39 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
-from unwarp.model import Ints, Trace
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
+from unwarp.model import Ints, Mask, Trace
 from unwarp.rules import Order, Pairs, Rule, match
-from unwarp.rules.pairs import Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
 _REVERSED = Diagnosis(
-    "causality",
+    "causality/reversed",
     Verdict.FAULT,
     "Events are stamped in an order that a rule forbids.",
     "The rule '{rule}' is broken by more than the bounds of the times allow.",
     "Either a clock is wrong or the rule does not hold. If it must hold, give it as --match: to "
     "`unwarp fix` for the CPUs of one host, or to `unwarp merge` for hosts and devices.",
+    (Remedy.MERGE, Remedy.FIX_BY_RULE),
 )
 _OPEN = Diagnosis(
-    "causality",
+    "causality/open",
     Verdict.UNEXPLAINED,
     "Events are shown in an order that a rule forbids, but their bounds overlap.",
     "The times break the rule '{rule}' by less than they may be wrong, so its order is left open.",
     "More clock samples or tighter limits would decide. If the rule must hold, merge with it as "
     "--match.",
+    (Remedy.MERGE,),
 )
 _UNRELATED = Diagnosis(
-    "causality",
+    "causality/unrelated",
     Verdict.UNEXPLAINED,
     "A rule could not be checked.",
     "The events of '{rule}' are on clocks that nothing relates, or have no time.",
     "Put the traces on one clock with `unwarp merge`, and check its output.",
+    (Remedy.MERGE,),
 )
 _NO_PAIRS = Diagnosis(
-    "causality",
+    "causality/no-pairs",
     Verdict.UNEXPLAINED,
     "A rule matched no pair of events, so it checked nothing.",
     "No two events of '{rule}' could be told to belong together.",
@@ -47,7 +49,7 @@ _NO_PAIRS = Diagnosis(
     "pair from another.",
 )
 _DOUBTFUL = Diagnosis(
-    "causality",
+    "causality/doubtful",
     Verdict.UNEXPLAINED,
     "Some events cannot be paired, and may break a rule.",
     "The keys of '{rule}' are used again, and these events follow no partner of their own: it "
@@ -55,7 +57,7 @@ _DOUBTFUL = Diagnosis(
     "Add a field to the key that tells the uses apart.",
 )
 _SKEWED = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/skewed",
     Verdict.FAULT,
     "One clock is offset from the others.",
     "One constant added to its times mends every broken pair, and pairs in both directions "
@@ -63,7 +65,7 @@ _SKEWED = Diagnosis(
     "Give the rule as --match to `unwarp {command}`, which shifts it.",
 )
 _MAYBE_SKEWED = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/maybe-skewed",
     Verdict.UNEXPLAINED,
     "One clock may be offset from the others.",
     "One constant added to its times mends every broken pair, but the pairs all go one way, so "
@@ -180,5 +182,6 @@ def _skew_finding(pairs: Pairs, skew: Skew) -> Finding:
         detail=f"{name} is {size} {'behind' if skew.least_ns > 0 else 'ahead'}.",
         values={key: value for key, value in limits.items() if abs(value) < OPEN_LATE},
     )
-    advice = _SKEWED.advice.format(command="merge" if skew.whole_host else "fix")
-    return (replace(_SKEWED, advice=advice) if bounded else _MAYBE_SKEWED).at(place)
+    command, remedy = ("merge", Remedy.MERGE) if skew.whole_host else ("fix", Remedy.FIX_BY_RULE)
+    skewed = replace(_SKEWED, advice=_SKEWED.advice.format(command=command), remedies=(remedy,))
+    return (skewed if bounded else _MAYBE_SKEWED).at(place)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.model import Trace
 from unwarp.schema import Clock
 from unwarp.time import format_seconds
@@ -11,7 +11,7 @@ from unwarp.time import format_seconds
 _SAMPLING_NS = 1_000
 
 SAMPLED_TWICE = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/sampled-twice",
     Verdict.BENIGN,
     "Two traces give one clock slightly different offsets",
     "Each trace samples the wall clock for itself. Checked: the clock's UUID is the same, and "
@@ -19,37 +19,41 @@ SAMPLED_TWICE = Diagnosis(
     "Order between the two traces is uncertain within that difference.",
 )
 TWO_OFFSETS = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/two-offsets",
     Verdict.FAULT,
     "Two traces give one clock different offsets",
     "The clock's UUID is the same, so the raw values compare. The wall clock moved between the "
     "two samples of the offset, as after an NTP step or a suspend; or, for a few "
     "microseconds, one sample was interrupted.",
     "Readers show one trace shifted against the other. `unwarp fix` gives all the first's offset.",
+    (Remedy.FIX,),
 )
 TWO_RATES = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/two-rates",
     Verdict.UNEXPLAINED,
     "Two traces give one clock different frequencies",
     "The clock's UUID and name are the same, so one frequency is wrong, or the UUID is.",
     "Correct the metadata, or relate the traces with `unwarp merge --match`.",
+    (Remedy.MERGE,),
 )
 NOT_ABSOLUTE = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/not-absolute",
     Verdict.FAULT,
     "Other readers will refuse to open these traces together",
     "They share a clock, but only one counts as absolute. (An LTTng clock does so because of "
     "the tracer's name, without saying it.)",
     'No time is wrong. `unwarp fix` adds "absolute = true;" to the other.',
+    (Remedy.FIX,),
 )
 UNRELATED = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/unrelated",
     Verdict.UNEXPLAINED,
     "Nothing relates the clocks of these traces",
     "They share neither a UUID nor the Unix epoch as their origin. Each trace may be sound "
     "alone, but other readers will refuse to open them together.",
     "Order between them means nothing. `unwarp merge` can join them, given events that must be "
     "in order (--match) or readings of both clocks (--samples).",
+    (Remedy.MERGE,),
 )
 
 
@@ -71,7 +75,7 @@ def _found(
     size_ns: int,
     detail: str,
 ) -> Disagreement:
-    file = trace.path / "metadata" if trace.path.is_dir() else trace.path
+    file = trace.files[0]
     return Disagreement(
         trace, clock, mended, diagnosis.at(Place(str(file), None, size_ns, None, detail))
     )

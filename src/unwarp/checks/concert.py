@@ -4,25 +4,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from unwarp.checks.times import Shift
-from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.model import Stream
 from unwarp.time import format_seconds
 
 UNSEEN_STEP = Diagnosis(
-    "clock-step",
+    "clock-step/unseen-step",
     Verdict.UNEXPLAINED,
     "Other streams of this clock were stepped, but this one shows no step",
     "It was silent for longer than the step, or its CPU's clock was not stepped.",
     "Its later times may be early by the step, and `unwarp fix` leaves them. Events that must "
     "be in order across the streams (--match) would decide it.",
+    (Remedy.FIX_BY_RULE,),
+    outlasts_fix=True,
 )
 UNSEEN_WRAP = Diagnosis(
-    "missed-wrap",
+    "missed-wrap/unseen-wrap",
     Verdict.UNEXPLAINED,
     "A stream shows fewer wraps than another of its clock",
     "It began after a wrap, was silent for a whole period, or ended before the last wrap.",
     "Its times may be early by whole periods, unless it just ended first. Events that must be in "
     "order across the streams (--match) would decide it.",
+    outlasts_fix=True,
 )
 
 

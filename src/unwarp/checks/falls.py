@@ -14,55 +14,61 @@ from statistics import median_low
 from unwarp.checks.order import DISPLACED, UNDECIDED, Fall, Order, step_place
 from unwarp.checks.times import Shift, Times
 from unwarp.errors import UnwarpError
-from unwarp.finding import Diagnosis, Verdict
+from unwarp.finding import Diagnosis, Remedy, Verdict
 from unwarp.time import format_duration, format_seconds, parse_frequency
 
 _ENOUGH = 16  # events on each side of a step, to show that it lasts
 _WIDTHS = (16, 24, 32)  # of the hardware counters whose periods are recognised
 
 STATED_WRAP = Diagnosis(
-    "missed-wrap",
+    "missed-wrap/stated-wrap",
     Verdict.FAULT,
     "The counter wraps, and the metadata does not say so",
     "Time falls by the period of the counter that was stated.",
     "Times after each wrap are early by a period. `unwarp fix --counter BITS@HZ` adds it.",
+    (Remedy.FIX, Remedy.STATE_COUNTER),
 )
 WRAP = Diagnosis(
-    "missed-wrap",
+    "missed-wrap/wrap",
     Verdict.FAULT,
     "The counter wraps, and the metadata does not say so",
     "Time falls to near zero from the same height each time, or by the period of a common "
     "hardware counter, and carries on at its usual pace.",
     "Times after each wrap are early by a period, which is estimated here. `unwarp fix "
     "--counter BITS@HZ` is exact; without it, the repair is labelled a guess.",
+    (Remedy.FIX, Remedy.STATE_COUNTER),
 )
 RESET = Diagnosis(
-    "clock-step",
+    "clock-step/reset",
     Verdict.FAULT,
     "The counter was reset",
     "Time falls to near zero from different heights, so it is no wrap. The file's order is true.",
     "How long each reset took is not in the trace. `unwarp fix` shifts what follows as if it "
     "took no time, and labels that a guess.",
+    (Remedy.FIX,),
 )
 RESET_OR_WRAP = Diagnosis(
-    "clock-step",
+    "clock-step/reset-or-wrap",
     Verdict.UNEXPLAINED,
     "The counter started again from near zero, once",
     "It was reset or it wrapped; one fall does not tell which. The file's order is true.",
     "The counter's width and rate (--counter BITS@HZ), or a recording with a second fall, would "
     "decide it. `unwarp fix` shifts what follows by a usual gap past the fall, as a guess.",
+    (Remedy.FIX, Remedy.STATE_COUNTER),
 )
 STEP = Diagnosis(
-    "clock-step",
+    "clock-step/stepped-back",
     Verdict.FAULT,
     "The clock was stepped back",
     "The same kinds of events carry on from the new time at their usual pace, and nothing jumps "
     "back to the old one. The file's order is true.",
     "Durations across the step are short by at least its size; do not sort. `unwarp fix` shifts "
     "what follows by that size and a usual gap, and labels it a guess.",
+    (Remedy.FIX,),
 )
 SHARED_STEP = replace(
     STEP,
+    id="clock-step/shared-step",
     cause="This stream has too few events to show why it steps back, but another stream of its "
     "clock is stepped at the same time. The file's order is true.",
 )

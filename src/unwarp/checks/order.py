@@ -9,12 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unwarp.checks.sides import NEIGHBOURS, SIDES, follow, pace_from, sides_of
 from unwarp.checks.times import Shift, Times, usual_gap
-from unwarp.finding import Diagnosis, Findings, Place, Verdict
-from unwarp.model import Ints, Records, concatenated
+from unwarp.finding import Diagnosis, Findings, Place, Remedy, Verdict
+from unwarp.model import Ints, Mask, Records, concatenated
 from unwarp.time import SECOND, format_seconds
 
 _MARGIN = 1 << 15  # events looked at on each side of a step
@@ -24,43 +23,46 @@ _MOST_FALLS = 20_000
 _MOST_FOLLOWED = 64  # falls whose runs are followed past the margin
 _BY_CHANCE = 0.02  # a jump that the stream's own silences give more often than this proves nothing
 
-Mask = NDArray[np.bool_]
 
 DISPLACED = Diagnosis(
-    "backward-step",
+    "backward-step/displaced",
     Verdict.FAULT,
     "Records were written out of order",
     "Time steps back and then returns to where it was, so the clock did not fall: a record was "
     "stamped before another but stored after it, as when an interrupt cuts in or a time is "
     "supplied by the caller. (A clock step smaller than the gaps between events looks the same.)",
     "`unwarp fix` sorts the records and changes no stamp.",
+    (Remedy.FIX,),
 )
 FALSE_WRAP = Diagnosis(
-    "backward-step",
+    "backward-step/false-wrap",
     Verdict.FAULT,
     "Records were written out of order, and a narrow timestamp hides it",
     "A small step back reads as a wrap. Checked: a later full clock value leaves no room for "
     "the jump, or it is too near a whole period to be a silence.",
     "Readers show the events after it a period late, without a warning. `unwarp fix` takes "
     "the period out and sorts the records.",
+    (Remedy.FIX,),
 )
 STRAY = Diagnosis(
-    "backward-step",
+    "backward-step/stray",
     Verdict.UNEXPLAINED,
     "A few timestamps lie far from all the others",
     "Time returns to where it was, but the step is longer than the recording around it. The "
     "stamps may be damaged, or taken from another clock.",
     "Do not trust those events' times; their fields may tell where they belong. `unwarp fix` "
     "sorts them by their stamps, as a guess.",
+    (Remedy.FIX,),
 )
 UNDECIDED = Diagnosis(
-    "backward-step",
+    "backward-step/undecided",
     Verdict.UNEXPLAINED,
     "Time steps back, and the events around it do not show why",
     "Either records were stored out of order and their times are right, or the clock was "
     "stepped and the order is right.",
     "A sequence number in the events, the system's log of clock changes, or a longer recording "
     "would decide it. `unwarp fix` sorts the records, as a guess that changes no stamp.",
+    (Remedy.FIX,),
 )
 
 

@@ -11,7 +11,7 @@ struct tally {
 
 struct survey {
     uint64_t near_wrap_ticks; /* a narrow stamp's step of this much or more is suspect */
-    uint64_t count, backward, near_wraps, long_steps /* narrow, of half a period or more */;
+    uint64_t count, excused, backward, near_wraps, long_steps /* narrow, of half a period or more */;
     int64_t earliest_ns, latest_ns, first_ns, previous_ns;
     uint64_t first_ticks, previous_ticks;
     int64_t backward_row, backward_from_ns; /* the first in this batch, or -1 */
@@ -23,8 +23,10 @@ static inline void note(struct survey *s, struct tally *t, const struct event *e
 {
     s->earliest_ns = e->time_ns < s->earliest_ns ? e->time_ns : s->earliest_ns;
     s->latest_ns = e->time_ns > s->latest_ns ? e->time_ns : s->latest_ns;
-    if (e->flags & EVENT_EXCUSED)
+    if (e->flags & EVENT_EXCUSED) {
+        s->excused++;
         return;
+    }
     if (s->previous_ns == NO_TIME) {
         s->first_ns = e->time_ns, s->first_ticks = e->ticks;
     } else if (e->time_ns < s->previous_ns) {
@@ -69,4 +71,16 @@ int64_t unwarp_survey(struct survey *shared, const struct event *events, int64_t
     s.open = t;
     *shared = s;
     return closed_count;
+}
+
+/* Excuses each event that lies at most `disorder_ns` before the last one that was not excused. */
+int64_t unwarp_excuse(struct event *events, int64_t count, uint64_t disorder_ns, int64_t *level_ns)
+{
+    for (struct event *e = events; e < events + count; e++) {
+        if (e->time_ns < *level_ns && (uint64_t)*level_ns - (uint64_t)e->time_ns <= disorder_ns)
+            e->flags |= EVENT_EXCUSED;
+        else
+            *level_ns = e->time_ns;
+    }
+    return 0;
 }

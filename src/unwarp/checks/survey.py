@@ -8,32 +8,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from unwarp import native
+from unwarp.checks.framing import Framed
+from unwarp.checks.times import TIMES_ONLY, Excuser
 from unwarp.finding import Findings
-from unwarp.model import CLOSES, PACKET, Batch, Records, Request, Stream
-from unwarp.readers.ctf.scanner import stamp_sizes_in
+from unwarp.model import CLOSES, PACKET, Batch, Records, Stream
 from unwarp.time import NO_TIME, OPEN_LATE
 
 TALLY = np.dtype(
     [(name, "u8") for name in ("count", "last_ticks", "lowest_ticks", "highest_ticks")]
     + [(name, "u8") for name in ("early", "early_offset", "late", "late_offset", "backward")]
 )
+_COUNTS = ("count", "excused", "backward", "near_wraps", "long_steps")
 _STATE = np.dtype(
-    [(name, "u8") for name in ("near_wrap_ticks", "count", "backward", "near_wraps", "long_steps")]
+    [(name, "u8") for name in ("near_wrap_ticks", *_COUNTS)]
     + [(name, "i8") for name in ("earliest_ns", "latest_ns", "first_ns", "previous_ns")]
     + [(name, "u8") for name in ("first_ticks", "previous_ticks")]
     + [(name, "i8") for name in ("backward_row", "backward_from_ns")]
     + [("open", TALLY)]
 )
-#: Every pass must see the same events, and salvage depends a little on the window.
-TIMES_ONLY = Request(fields=False)
 #: A step this near to a whole period, as a power of two, is suspect.
 NEAR_WRAP_BITS = 13
-
-
-def stamp_sizes(stream: Stream) -> set[int]:
-    """Return the widths that the timestamp in a stream's event header may have."""
-    stream_class = getattr(stream, "stream_class", None)
-    return set(stamp_sizes_in(stream_class.event_header)) if stream_class else set()
 
 
 class Survey:
@@ -42,17 +36,18 @@ class Survey:
     def __init__(self, stream: Stream) -> None:
         self.state = np.zeros((), _STATE)
         self.findings = Findings()  # the reader's
-        self.lost_order = False  # between two parts
         self._packets: list[bytes] = []
         self._tallies: list[bytes] = []
-        period = 1 << min(stamp_sizes(stream), default=64)
+        self._excuse = Excuser(stream)
+        period = 1 << (stream.stamp_bits if isinstance(stream, Framed) else 64)
         self.state["near_wrap_ticks"] = period - max(period >> NEAR_WRAP_BITS, 1)
         self.state["earliest_ns"] = OPEN_LATE
         self.state["latest_ns"] = self.state["first_ns"] = self.state["previous_ns"] = NO_TIME
 
     def tally(self, batch: Batch) -> tuple[Records, Records]:
         """Count a batch in, and return the packets that it closes with their tallies."""
-        events, closed = np.ascontiguousarray(batch.events), np.empty(len(batch.packets), TALLY)
+        events = np.ascontiguousarray(self._excuse(batch).events)
+        closed = np.empty(len(batch.packets), TALLY)
         count = native.call(
             "unwarp_survey", self.state, events, len(events), batch.packets, len(closed), closed
         )
@@ -72,8 +67,8 @@ class Survey:
         """Take in the survey of the part that follows."""
         own, other = self.state, later.state
         falls = NO_TIME < int(other["first_ns"]) < int(own["previous_ns"])
-        self.lost_order |= later.lost_order or falls
-        for name in ("count", "backward", "near_wraps", "long_steps"):
+        own["backward"] += falls
+        for name in _COUNTS:
             own[name] += other[name]
         own["earliest_ns"] = min(own["earliest_ns"], other["earliest_ns"])
         own["latest_ns"] = max(own["latest_ns"], other["latest_ns"])
@@ -100,7 +95,12 @@ class Survey:
 
     @property
     def steps_back(self) -> bool:
-        return bool(self.state["backward"] or self.lost_order)
+        return bool(self.state["backward"])
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether time never steps back, not even as the stream's format allows."""
+        return not (self.steps_back or self.state["excused"])
 
     def tables(self) -> tuple[Records, Records]:
         """Return the stream's packets, and a tally for each."""

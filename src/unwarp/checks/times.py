@@ -9,11 +9,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from unwarp.checks.survey import TIMES_ONLY
+from unwarp import native
 from unwarp.finding import Place
-from unwarp.model import EXCUSED, Ints, Records, Stream, concatenated
+from unwarp.model import EXCUSED, Batch, Ints, Records, Request, Stream, concatenated
 from unwarp.schema import Clock
-from unwarp.time import SECOND
+from unwarp.time import NO_TIME, SECOND
 
 TIME = np.dtype(
     [
@@ -27,6 +27,8 @@ TIME = np.dtype(
         ("bits", "i8"),
     ]
 )
+#: Every pass must see the same events, and salvage depends a little on the window.
+TIMES_ONLY = Request(fields=False)
 _FARTHEST = 2**62 - 1  # so that a difference of two never overflows
 
 
@@ -50,8 +52,21 @@ def total_shift(shifts: Sequence[Shift]) -> tuple[Ints, Ints]:
     return table[:, 0].copy(), np.cumsum(np.append(0, table[:, 1]))
 
 
+class Excuser:
+    """Give it each batch of a stream. It marks the events that are out of order by contract."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._disorder_ns, self._level_ns = stream.disorder_ns, np.array([NO_TIME])
+
+    def __call__(self, batch: Batch) -> Batch:
+        if self._disorder_ns:
+            events = batch.events
+            native.call("unwarp_excuse", events, len(events), self._disorder_ns, self._level_ns)
+        return batch
+
+
 class Times:
-    """Reads one stream again and again. Events that their reader has excused are left out."""
+    """Reads one stream again and again. Excused events are left out."""
 
     def __init__(self, stream: Stream, first_ticks: int, first_ns: int) -> None:
         self.stream = stream
@@ -76,7 +91,7 @@ class Times:
         """Yield the stream as consecutive, non-empty tables of TIME."""
         edges, sums = total_shift(shifts)
         done = 0
-        for batch in filter(len, self.stream.batches(TIMES_ONLY)):
+        for batch in map(Excuser(self.stream), filter(len, self.stream.batches(TIMES_ONLY))):
             events, rows = batch.events, np.empty(len(batch), TIME)
             ticks = events["ticks"].view(np.int64) if self._by_ticks else events["time_ns"]
             rows["ordinal"] = ordinals = np.arange(done, done + len(batch))

@@ -46,7 +46,7 @@ def command(
     """
     from unwarp.api.dump import dump_pages
     from unwarp.checks.watch import one_line
-    from unwarp.readers.detect import open_traces
+    from unwarp.formats.find import open_traces
     from unwarp.timeline.selection import Selection
 
     traces = open_traces(paths)

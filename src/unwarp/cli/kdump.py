@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import click
@@ -57,7 +58,7 @@ def _warn(finding: Finding) -> None:
 @click.option(
     "-m", "data_bytes", type=click.IntRange(0), metavar="BYTES", help="Show at most this much I/O."
 )
-@options.ktrace_layout
+@partial(options.of_formats, only="ktrace")
 def command(
     path: str | None,
     file: str | None,
@@ -78,8 +79,7 @@ def command(
       unwarp kdump -R
       unwarp kdump -f ktrace.out -T -p 693 -t cn
     """
-    from unwarp.api.kdump import kdump_pages
-    from unwarp.readers.ktrace.listing import Style
+    from unwarp.formats.ktrace.kdump import Style, kdump_pages
 
     if path and file:
         raise click.UsageError("Give one file: with -f, or without.")

@@ -5,29 +5,28 @@ from typing import Any
 
 import click
 
-
-def _state_layout(context: click.Context, _: click.Parameter, words: str | None) -> None:
-    if words is not None and not context.resilient_parsing:
-        from unwarp.readers import ktrace
-
-        context.with_resource(ktrace.ktrace_layout(words))
+from unwarp import formats
 
 
-#: It holds for as long as the command runs, so the command takes no parameter for it.
-ktrace_layout = click.option(
-    "--ktrace-layout",
-    metavar="WORDS",
-    expose_value=False,
-    callback=_state_layout,
-    help="Override the detection of ktrace files: any of a system, a word size, a byte order and "
-    "a header version, as in netbsd,32,big,v1.",
-)
+def _state(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is not None and not context.resilient_parsing:
+        context.with_resource(formats.stating(**{str(option.name): value}))
+
+
+def of_formats(function: Callable[..., Any], only: str | None = None) -> Callable[..., Any]:
+    """Take the options of all formats, or of one. They hold for as long as the command runs."""
+    for entry in formats.REGISTRY:
+        for each in entry.options if only in (None, entry.name) else ():
+            click.option(
+                each.flag, metavar=each.metavar, help=each.help, expose_value=False, callback=_state
+            )(function)
+    return function
 
 
 def paths(function: Callable[..., Any]) -> Callable[..., Any]:
     """Take the traces to open, and what is stated about them."""
     traces = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
-    return traces(ktrace_layout(function))
+    return traces(of_formats(function))
 
 
 def selection(function: Callable[..., Any]) -> Callable[..., Any]:

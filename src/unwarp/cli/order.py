@@ -10,7 +10,7 @@ from unwarp.cli.terminal import show, show_json
 
 @click.command("order", short_help="Say which of two events came first, and how sure that is.")
 @click.argument("words", metavar="PATH... RULE", nargs=-1, required=True, type=click.Path())
-@options.ktrace_layout
+@options.of_formats
 @options.as_json
 def command(words: tuple[str, ...], as_json: bool) -> int:
     """Say which of two events came first, and how sure that is.

@@ -68,9 +68,9 @@ def command(
     """
     from unwarp.api.sync import sync
     from unwarp.clock.summary import figures
-    from unwarp.readers.evidence import COUNTER_NAMES, counter_column, readings
-    from unwarp.readers.table import open_table
     from unwarp.report.html.target import Target
+    from unwarp.tables import open_table
+    from unwarp.tables.evidence import COUNTER_NAMES, counter_column, readings
     from unwarp.writers.placed_table import placed_pages
 
     if events is None:

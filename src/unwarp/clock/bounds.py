@@ -17,8 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from unwarp import native
-from unwarp.clock.evidence import Ints, Mask
 from unwarp.clock.limits import Slopes
+from unwarp.model import Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 _POLYGON_DOUBLES, _BLOCK = 96, 256  # as in polygon.h and bounds.c

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from unwarp.clock.bounds import Windows, reach
-from unwarp.clock.evidence import Ints, Mask
 from unwarp.clock.limits import Slopes
+from unwarp.model import Ints, Mask
 
 _WINDOW = 96  # rows after a conflict that must agree with the past for it not to be a cut
 _DOUBTFUL_MESSAGES = 2  # in a window: conflicts that the following rows do not settle

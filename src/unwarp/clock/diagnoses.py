@@ -1,9 +1,9 @@
 """What the clock engine can find, in words."""
 
-from unwarp.finding import Diagnosis, Verdict
+from unwarp.finding import Diagnosis, Remedy, Verdict
 
 STEP = Diagnosis(
-    "clock-step",
+    "clock-step/limits-broken",
     Verdict.FAULT,
     "The evidence contradicts the stated limits, so the map is cut.",
     "No clock within the limits fits the rows on both sides. One of the clocks was stepped or "
@@ -11,9 +11,10 @@ STEP = Diagnosis(
     "Events at a cut get the bounds of both sides. Many cuts mean that the limits are wrong, and "
     "the bounds with them: raise --max-rate-change, or state --min-speed if the counter halts. "
     "CLOCK_MONOTONIC_RAW is never stepped or slewed.",
+    (Remedy.LET_RATE_JUMP, Remedy.LET_HALT),
 )
 SHIFT = Diagnosis(
-    "clock-step",
+    "clock-step/offset-jumps",
     Verdict.UNEXPLAINED,
     "The offset between the clocks jumps and stays, so the map is cut.",
     "The jump is far beyond the noise. One of the clocks was stepped, or the latency changed for "
@@ -21,31 +22,34 @@ SHIFT = Diagnosis(
     "Events at a cut get the bounds of both sides. Bracketed samples would decide.",
 )
 RESET = Diagnosis(
-    "clock-reset",
+    "clock-reset/in-evidence",
     Verdict.FAULT,
     "The counter starts again, so the map is cut.",
     "The counter jumps while the reference goes on, and the rows that follow confirm it.",
     "Each run of the counter has its own map. Keep events in the order in which they happened, "
     "so that each is placed in its run. If the counter wraps, state its width with --bits.",
+    (Remedy.STATE_BITS,),
 )
 LOST_LAPS = Diagnosis(
-    "undecided-lap",
+    "undecided-lap/lost-laps",
     Verdict.UNEXPLAINED,
     "A gap in the evidence hides how often the counter wrapped, so the map is cut.",
     "More than one number of laps fits the gap within the stated rate limit.",
     "State a smaller --max-rate-error, or sample the counter more often.",
+    (Remedy.NARROW_RATE_ERROR,),
 )
 WRONG_RATE = Diagnosis(
-    "clock-rate",
+    "clock-rate/wrong-rate",
     Verdict.FAULT,
     "The counter does not run at the stated rate.",
     "No clock within the stated rate error fits the evidence. The bounds rest on the wider "
     "limits given with each place.",
     "Check --hz and the latencies, raise --max-rate-error, or state --min-speed if the counter "
     "halts.",
+    (Remedy.LET_HALT, Remedy.WIDEN_RATE_ERROR),
 )
 REJECTED = Diagnosis(
-    "rejected-evidence",
+    "rejected-evidence/rejected",
     Verdict.UNEXPLAINED,
     "Some rows of evidence contradict the rest, and were left out.",
     "The rows around them agree with each other. These may be wrongly matched messages or "
@@ -53,11 +57,14 @@ REJECTED = Diagnosis(
     "The bounds hold if these rows are wrong. If they are right, a clock jumped near them.",
 )
 UNDECIDED = Diagnosis(
-    "undecided-lap",
+    "undecided-lap/events",
     Verdict.UNEXPLAINED,
     "Some events fit more than one lap or run of the counter.",
     "The counter shows the same value more than once, and neither the order of the events nor "
     "the span of the evidence tells which time is meant.",
     "Their bounds cover every choice, and their times are a guess. State about when the first "
     "event happened with --start, and keep events in order and less than a lap apart.",
+    (Remedy.STATE_START,),
 )
+#: A stored map names these by code and verdict alone, so no two may share both.
+OF_MAPS = (STEP, SHIFT, RESET, LOST_LAPS, WRONG_RATE, REJECTED)

@@ -16,13 +16,14 @@ from unwarp.clock.bounds import Contradiction, Windows, envelope
 from unwarp.clock.cuts import partition
 from unwarp.clock.epochs import Run
 from unwarp.clock.estimate import causal, estimated, too_quick
-from unwarp.clock.evidence import Evidence, Ints, Kind
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.limits import ANY_RATE_PPM, Limits
 from unwarp.clock.map import Cut
 from unwarp.clock.segment import Epoch, Segment, place
 from unwarp.clock.shifts import steady_pieces
 from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Finding, Place
+from unwarp.model import Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_seconds
 
 #: The rate limit once something is known to steer a clock. chrony slews by up to 83,333 ppm.

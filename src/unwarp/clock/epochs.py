@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unwarp.clock.evidence import Evidence, Floats, Ints, Kind, Mask
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.limits import Limits, Slopes
+from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 _NEIGHBOURS = 5  # rows on each side of a drop whose median confirms it

@@ -13,9 +13,10 @@ from fractions import Fraction
 import numpy as np
 
 from unwarp.clock.bounds import Contradiction, Windows, distinct, envelope
-from unwarp.clock.evidence import Evidence, Floats, Ints, Kind, Mask
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.segment import EARLIEST, LATEST, TICKS, Segment
 from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
+from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _ONE_WAY_WINDOWS = (300, 100, 30, 10)  # rows; the first that resolves the clock's wander is used

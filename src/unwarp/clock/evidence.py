@@ -14,11 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from unwarp.clock.limits import Limits
 from unwarp.errors import UnwarpError
+from unwarp.model import Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE
-
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 class Kind(IntEnum):

@@ -12,8 +12,8 @@ from fractions import Fraction
 import numpy as np
 
 from unwarp.clock.bounds import distinct
-from unwarp.clock.evidence import Floats, Ints
 from unwarp.clock.segment import TICKS, TIME, Epoch, Segment
+from unwarp.model import Floats, Ints
 
 _SUSPECT = 4  # in usual gaps: shorter ones are taken to be busy time
 _LIKELY = 6  # a gap of this length is as likely a halt as not

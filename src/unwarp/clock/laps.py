@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp.clock.epochs import signed
-from unwarp.clock.evidence import Floats, Ints, Mask, as_int64
+from unwarp.clock.evidence import as_int64
 from unwarp.clock.segment import TICKS, TIME, Epoch
+from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_LATE
 
 _DISORDER = 8  # a step back of up to a period, or a reset's drop, over this is a late event

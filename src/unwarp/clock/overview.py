@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unwarp.clock.evidence import Evidence, Floats, Ints, Kind
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.segment import Epoch, Placed, place
+from unwarp.model import Floats, Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 _USED_ROWS, _REJECTED_ROWS = 1000, 200

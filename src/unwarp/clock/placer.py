@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unwarp.clock import diagnoses
-from unwarp.clock.evidence import Ints, Mask, integers
+from unwarp.clock.evidence import integers
 from unwarp.clock.halts import long_gaps, with_halts
 from unwarp.clock.laps import Choice, Unwrapper, choices_near, plan, ticks_near
 from unwarp.clock.limits import Limits
 from unwarp.clock.segment import Epoch, Placed, place
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place
+from unwarp.model import Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 _BLOCK = 65_536  # events at a time, so that temporary columns stay in the cache

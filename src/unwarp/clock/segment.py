@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp import native
-from unwarp.clock.evidence import Ints
 from unwarp.clock.limits import Limits
+from unwarp.model import Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 TICKS, EARLIEST, TIME, LATEST = range(4)

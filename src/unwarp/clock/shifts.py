@@ -6,7 +6,8 @@ only ever widens the bounds, whereas a step that is missed makes them false.
 
 import numpy as np
 
-from unwarp.clock.evidence import Evidence, Floats, Ints, Kind
+from unwarp.clock.evidence import Evidence, Kind
+from unwarp.model import Floats, Ints
 
 _FEWEST_POINTS = 8
 _JUMP_OVER_NOISE = 30

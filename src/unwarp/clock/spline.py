@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp import native
-from unwarp.clock.evidence import Floats, Ints, Mask
+from unwarp.model import Floats, Ints, Mask
 
 FEWEST_POINTS = 8  # fewer get a straight line
 _LONG_GAP = 200  # in mean gaps; the equations cannot bridge a longer one in doubles

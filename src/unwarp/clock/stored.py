@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from unwarp.clock import diagnoses
 from unwarp.clock.evidence import as_int64
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap, Cut
@@ -35,7 +36,7 @@ def to_json(clock_map: ClockMap) -> dict[str, Any]:
         "rows": dict(clock_map.rows),
         "rejected_rows": clock_map.rejected_rows,
         "cuts": [cut._asdict() for cut in clock_map.cuts],
-        "findings": [asdict(finding) for finding in clock_map.findings],
+        "findings": [_finding_to_json(finding) for finding in clock_map.findings],
         "evidence": [list(row) for row in clock_map.evidence],
         "epochs": [
             {
@@ -100,6 +101,12 @@ def _edges(holder: Epoch | Segment, *names: str) -> dict[str, int | None]:
     return {name: None if value == _OPEN[name] else value for name, value in values.items()}
 
 
+def _finding_to_json(finding: Finding) -> dict[str, Any]:
+    """What is not compared comes from the diagnosis, and is looked up again on loading."""
+    kept = [each.name for each in fields(Finding) if each.compare]
+    return {key: value for key, value in asdict(finding).items() if key in kept}
+
+
 def _segment_to_json(segment: Segment) -> dict[str, Any]:
     columns = {}
     for name, column in _COLUMNS.items():
@@ -158,7 +165,11 @@ def _parse_limits(stored: dict[str, Any]) -> Limits:
 
 def _parse_finding(stored: dict[str, Any]) -> Finding:
     places = tuple(Place(**place) for place in stored["places"])
-    return replace(Finding(**stored), verdict=Verdict(stored["verdict"]), places=places)
+    finding = replace(Finding(**stored), verdict=Verdict(stored["verdict"]), places=places)
+    for each in diagnoses.OF_MAPS:
+        if (each.code, each.verdict) == (finding.code, finding.verdict):
+            return replace(finding, id=each.id, remedies=each.remedies)
+    return replace(finding, id=finding.code)
 
 
 def _parse_epoch(stored: dict[str, Any]) -> Epoch:

@@ -1,7 +1,7 @@
 """Open a job's devices: files of rows, and trace events that carry their own time in a field."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -15,15 +15,86 @@ from unwarp.merging.frames import Frame, middle
 from unwarp.merging.hosts import Hosts, folder_name
 from unwarp.merging.job import Device
 from unwarp.merging.nodes import Node
-from unwarp.merging.streams import changed, stamp
 from unwarp.merging.trace_events import EventFields
-from unwarp.model import Batch, Ints, Stream, Trace
-from unwarp.readers.table import open_table
-from unwarp.readers.table.device import DeviceStream, parse_names
-from unwarp.schema import Clock
+from unwarp.model import Batch, Ints, Request, Retiming, Stream, Trace
+from unwarp.schema import Clock, EventClass
+from unwarp.tables import open_table
+from unwarp.tables.device import DeviceStream, parse_names
 from unwarp.time import SECOND, parse_frequency, parse_instant
 
 _RETIME = "Name the event and the field that holds its time: 'fpga:event(ticks)'."
+
+
+def _stamp(batch: Batch, times_ns: Ints) -> None:
+    """Give the events exact times."""
+    for name in ("time_ns", "earliest_ns", "latest_ns"):
+        batch.events[name] = times_ns
+
+
+@dataclass(frozen=True)
+class _Nominal(Retiming):
+    """Times a counter's events at its nominal rate, from 0 at the first."""
+
+    bits: int
+    hz: Fraction
+
+    def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
+        unwrap, first = Unwrapper(self.bits), None
+        for batch in stream.batches(request):
+            counts = unwrap(np.ascontiguousarray(batch.events["ticks"]).view(np.int64))
+            first = counts[:1].copy() if first is None else first
+            elapsed_ns = (counts - first) * float(SECOND / self.hz)
+            _stamp(batch, elapsed_ns.clip(-(2**61), 2**61).astype(np.int64))
+            yield batch
+
+
+@dataclass(frozen=True)
+class _Without(Retiming):
+    """Leaves out some classes of event."""
+
+    classes: Collection[EventClass]
+
+    def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
+        for batch in stream.batches(request):
+            gone = np.array([event_class in self.classes for event_class in batch.catalog], bool)
+            yield batch.take(~gone[batch.events["class_id"]])
+
+
+@dataclass(frozen=True)
+class _Only(Retiming):
+    """Keeps some classes of event, and stamps each with one of its own fields."""
+
+    fields: Mapping[EventClass, EventFields]
+    origin_ns: int | None  # of the host's clock, if the field is a time on that; else it is ticks
+
+    def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
+        frame = None
+        for batch in stream.batches(replace(request, fields=True)):
+            rows, values = self._read(batch)
+            if not len(rows):
+                continue
+            taken = replace(batch.take(rows), packets=batch.packets.copy(), findings=())
+            taken.packets["begin_bits"] = taken.packets["end_bits"] = 0
+            # Losses are the host trace's to tell.
+            taken.packets["discarded"], taken.packets["sequence"] = 0, taken.packets["number"]
+            if self.origin_ns is None:
+                taken.events["ticks"] = values
+            else:
+                assert stream.clock
+                near_ns, raw = (
+                    middle(taken.events["time_ns"]),
+                    (self.origin_ns, stream.clock.frequency),
+                )
+                frame = frame or Frame.nearest(middle(values), near_ns, *raw)
+                _stamp(taken, frame.to_ns(values))
+            yield taken
+
+    def _read(self, batch: Batch) -> tuple[Ints, Ints]:
+        chosen, values = np.zeros(len(batch), bool), np.zeros(len(batch), np.uint64)
+        for class_id, rows in by_class(batch):
+            if each := self.fields.get(batch.catalog[class_id]):
+                chosen[rows], values[rows] = True, each.read(batch, class_id, rows)[1][:, 0]
+        return np.flatnonzero(chosen), values[chosen].view(np.int64)
 
 
 def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[str]) -> Node:
@@ -53,17 +124,8 @@ def read_file(device: Device, node: Node) -> DeviceStream:
         cause = f"its counter reaches {stream.largest_ticks}, too much for {node.limits.bits} bits"
         raise UnwarpError(table.source.label, cause, "Check --bits and --time-column.")
 
-    def nominal(_: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
-        unwrap, first = Unwrapper(node.limits.bits), None
-        for batch in batches:
-            counts = unwrap(node.readings(batch))
-            first = counts[:1].copy() if first is None else first
-            elapsed_ns = (counts - first) * float(SECOND / node.hz)
-            stamp(batch, elapsed_ns.clip(-(2**61), 2**61).astype(np.int64))
-            yield batch
-
     trace = Trace(node.name, Path(device.path), "table", [stream])
-    node.traces.append(changed(trace, nominal, timeline=node.name))
+    node.traces.append(trace.retimed(_Nominal(node.limits.bits, node.hz), timeline=node.name))
     return stream
 
 
@@ -90,45 +152,12 @@ def take_events(device: Device, node: Node, hosts: Hosts, on_host_clock: bool) -
             f"Name one host's, as in '{sources[0][1].name}/{texts[0]}'.",
         )
 
-    def read(batch: Batch) -> tuple[Ints, Ints]:
-        """Return which rows are the device's, and their fields."""
-        chosen, values = np.zeros(len(batch), bool), np.zeros(len(batch), np.uint64)
-        for class_id, rows in by_class(batch):
-            if each := fields.get(batch.catalog[class_id]):
-                chosen[rows], values[rows] = True, each.read(batch, class_id, rows)[1][:, 0]
-        return np.flatnonzero(chosen), values[chosen].view(np.int64)
-
-    def without(_: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            moved = np.array([event_class in fields for event_class in batch.catalog], bool)
-            yield batch.take(~moved[batch.events["class_id"]])
-
-    def only(stream: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
-        frame = None
-        for batch in batches:
-            rows, values = read(batch)
-            if not len(rows):
-                continue
-            taken = replace(batch.take(rows), packets=batch.packets.copy(), findings=())
-            taken.packets["begin_bits"] = taken.packets["end_bits"] = 0
-            # Losses are the host trace's to tell.
-            taken.packets["discarded"], taken.packets["sequence"] = 0, taken.packets["number"]
-            if on_host_clock:
-                assert stream.clock
-                raw = host.origins_ns[stream.trace_name], stream.clock.frequency
-                frame = frame or Frame.nearest(
-                    middle(values), middle(taken.events["time_ns"]), *raw
-                )
-                stamp(taken, frame.to_ns(values))
-            else:
-                taken.events["ticks"] = values
-            yield taken
-
     owner = host if on_host_clock else node
     for _, trace in sources:
         name = node.name if len(sources) == 1 else f"{node.name}/{trace.name}"
         clock = None if on_host_clock else Clock(node.name, identity=f"retimed {node.name}")
-        host.traces[host.traces.index(trace)] = changed(trace, without)
-        owner.traces.append(replace(changed(trace, only, clock, name, owner.name), findings=()))
+        host.traces[host.traces.index(trace)] = trace.retimed(_Without(fields))
+        only = _Only(fields, host.origins_ns[trace.name] if on_host_clock else None)
+        owner.traces.append(replace(trace.retimed(only, clock, name, owner.name), findings=()))
         owner.origins_ns[name] = host.origins_ns[trace.name]
     return host

@@ -14,23 +14,24 @@ import numpy as np
 from unwarp.clock.limits import Limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.formats import MARKERS, root_of
+from unwarp.formats.find import open_traces
 from unwarp.merging.job import Host
 from unwarp.merging.nodes import Node
-from unwarp.merging.streams import changed, shifted
-from unwarp.merging.writing import derived_identity
-from unwarp.model import Trace
+from unwarp.model import TIMELINE_KEY, Trace
 from unwarp.output import SIDE_FOLDER
-from unwarp.readers.detect import open_traces
+from unwarp.retiming.shifts import Offset
 from unwarp.rules import Order, Pairs
-from unwarp.rules.clocks import TIMELINE_KEY, Clocks
+from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import suggestion
+from unwarp.schema import derived_identity
 from unwarp.time import format_duration
 
 #: One session's traces sample the wall clock separately. Below this, each keeps its own sample.
 _SAME_OFFSET_NS = 1000
 
 _CLONED = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/cloned",
     Verdict.BENIGN,
     "Some hosts have one clock UUID, but not one clock.",
     "Clones of a running machine share a UUID, as do boards with one firmware. Checked: their "
@@ -60,15 +61,14 @@ def folder_name(wanted: str, taken: Collection[str]) -> str:
     """Return a name for a folder of the output that readers will look into."""
     stem = wanted.replace("/", "_").replace("\0", "_").lstrip(".") or "trace"
     name, number = stem, 1
-    while name in taken or name in (SIDE_FOLDER, "metadata"):
+    while name in taken or name in (SIDE_FOLDER, *MARKERS):
         number += 1
         name = f"{stem}-{number}"
     return name
 
 
 def _open(host: Host, taken: Collection[str]) -> tuple[str, list[Trace]]:
-    traces, root = open_traces([host.path]), Path(host.path)
-    root = root.parent if root.is_file() and traces[0].path.is_dir() else root
+    traces, root = open_traces([host.path]), root_of(Path(host.path))
     folder = folder_name(host.name or root.absolute().resolve().name, taken)
     for trace in traces:
         trace.name = "/".join((folder, *trace.path.relative_to(root).parts))
@@ -150,7 +150,9 @@ def open_hosts(hosts: Sequence[Host], limits: Limits, cloned: Collection[str]) -
                     f"{format_duration(shift_ns)}."
                 )
             node.origins_ns[trace.name] = clock.to_ns(0) + shift_ns
-            node.traces.append(changed(trace, shifted(shift_ns), timeline=node.name))
+            node.traces.append(
+                trace.retimed(Offset(shift_ns) if shift_ns else None, timeline=node.name)
+            )
             found.by_folder.setdefault(folder, node)
     found.nodes = list(dict.fromkeys(nodes.values()))
     return found

@@ -12,7 +12,7 @@ from unwarp.merging.hosts import Hosts, open_hosts
 from unwarp.merging.job import Device, Job
 from unwarp.merging.nodes import Node
 from unwarp.merging.trace_events import EventFields
-from unwarp.readers.table.device import DeviceStream
+from unwarp.tables.device import DeviceStream
 
 
 @dataclass

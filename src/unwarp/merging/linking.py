@@ -29,7 +29,7 @@ _PROBES = 1000
 _SLEWED_PPM = 2000.0
 
 _SLEWED = Diagnosis(
-    "clock-rate",
+    "clock-rate/slewed",
     Verdict.BENIGN,
     "A host's clock changes its rate as it does when a time daemon slews it.",
     "No free-running crystal fits the evidence. Checked: one whose rate may jump within "
@@ -136,8 +136,8 @@ def _fit(evidence: Evidence, node: Node) -> ClockMap:
 
 def _breaches(clock_map: ClockMap) -> list[Place]:
     """Return where the evidence proves a limit on the rate false."""
-    causes = STEP.cause, WRONG_RATE.cause
-    return [place for each in clock_map.findings if each.cause in causes for place in each.places]
+    ids = STEP.id, WRONG_RATE.id
+    return [place for each in clock_map.findings if each.id in ids for place in each.places]
 
 
 def _width_ns(offer: Link, child: Node, messages: Messages) -> float:

@@ -5,12 +5,12 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from unwarp.finding import Finding, Place
+from unwarp.formats.find import open_traces
 from unwarp.merging.inputs import Inputs
 from unwarp.merging.job import Device, Host, Job
 from unwarp.merging.nodes import Node
 from unwarp.merging.result import MergedClock, MergeResult
 from unwarp.model import Trace
-from unwarp.readers.detect import open_traces
 from unwarp.report.html.clocks import Clock, width_figure
 from unwarp.report.html.page import Page, RuleStages
 from unwarp.report.html.remedies import Invocation, flagged, path_word

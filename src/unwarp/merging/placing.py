@@ -10,24 +10,24 @@ from unwarp.clock.epochs import signed
 from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Placed
 from unwarp.clock.summary import figures
-from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.nudging import Nudge
-from unwarp.merging.streams import changed, shift
-from unwarp.model import PLACED, Batch, Ints, Request, Stream, Trace
+from unwarp.model import PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
 from unwarp.time import OPEN_EARLY, SECOND, format_duration
 
 _HELD = Diagnosis(
-    "moved-events",
+    "moved-events/held",
     Verdict.UNEXPLAINED,
     "Some events were moved later to keep their stream in order.",
     "Their counter goes on, but the map goes back, as it does where the reference clock was "
     "stepped back. Each has the time of the latest event before it.",
     "Their bounds still hold the mapped time. Durations among them are lost; `unwarp fix` on the "
     "reference trace, or CLOCK_MONOTONIC_RAW, avoids the step.",
+    (Remedy.FIX,),
 )
 _NUDGED = Diagnosis(
-    "moved-events",
+    "moved-events/nudged",
     Verdict.BENIGN,
     "Some events were moved so that no matched message arrives before it left.",
     "The errors of two maps add up between clocks that are not linked directly, and one map may "
@@ -35,14 +35,14 @@ _NUDGED = Diagnosis(
     "Order within each clock is kept. A time is an estimate; trust its bounds.",
 )
 _OUTLIVED = Diagnosis(
-    "causality",
+    "causality/outlived",
     Verdict.FAULT,
     "Some retimed events do not fit the times at which they were recorded.",
     "Each lands after its own record.",
     "Check --hz, --bits and the samples. An event must be recorded within half a lap.",
 )
 _FAR = Diagnosis(
-    "far-from-evidence",
+    "far-from-evidence/far",
     Verdict.UNEXPLAINED,
     "Some of a device's events lie far from all evidence about its clock.",
     "They are more than ten minutes, and ten times the evidence's span, before or after it. "
@@ -113,7 +113,7 @@ class _Chain:
 
 
 def _later(placed: Placed, by_ns: int) -> Placed:
-    return Placed(*(shift(column, by_ns) for column in placed)) if by_ns else placed
+    return Placed(*(later(column, by_ns) for column in placed)) if by_ns else placed
 
 
 class _Holder:
@@ -137,8 +137,10 @@ class _Holder:
         return held
 
 
-class Placing:
+class Placing(Retiming):
     """Places one clock's streams. The tallies are those of each stream's last whole reading."""
+
+    gives_bounds = True
 
     def __init__(self, node: Node, nudge: Nudge | None = None) -> None:
         self.node, self._nudge = node, nudge
@@ -146,14 +148,13 @@ class Placing:
 
     def traces(self, timeline: str) -> list[Trace]:
         """Return the clock's traces on the reference's timeline."""
-        if not self.node.link:
-            return [changed(trace, timeline=timeline) for trace in self.node.traces]
-        return [changed(trace, self._place, timeline=timeline) for trace in self.node.traces]
+        retiming = self if self.node.link else None
+        return [trace.retimed(retiming, timeline=timeline) for trace in self.node.traces]
 
     def findings(self) -> list[Finding]:
         return [each for tally in self.tallies.values() for each in tally.findings.worst_first()]
 
-    def _place(self, stream: Stream, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
         node, tally, chain = self.node, Tally(), None
         links, hold = list(node.chain()), _Holder(node.limits.bits)
         edges, rough_ns = _Chain(links, lambda: iter(()), None), None
@@ -161,7 +162,7 @@ class Placing:
         def preview() -> Iterator[Ints]:
             return map(node.readings, stream.batches(Request()))
 
-        for batch in batches:
+        for batch in stream.batches(request):
             if len(batch):
                 recorded_ns = batch.events["time_ns"].copy()
                 if chain is None:

@@ -9,6 +9,9 @@ import numpy as np
 from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
 from unwarp.finding import Finding, Verdict
+from unwarp.formats.base import universal
+from unwarp.formats.earlier import stranger_in
+from unwarp.formats.find import open_traces
 from unwarp.merging import linking
 from unwarp.merging.anchors import anchor
 from unwarp.merging.hosts import clones
@@ -18,16 +21,14 @@ from unwarp.merging.nodes import Node
 from unwarp.merging.nudging import Nudge, nudges
 from unwarp.merging.placing import Placing
 from unwarp.merging.result import MergedClock, MergeResult, RuleOutcome
-from unwarp.merging.streams import shift
-from unwarp.merging.writing import derived_identity, output_clock, write_maps, write_trace
-from unwarp.model import Ints, Request, Stream, Trace
+from unwarp.merging.writing import Counted, write_maps
+from unwarp.model import TIMELINE_KEY, Ints, Request, Stream, Trace, later
 from unwarp.output import check_target, staged
 from unwarp.progress import Task
-from unwarp.readers.detect import open_traces
-from unwarp.readers.earlier import stranger_in
+from unwarp.retiming.order import Sorted
 from unwarp.rules import Matcher, Order, Pairs, Rule, match
-from unwarp.rules.clocks import TIMELINE_KEY
 from unwarp.rules.ordering import Ordering
+from unwarp.schema import derived_identity
 
 #: Faults in what the writer makes afresh.
 _CURED = ("bad-packet-bounds", "stale-index")
@@ -109,7 +110,7 @@ def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) ->
             for found in matcher.occurrences.values():
                 own = found.events["stream"] == names.index(trace.name)
                 for column in ("time_ns", "earliest_ns", "latest_ns"):
-                    found.events[column][own] = shift(found.events[column][own], first_ns)
+                    found.events[column][own] = later(found.events[column][own], first_ns)
     # Pairs are made as before, so that a device's wrapping ids are not paired by a wrong time.
     one_clock = replace(matcher.clocks, timelines=np.zeros_like(matcher.clocks.timelines))
     links = [pairs for rule in rules for pairs in matcher.pairs(rule)]
@@ -144,10 +145,9 @@ def _write(folder: Path, inputs: Inputs, placings: Sequence[Placing]) -> None:
     ordered: set[Stream] = {s for s in inputs.files if s.is_ordered and s.name not in lapped}
     events, firsts_ns = sum(stream.rows for stream in inputs.files), {}
     for trace in inputs.hosts.inputs:
-        report, streams = diagnose([trace])
+        report, found = diagnose([trace])
         inputs.findings.extend(map(_cured, report.findings))
-        if trace.format == "ctf":  # other formats may excuse a step back, which is then not seen
-            ordered |= {each.stream for each in streams if not each.survey.steps_back}
+        ordered |= {each.stream.original for each in found if each.survey.is_sorted}
         events, firsts_ns[trace.name] = events + report.events, report.first_ns
     reference, first = inputs.nodes[0], inputs.hosts.inputs[0]
     clock, earliest_ns = first.streams[0].clock, reference.first_ns()
@@ -159,9 +159,14 @@ def _write(folder: Path, inputs: Inputs, placings: Sequence[Placing]) -> None:
             is_input = trace.name in firsts_ns
             node, bounds = placing.node, bool(placing.node.link) or not is_input
             own_ns = None if node.link else firsts_ns.get(trace.name)
-            clock = output_clock(node, trace, earliest_ns if own_ns is None else own_ns)
-            is_retimed = not is_input and trace.format != "table"
-            write_trace(folder, trace, clock, bounds, () if is_retimed else ordered, task)
+            known = () if not is_input and trace.format != "table" else ordered
+            streams = [
+                s if s.original in known else s.retimed(Sorted(folder)) for s in trace.streams
+            ]
+            trace = replace(trace, streams=streams).retimed(Counted(task))
+            zero_ns = None if node.link else node.origins_ns[trace.name]
+            first_ns = earliest_ns if own_ns is None else own_ns
+            universal().take(folder / trace.name, trace, zero_ns, first_ns, bounds)
 
 
 def _described(placing: Placing) -> MergedClock:

@@ -17,10 +17,10 @@ from unwarp.merging.frames import Frame, middle
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.trace_events import EventFields
 from unwarp.model import Ints, Request
-from unwarp.readers.evidence import read_evidence, readings
-from unwarp.readers.table.device import DeviceStream
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import collect
+from unwarp.tables.device import DeviceStream
+from unwarp.tables.evidence import read_evidence, readings
 from unwarp.time import SECOND, format_duration
 
 _SAMPLES = (
@@ -33,7 +33,7 @@ _FAR_FROM_EVENT_NS = SECOND
 _OFFSET_NOISE_NS = 10_000  # of the tracer's sample of the wall clock, for times logged on that
 
 _OTHER_CLOCK = Diagnosis(
-    "clock-mismatch",
+    "clock-mismatch/other-clock",
     Verdict.UNEXPLAINED,
     "The host times in the evidence may not be on the trace's clock.",
     "Whether they are read as its raw clock or as the times that readers print, they lie far "

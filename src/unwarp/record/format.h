@@ -144,7 +144,7 @@ struct device_head {
     uint64_t bits;
 };
 
-/* Ticks in this file count from its first sample. `readers/recording.py` mirrors it. */
+/* Ticks in this file count from its first sample. `formats/ctf/recording.py` mirrors it. */
 struct samples_head {
     struct format_tag tag;
     struct counter_limits limits;

@@ -4,51 +4,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from unwarp.checks import concert, narrow, silences
+from unwarp import formats
+from unwarp.checks import concert
 from unwarp.checks.clocks import disagreements
 from unwarp.checks.diagnose import StreamDiagnosis
 from unwarp.checks.times import Shift
 from unwarp.errors import UnwarpError
-from unwarp.finding import Finding, Place
-from unwarp.model import Trace
-from unwarp.readers.ctf import damage
-from unwarp.readers.ctf.trace import METADATA, CtfTrace
-from unwarp.readers.ktrace.stream import KtraceStream
-from unwarp.readers.recording import UNFINISHED
-from unwarp.repair.ctf import repair_ctf
-from unwarp.repair.ktrace import repair_ktrace
-from unwarp.repair.log import Log
-from unwarp.repair.recording import repair_recording
-from unwarp.repair.retime import Shifted
+from unwarp.finding import Finding, Place, Verdict
+from unwarp.formats.base import Format, Rewrite
+from unwarp.formats.copies import write_copy
+from unwarp.model import Stream, Trace
+from unwarp.retiming.log import Log
+from unwarp.retiming.order import Sorted
+from unwarp.retiming.shifts import Shifts
 from unwarp.schema import Clock
 from unwarp.time import SECOND
-
-#: Doubts that no repair settles, and that the repaired trace no longer shows.
-_STANDING = {
-    each.cause
-    for each in (
-        narrow.NEAR_WRAP,
-        silences.UNPLACED_WRAPS,
-        silences.UNPLACED_STEP,
-        damage.BLIND_GAP,
-        concert.UNSEEN_STEP,
-        concert.UNSEEN_WRAP,
-    )
-}
 
 
 def standing(findings: Sequence[Finding], matched: bool) -> list[Finding]:
     """Return the findings of the input that still hold for its repaired copy."""
-    settled = {concert.UNSEEN_STEP.cause, concert.UNSEEN_WRAP.cause} if matched else set()
-    return [finding for finding in findings if finding.cause in _STANDING - settled]
+    settled = {concert.UNSEEN_STEP.id, concert.UNSEEN_WRAP.id} if matched else set()
+    return [each for each in findings if each.outlasts_fix and each.id not in settled]
 
 
 def require_writable(traces: Sequence[Trace]) -> None:
     for trace in traces:
-        if not trace.is_repairable:
+        if not trace.is_writable:
             raise UnwarpError(
                 trace.path,
-                "only CTF traces and binary ktrace files can be repaired in their own format",
+                "cannot be repaired in its own format",
                 "Convert it, which sorts it too: unwarp export PATH --to ctf -o OUT",
             )
 
@@ -60,7 +44,7 @@ def roots_of(paths: Sequence[Path]) -> dict[Path, Path]:
     """
     roots: dict[Path, Path] = {}
     given: dict[Path, Path] = {}
-    for path in (p.parent if p.name == METADATA and p.is_file() else p for p in paths):
+    for path in map(formats.root_of, paths):
         given.setdefault(path.resolve(), path)
     for resolved, path in given.items():
         if any(parent in given for parent in resolved.parents):
@@ -78,7 +62,10 @@ def add_offsets(
     """Add to the diagnoses the shift for each CPU that makes the rules hold."""
     from unwarp.repair.skew import find_offsets
 
-    mended = {id(each.stream): Shifted(each.stream, tuple(each.shifts)) for each in diagnoses}
+    mended = {
+        id(each.stream): each.stream.retimed(Shifts(tuple(each.shifts)) if each.shifts else None)
+        for each in diagnoses
+    }
     views = [replace(t, streams=[mended[id(s)] for s in t.streams]) for t in traces]
     for position, offset in find_offsets(views, rules).items():
         found = diagnoses[position]
@@ -99,6 +86,20 @@ def _log_salvage(log: Log, finding: Finding) -> None:
     if unlisted := finding.count - len(finding.places):
         rest = Place(finding.places[-1].file, detail=f"And {unlisted:,} more places.")
         log.add("salvage", rest, finding.code, finding.summary, None)
+
+
+def _mended(found: StreamDiagnosis, form: Format, scratch: Path, log: Log) -> Stream:
+    """Return a stream with the retimings that its diagnosis calls for."""
+    stream = form.mend(found.stream, log)
+    if stream.clock and found.shifts:
+        shifts = Shifts(found.shifts)
+        shifts.log(log, stream.clock, found.survey.events)
+        stream = stream.retimed(shifts)
+    # A step back that is benign, but was worth reporting, is worth sorting too.
+    harmless = [each for each in found.findings.worst_first() if each.verdict == Verdict.BENIGN]
+    if found.order.needs_sorting or any(each.code == "backward-step" for each in harmless):
+        stream = stream.retimed(Sorted(scratch, log, found.order.sorting_is_guess))
+    return stream
 
 
 def write_repaired(
@@ -122,9 +123,6 @@ def write_repaired(
     for finding in findings:
         if finding.code in ("truncated", "corrupt", "stale-index", "stray-file"):
             _log_salvage(log, finding)
-        for place in finding.places if finding.cause == damage.WILD_BEGIN.cause else ():
-            old, new = place.values["stated_ticks"], place.values["assumed_ticks"]
-            log.add("packet", place, "timestamp_begin", old, new, guess=True)
     clocks: dict[int, dict[Clock, Clock]] = {id(trace): {} for trace in traces}
     for each in disagreements(traces):
         if each.mended:
@@ -132,13 +130,12 @@ def write_repaired(
             changes = {k: v for k, v in vars(each.mended).items() if v != getattr(each.clock, k)}
             own[each.clock] = replace(own.get(each.clock, each.clock), **changes)
     for trace in traces:
-        found = [by_stream[id(stream)] for stream in trace.streams]
-        if isinstance(trace, CtfTrace):
-            targets = {folder: target(folder) for folder in trace.folders}
-            repair_ctf(trace, found, clocks[id(trace)], targets, log)
-        elif trace.format == UNFINISHED:
-            repair_recording(trace, target(trace.path), log)
-        elif isinstance(stream := trace.streams[0], KtraceStream):
-            target(trace.path).parent.mkdir(parents=True, exist_ok=True)
-            repair_ktrace(stream, found[0], target(trace.path), log)
+        form, found = formats.named(trace.format), [by_stream[id(s)] for s in trace.streams]
+        logs = {stream.name: Log() for stream in trace.streams}
+        streams = [_mended(each, form, output.parent, logs[each.stream.name]) for each in found]
+        known = [*trace.findings, *(f for each in found for f in each.findings.worst_first())]
+        mended = replace(trace, streams=streams)
+        write_copy(Rewrite(mended, target, known, clocks[id(trace)], log, logs))
+        for stream_log in logs.values():
+            log.extend(stream_log)
     return log

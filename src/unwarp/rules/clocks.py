@@ -11,10 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from unwarp.model import Ints, Stream, Trace
-from unwarp.readers.recording import RECORDING_KEY
-
-TIMELINE_KEY = "unwarp_timeline"
+from unwarp.model import TIMELINE_KEY, Ints, Stream, Trace
 
 
 @dataclass(frozen=True)
@@ -49,9 +46,7 @@ class Clocks:
         columns[3, abs(columns[3]) >= 2**62] = 0  # such an offset is reported by `check`
         source_ids, timeline_ids, absolute, shifts = columns.astype(np.int64)
         streams = [stream for trace in traces for stream in trace.streams]
-        estimated = np.array(
-            [RECORDING_KEY in t.environment for t in traces for _ in t.streams], bool
-        )
+        estimated = np.array([t.is_estimated for t in traces for _ in t.streams], bool)
         return cls(streams, source_ids, timeline_ids, absolute != 0, shifts, estimated)
 
     def label(self, stream: int) -> str:

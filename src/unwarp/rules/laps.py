@@ -9,11 +9,8 @@ Strictly periodic traffic fits every lap equally well, and nothing is paired.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unwarp.model import Ints
-
-Floats = NDArray[np.float64]
+from unwarp.model import Floats, Ints
 
 _PROBES = 48  # neighbours that judge an offset
 _MAX_LAPS = 4096

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from unwarp.ctf.roles import RAW_TICKS
 from unwarp.decode.columns import Column, Numbers, by_class, columns
-from unwarp.model import Batch, Ints, Records, Request
+from unwarp.model import Batch, Ints, Records, Request, later
 from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
-from unwarp.schema import EventClass, Location, Scope
-from unwarp.time import NO_TIME, OPEN_LATE
+from unwarp.schema import RAW_TICKS, EventClass, Location, Scope
 
 OCCURRENCE = np.dtype(
     [
@@ -106,8 +104,7 @@ def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list
 def _located(batch: Batch, class_id: int, rows: Ints, shift_ns: int) -> Records:
     chosen, events = batch.events.take(rows), np.zeros(len(rows), OCCURRENCE)
     for name in ("time_ns", "earliest_ns", "latest_ns"):
-        times = chosen[name]
-        events[name] = times + shift_ns * ((times != NO_TIME) & (times != OPEN_LATE))
+        events[name] = later(chosen[name], shift_ns)
     events["ticks"], events["offset"] = chosen["ticks"], chosen["offset"]
     events["file"] = batch.packets["file"][chosen["packet"]]
     if RAW_TICKS in dict(batch.catalog[class_id].stream_class.common_context.members):

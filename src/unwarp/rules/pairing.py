@@ -13,10 +13,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from unwarp.model import Ints
+from unwarp.model import Ints, Mask
 from unwarp.rules.laps import pair_by_rhythm
 from unwarp.rules.occurrences import Keys, Occurrences
-from unwarp.rules.pairs import Mask
 
 
 @dataclass(frozen=True)

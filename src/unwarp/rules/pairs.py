@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unwarp.finding import Place
-from unwarp.model import Ints, Records
+from unwarp.model import Ints, Mask, Records
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rule import Rule
 from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
-
-Mask = NDArray[np.bool_]
 
 
 class Order(IntEnum):

@@ -18,11 +18,10 @@ import numpy as np
 from unwarp.decode.columns import Choices, Column, Numbers, Structs, columns
 from unwarp.decode.program import payload_fields
 from unwarp.errors import UnwarpError
-from unwarp.model import Batch, Ints, Stream
+from unwarp.model import Batch, Ints, Mask, Stream
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import Keys, Occurrences, Selection, Words
 from unwarp.rules.pairing import Pairing, Side, number_keys
-from unwarp.rules.pairs import Mask
 from unwarp.rules.rule import TCP
 
 _SENDS = ("inet_sock_local_out", "net_dev_queue")

@@ -212,7 +212,7 @@ class _Slice(Stream):
     def has_bounds(self) -> bool:
         return self._bounded
 
-    def batches(self, request: Request) -> Iterator[Batch]:
+    def read(self, request: Request) -> Iterator[Batch]:
         for each in self._ranges:
             floor_ns, place = each.first[0], each.first[1:]
             for batch in filter(len, self._selection.read(each.part, request)):

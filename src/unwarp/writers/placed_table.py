@@ -6,10 +6,10 @@ import numpy as np
 
 from unwarp import progress
 from unwarp.clock.placer import Placer
-from unwarp.readers.evidence import arrival_column, readings
-from unwarp.readers.table import Cells, Table, csv_rows
-from unwarp.readers.table.cells import Kind, joined
-from unwarp.readers.table.table import column_key
+from unwarp.tables import Cells, Table, csv_rows
+from unwarp.tables.cells import Kind, joined
+from unwarp.tables.evidence import arrival_column, readings
+from unwarp.tables.table import column_key
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _ADDED = ("time_ns", "earliest_ns", "latest_ns")

@@ -6,12 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from unwarp.clock.evidence import Floats
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import EvidenceRow, Stretch
 from unwarp.clock.summary import facts_in_words, figures
-from unwarp.model import Trace
-from unwarp.readers.recording import RecordedTrace
+from unwarp.model import Floats, Trace
 from unwarp.time import format_duration, format_seconds
 
 Item = TypeVar("Item")
@@ -33,11 +31,9 @@ class Clock:
 def recorded_clocks(traces: Sequence[Trace]) -> list[Clock]:
     """Return the counters of the CPUs and devices in the traces that the recorder wrote."""
     return [
-        Clock(name, "the recorder's reference", clock.maps(), clock.stretches)
+        Clock(name, "the recorder's reference", maps, count)
         for trace in traces
-        if isinstance(trace, RecordedTrace)
-        for stream, clock in trace.counters()
-        if clock.stretches
+        for stream, maps, count in trace.clock_maps()
         for name in [f"{trace.name}/{stream.name}" if len(traces) > 1 else stream.name]
     ]
 

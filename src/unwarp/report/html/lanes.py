@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unwarp.checks.loss import dropped_events, in_sequence, skipped_packets
-from unwarp.checks.survey import TIMES_ONLY, Survey
+from unwarp.checks.framing import Framed
+from unwarp.checks.survey import Survey
+from unwarp.checks.times import TIMES_ONLY
 from unwarp.finding import Place
 from unwarp.model import Batch, Ints, Records, Stream, Trace
 from unwarp.progress import Task
@@ -89,7 +90,7 @@ def _spans(begins_ns: Ints, ends_ns: Ints, packets: Ints, events: Ints, most: in
     return list(map(Span, *(column.tolist() for column in columns)))
 
 
-def _add_packets(lane: Lane, packets: Records, events: Ints, most: int) -> None:
+def _add_packets(lane: Lane, stream: Framed, packets: Records, events: Ints, most: int) -> None:
     lane.packet_count = len(packets)
     if not len(packets) or not packets["begin_bits"].all():
         return
@@ -99,11 +100,8 @@ def _add_packets(lane: Lane, packets: Records, events: Ints, most: int) -> None:
         return rows["begin_ns"], np.where(closed, rows["end_ns"], rows["begin_ns"])
 
     lane.packets = _spans(*sides(packets), np.ones_like(events), events, most)
-    ordered = in_sequence(packets)
+    ordered, dropped, skipped = stream.losses(packets)
     begins_ns, ends_ns = sides(ordered)
-    dropped, skipped = (
-        count(ordered).astype(np.int64) for count in (dropped_events, skipped_packets)
-    )
     rows = np.flatnonzero(dropped | skipped)
     # Events were dropped some time between two packets' ends, and packets between two packets.
     until_ns = np.where(dropped, ends_ns, begins_ns)[rows]
@@ -139,9 +137,9 @@ def _read(work: _Work) -> tuple[Lane, Counter[str], _Nearest]:
             names[batch.catalog[class_id].name] += int(counts[class_id])
         _note_nearest(nearest, work, batch)
     lane.events, (packets, tallies) = survey.events, survey.tables()
-    if stream.clock:
+    if stream.clock and isinstance(stream, Framed):
         counts = tallies["count"].astype(np.int64)
-        _add_packets(lane, packets, counts, work.most_bins // _BINS_PER_SPAN)
+        _add_packets(lane, stream, packets, counts, work.most_bins // _BINS_PER_SPAN)
     return lane, names, nearest
 
 

@@ -1,7 +1,6 @@
 """The command to type next for a finding, with the user's own paths.
 
-A finding's advice says what helps. This turns that into a command, and offers none where no
-command would help.
+A finding's remedies say what helps. This turns each into a command, where one would help.
 """
 
 import os
@@ -9,30 +8,32 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from unwarp.clock import diagnoses
+from unwarp import formats
 from unwarp.clock.limits import Limits
-from unwarp.finding import Finding, Verdict
+from unwarp.finding import Finding, Remedy, Verdict
 from unwarp.model import Trace
-from unwarp.readers.ktrace import stated_layout
-from unwarp.readers.recording import UNFINISHED
 
 _ANY_RULE = "FIRST < SECOND by KEY"
-_HALTS = "If the counter stops or slows in a halt", {"min_speed": 0.0}
-_JUMPS = "If no clock was stepped, and the rate may jump", {"max_rate_change_ppb_s": None}
-#: Other limits that may explain what a clock's evidence shows, by the finding's cause.
-_OTHER_LIMITS = {diagnoses.STEP.cause: (_JUMPS, _HALTS), diagnoses.WRONG_RATE.cause: (_HALTS,)}
+#: Other limits that may explain what a clock's evidence shows.
+_OTHER_LIMITS: dict[Remedy, tuple[str, dict[str, Any]]] = {
+    Remedy.LET_RATE_JUMP: (
+        "If no clock was stepped, and the rate may jump",
+        {"max_rate_change_ppb_s": None},
+    ),
+    Remedy.LET_HALT: ("If the counter stops or slows in a halt", {"min_speed": 0.0}),
+}
 #: A fact that only the user has.
 _MISSING_FLAGS = {
-    diagnoses.RESET.cause: ("If the counter wraps, with its width for N", "--bits", "N"),
-    diagnoses.WRONG_RATE.cause: ("If its rate is further off", "--max-rate-error", "PPM"),
-    diagnoses.LOST_LAPS.cause: ("With a tighter limit for PPM", "--max-rate-error", "PPM"),
-    diagnoses.UNDECIDED.cause: ("With about when the first event was for T", "--start", "T"),
+    Remedy.STATE_BITS: ("If the counter wraps, with its width for N", "--bits", "N"),
+    Remedy.WIDEN_RATE_ERROR: ("If its rate is further off", "--max-rate-error", "PPM"),
+    Remedy.NARROW_RATE_ERROR: ("With a tighter limit for PPM", "--max-rate-error", "PPM"),
+    Remedy.STATE_START: ("With about when the first event was for T", "--start", "T"),
 }
 
 
-class Remedy(NamedTuple):
+class Offer(NamedTuple):
     purpose: str
     command: str
 
@@ -77,8 +78,9 @@ class Invocation:
 
 
 def _command(verb: str, paths: Iterable[str | Path], *words: str) -> str:
-    layout = flagged("--ktrace-layout", [stated_layout()] * (verb != "sync"))
-    return shlex.join(["unwarp", verb, *map(path_word, paths), *layout, *words])
+    stated = {} if verb == "sync" else formats.stated()
+    options = [word for o in formats.OPTIONS for word in flagged(o.flag, [stated.get(o.name)])]
+    return shlex.join(["unwarp", verb, *map(path_word, paths), *options, *words])
 
 
 def _output(paths: Sequence[str | Path], ending: str) -> list[str]:
@@ -92,10 +94,6 @@ def _output(paths: Sequence[str | Path], ending: str) -> list[str]:
     return ["-o", path_word(target)]
 
 
-def _is_writable(trace: Trace) -> bool:
-    return trace.format in ("ctf", "ktrace", UNFINISHED)
-
-
 def _concerned(finding: Finding, traces: Sequence[Trace]) -> list[Trace]:
     files = {Path(place.file) for place in finding.places}
     return [
@@ -106,58 +104,56 @@ def _concerned(finding: Finding, traces: Sequence[Trace]) -> list[Trace]:
     ]
 
 
-def _repairs(finding: Finding, asked: Invocation) -> Iterator[Remedy]:
+def _repairs(finding: Finding, asked: Invocation) -> Iterator[Offer]:
     concerned = _concerned(finding, asked.traces)
-    if not concerned or "`unwarp fix" not in finding.advice:
+    # What is harmless, a merge has written afresh.
+    if not concerned or (asked.verb == "merge" and not finding.verdict.is_bad):
         return
-    if asked.verb == "merge" and not finding.verdict.is_bad:  # the output was written afresh
-        return
-    whole = asked.verb == "check" and all(map(_is_writable, asked.traces))
+    whole = asked.verb == "check" and all(trace.is_writable for trace in asked.traces)
     paths: Sequence[str | Path] = asked.paths if whole else [trace.path for trace in concerned]
-    if not all(map(_is_writable, concerned)):
-        if finding.code == "backward-step":  # sorting would hide a step or a wrap, not mend it
-            export = _command("export", paths, "--to", "ctf", *_output(paths, "ctf"))
-            yield Remedy("Convert it to CTF, which sorts it", export)
+    if Remedy.EXPORT in finding.remedies:
+        export = _command("export", paths, "--to", "ctf", *_output(paths, "ctf"))
+        yield Offer("Convert it to CTF, which sorts it", export)
+    if {Remedy.FIX, Remedy.FIX_BY_RULE}.isdisjoint(finding.remedies):
         return
     words = [*_output(paths, "fixed"), *flagged("--counter", [asked.counter])]
     purpose = "Write a repaired copy" + ", and merge that" * (asked.verb == "merge")
-    if "--match" in finding.advice:
+    if Remedy.FIX_BY_RULE in finding.remedies:
         words += flagged("--match", asked.rules or [_ANY_RULE])
         purpose += ", with a rule of your own" * (not asked.rules)
-    yield Remedy(purpose, _command("fix", paths, *words))
-    if "--counter" in finding.advice and not asked.counter:
+    yield Offer(purpose, _command("fix", paths, *words))
+    if Remedy.STATE_COUNTER in finding.remedies and not asked.counter:
         exact = _command("fix", paths, *words, "--counter", "BITS@HZ")
-        yield Remedy("Or exactly, with the counter's width and rate", exact)
+        yield Offer("Or exactly, with the counter's width and rate", exact)
 
 
-def _joins(finding: Finding, asked: Invocation) -> Iterator[Remedy]:
-    if "`unwarp merge" not in finding.advice and "merge with it" not in finding.advice:
+def _joins(finding: Finding, asked: Invocation) -> Iterator[Offer]:
+    if Remedy.MERGE not in finding.remedies:
         return
     matches = flagged("--match", asked.rules or [_ANY_RULE])
     if asked.verb == "check" and len(asked.traces) > 1:
         paths = asked.paths if len(asked.paths) > 1 else [str(each.path) for each in asked.traces]
         purpose = "Put the traces on one clock" + ", with a rule of your own" * (not asked.rules)
-        yield Remedy(purpose, _command("merge", paths, *matches, *_output(asked.paths, "merged")))
+        yield Offer(purpose, _command("merge", paths, *matches, *_output(asked.paths, "merged")))
     command = replace(asked, rules=()).command(*matches, "--force")
     if asked.verb == "merge" and asked.rules and command:
-        yield Remedy("If the rules must hold, use them as evidence", command)
+        yield Offer("If the rules must hold, use them as evidence", command)
 
 
-def _refits(finding: Finding, asked: Invocation) -> Iterator[Remedy]:
+def _refits(finding: Finding, asked: Invocation) -> Iterator[Offer]:
     if asked.verb == "check":  # a recording's limits were stated to the recorder
         return
     again = ["--force"] * (asked.verb == "merge")
-    for purpose, changes in _OTHER_LIMITS.get(finding.cause, ()):
+    for purpose, changes in filter(None, map(_OTHER_LIMITS.get, finding.remedies)):
         limits = replace(asked.limits, **changes)
         if limits != asked.limits and (command := replace(asked, limits=limits).command(*again)):
-            yield Remedy(purpose, command)
-    if missing := _MISSING_FLAGS.get(finding.cause):
-        purpose, *words = missing
+            yield Offer(purpose, command)
+    for purpose, *words in filter(None, map(_MISSING_FLAGS.get, finding.remedies)):
         if command := asked.command(*words, *again):
-            yield Remedy(purpose, command)
+            yield Offer(purpose, command)
 
 
-def remedies(finding: Finding, asked: Invocation) -> list[Remedy]:
+def remedies(finding: Finding, asked: Invocation) -> list[Offer]:
     """Return the commands that repair a finding, or that would decide it."""
     if finding.verdict is Verdict.LOSS:
         return []

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwarp.errors import UnwarpError
+from unwarp.formats import is_trace_folder
 from unwarp.output import SIDE_FOLDER, AnyPath, check_target, staged
 
 if TYPE_CHECKING:
@@ -27,8 +28,8 @@ class Target:
         """Refuse a path that is taken, lies in an input, or would spoil the command's `output`."""
         path = Path(html)
         given = map(Path, inputs)
-        # A trace may be named by one of its files, and any file beside its metadata is a stream.
-        roots = [each.parent if (each.parent / "metadata").is_file() else each for each in given]
+        # A trace may be named by one of its files, and a report there would be taken for another.
+        roots = [each.parent if is_trace_folder(each.parent) else each for each in given]
         check_target(path, force, roots)
         if output is not None:
             _check_beside(path, Path(output))

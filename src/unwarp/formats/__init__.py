@@ -1,0 +1,95 @@
+"""The registry of trace formats. Each is one folder here, which nothing outside it imports.
+
+An entry says only what must be known before its folder is imported, which happens when a file
+or a folder is met that it might claim.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from unwarp.formats.base import Format
+
+#: What the user stated about the inputs, by the names of `Option`s.
+Options = Mapping[str, str]
+
+
+class Option(NamedTuple):
+    """Something about a file that its content may leave open. Every command takes its flag."""
+
+    name: str
+    metavar: str
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.name.replace('_', '-')}"
+
+
+class Entry(NamedTuple):
+    name: str  # of its folder, whose module `format` has a `FORMAT`
+    title: str  # in the list of what is read
+    marker: str | None = None  # if its traces are folders: the file that each one holds
+    options: tuple[Option, ...] = ()
+
+    @property
+    def format(self) -> Format:
+        found: Format = import_module(f"{__name__}.{self.name}.format").FORMAT
+        return found
+
+
+_KTRACE_LAYOUT = Option(
+    "ktrace_layout",
+    "WORDS",
+    "Override the detection of ktrace files: any of a system, a word size, a byte order and "
+    "a header version, as in netbsd,32,big,v1.",
+)
+#: Asked in this order, until one is sure.
+REGISTRY = (
+    Entry("ctf", "CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr)", marker="metadata"),
+    Entry("ftrace", "trace.dat files and ftrace or systrace text"),
+    Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),
+)
+OPTIONS = tuple(option for entry in REGISTRY for option in entry.options)
+MARKERS = tuple(entry.marker for entry in REGISTRY if entry.marker)
+
+_stated: ContextVar[Options] = ContextVar("options")
+
+
+def named(name: str) -> Format:
+    """Return the format that a trace's `format` names."""
+    return next(entry for entry in REGISTRY if entry.name == name).format
+
+
+def root_of(path: Path) -> Path:
+    """Return what a path stands for: a folder's marker means the folder."""
+    return path.parent if path.name in MARKERS and path.is_file() else path
+
+
+def is_trace_folder(folder: Path) -> bool:
+    """Whether every file directly inside a folder belongs to one trace."""
+    return any((folder / marker).is_file() for marker in MARKERS)
+
+
+def stated() -> Options:
+    """Return the options of the `stating` blocks that this runs in."""
+    return _stated.get({})
+
+
+@contextmanager
+def stating(**options: str) -> Iterator[None]:
+    """Give options to the formats of all the files that are opened in this block."""
+    for entry in REGISTRY:
+        if any(option.name in options for option in entry.options):
+            entry.format.check(options)
+    token = _stated.set({**stated(), **options})
+    try:
+        yield
+    finally:
+        _stated.reset(token)

@@ -1,0 +1,66 @@
+"""CTF's entry points. The writers are imported only to write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unwarp.errors import UnwarpError
+from unwarp.formats import Options
+from unwarp.formats.base import Rewrite, Universal
+from unwarp.formats.ctf.read.trace import METADATA, open_folders
+from unwarp.formats.ctf.recording import Unfinished, is_unfinished, with_bounds
+from unwarp.model import Trace
+
+if TYPE_CHECKING:
+    from unwarp.timeline.pieces import Reading
+
+_PACKET_STARTS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
+
+
+class Ctf(Universal):
+    merges_in_kind = False  # `take` also stores each event's bounds
+
+    def claims_folder(self, folder: Path) -> bool:
+        return (folder / METADATA).is_file() or is_unfinished(folder)
+
+    def explain(self, path: Path, head: bytes) -> UnwarpError | None:
+        if not head.startswith(_PACKET_STARTS):
+            return None
+        if (path.parent / METADATA).is_file():
+            return UnwarpError(
+                path, "is one stream of a CTF trace", f"Give its folder: {path.parent}"
+            )
+        return UnwarpError(
+            path.parent,
+            f'holds the CTF stream "{path.name}" but no "{METADATA}" file',
+            "Streams cannot be decoded without it. Copy it here from where the trace was recorded.",
+        )
+
+    def open(self, paths: Sequence[Path], options: Options) -> Iterator[Trace]:
+        yield from (Unfinished.of(path) for path in paths if is_unfinished(path))
+        yield from map(with_bounds, open_folders([p for p in paths if not is_unfinished(p)]))
+
+    def write(self, rewrite: Rewrite) -> None:
+        from unwarp.formats.ctf.repair import repair
+
+        repair(rewrite)
+
+    def export(
+        self, folder: Path, traces: Sequence[Trace], reading: Reading, executor: Executor | None
+    ) -> tuple[int, list[str]]:
+        from unwarp.formats.ctf.write.export import write_ctf
+
+        return write_ctf(folder, traces, reading, executor)
+
+    def take(
+        self, folder: Path, trace: Trace, zero_ns: int | None, first_ns: int, bounds: bool
+    ) -> None:
+        from unwarp.formats.ctf.write.merged import write_merged
+
+        write_merged(folder, trace, zero_ns, first_ns, bounds)
+
+
+FORMAT = Ctf()

@@ -1,0 +1,136 @@
+"""Open CTF folders as traces. The chunks of a rotated session become one trace."""
+
+import codecs
+import filecmp
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwarp.errors import UnwarpError
+from unwarp.finding import Findings, Place
+from unwarp.formats.ctf.metadata.content import Metadata
+from unwarp.formats.ctf.metadata.load import load_metadata
+from unwarp.formats.ctf.read import damage
+from unwarp.formats.ctf.read.index import StreamFile, index_file
+from unwarp.formats.ctf.read.stream import CtfStream
+from unwarp.model import Catalog, Trace
+from unwarp.schema import Role, roles_in
+from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+
+METADATA = "metadata"
+#: In the environment of a trace that the recorder wrote, and of any rewrite of it.
+RECORDING_KEY = "unwarp_recording"
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")  # but for white space and colours
+
+
+@dataclass(eq=False, kw_only=True)
+class CtfTrace(Trace):
+    metadata: Metadata  # of the chunk that declares the most
+    folders: Sequence[Path]
+
+    @property
+    def files(self) -> Sequence[Path]:
+        found = [folder / METADATA for folder in self.folders]
+        found += [file for stream in self.streams for file in stream.files]
+        for folder in self.folders:
+            found += [path for path in stream_paths(folder) if not path.stat().st_size]
+            found += folder.glob("index/*.idx")
+        return found
+
+    @property
+    def is_ours(self) -> bool:
+        """Tracers draw their UUIDs at random. Only ours are derived, which their version says."""
+        return self.metadata.uuid is not None and self.metadata.uuid[6] >> 4 == 8
+
+    @property
+    def is_estimated(self) -> bool:
+        return RECORDING_KEY in self.environment
+
+
+def stream_paths(folder: Path) -> list[Path]:
+    """Return the files of a trace folder that every CTF reader takes for streams."""
+    with os.scandir(folder) as entries:
+        names = [e.name for e in entries if e.is_file() and e.name != METADATA and e.name[0] != "."]
+    return [folder / name for name in sorted(names, key=lambda name: (len(name), name))]
+
+
+def open_folders(folders: Sequence[Path]) -> Iterator[CtfTrace]:
+    """Yield the traces in folders that each hold a metadata file."""
+    chunks: dict[object, list[tuple[Path, Metadata]]] = {}
+    previous: Path | None = None
+    for folder in folders:
+        path = folder / METADATA
+        if not (previous and filecmp.cmp(previous, path, shallow=False)):  # chunks repeat it
+            metadata, previous = load_metadata(path), path
+        _check_clocks(path, metadata)
+        key = (metadata.identity, metadata.clocks) if metadata.identity else folder
+        chunks.setdefault(key, []).append((folder, metadata))
+    for group in chunks.values():
+        metadata = max((each for _, each in group), key=lambda each: len(each.event_classes))
+        yield _open_trace([folder for folder, _ in group], metadata)
+
+
+def _check_clocks(path: Path, metadata: Metadata) -> None:
+    for clock in (each.clock for each in metadata.stream_classes if each.clock):
+        if not OPEN_EARLY + SECOND < clock.to_ns(0) < OPEN_LATE:
+            raise UnwarpError(
+                path,
+                f'the clock "{clock.name}" starts {clock.to_ns(0) // SECOND:,} seconds from its '
+                "origin, which 64 bits of nanoseconds cannot hold",
+                "Its offset in seconds probably holds nanoseconds: correct it in a copy.",
+            )
+
+
+def _is_stray_text(path: Path, metadata: Metadata) -> bool:
+    """Whether a file is a note or a log. A stream with a magic number or times is never text."""
+    has_times = all(each.clock for each in metadata.stream_classes)
+    if not (has_times or Role.MAGIC in roles_in(metadata.packet_header)):
+        return False
+    with path.open("rb", buffering=0) as file:
+        head = file.read(1024)
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(head)
+    except UnicodeDecodeError:
+        return False
+    is_long_enough = "\n" in text or len(text) >= 16
+    return is_long_enough and not _CONTROL.search(text)
+
+
+def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
+    catalog, findings = Catalog(metadata.event_classes), Findings()
+    described = str(folders[0] / METADATA)
+    for diagnosis, sentences in (
+        (damage.MALFORMED_METADATA, metadata.malformed),
+        (damage.OLD_DIALECT, metadata.dialect),
+        (damage.SKIPPED_METADATA, metadata.warnings),
+    ):
+        findings.extend(diagnosis.at(Place(described, detail=each)) for each in sentences)
+    groups: dict[object, list[StreamFile]] = {}
+    for path in (path for folder in folders for path in stream_paths(folder)):
+        if not path.stat().st_size:
+            continue
+        if not metadata.stream_classes:
+            raise UnwarpError(path, "holds data, but the metadata declares no kind of stream")
+        if _is_stray_text(path, metadata):
+            findings.add(damage.STRAY_FILE.at(Place(str(path), 0)))
+            continue
+        file = index_file(path, metadata, catalog)
+        findings.extend(file.findings)
+        if len(file.packets):
+            joinable = file.stream_id is not None and file.packets[0]["begin_bits"]
+            key = (file.stream_class.id, file.stream_id) if joinable else path
+            groups.setdefault(key, []).append(file)
+    streams: dict[str, CtfStream] = {}
+    for files in groups.values():
+        path = files[0].path
+        name = path.name if path.name not in streams else f"{path.name}-{len(streams)}"
+        streams[name] = CtfStream.of_files(name, files, catalog, metadata.environment)
+        findings.extend(streams[name].doubled_packets())
+    return CtfTrace(
+        *(folders[0].name, folders[0], "ctf", list(streams.values())),
+        *(metadata.environment, findings.worst_first()),
+        metadata=metadata,
+        folders=folders,
+    )

@@ -1,0 +1,162 @@
+"""Find the trace text in a file, and hand it over as UTF-8, a window at a time.
+
+The text may be the whole file, a part of a systrace page, what `atrace -z` compressed, or a
+latency tracer's output in a trace.dat. Offsets are exact in plain text, and in UTF-16 that
+is all ASCII; in compressed text they count unpacked bytes.
+"""
+
+import codecs
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from unwarp.errors import UnwarpError
+from unwarp.finding import Finding, Place
+from unwarp.formats.ftrace import damage
+from unwarp.formats.ftrace.compression import SIGNATURES, Extent, read_at
+
+HEAD_BYTES = 64 << 10
+_BLOCK_BYTES = 1 << 20
+_DEFLATED = re.compile(rb"(?:.{0,200}\n)?TRACE:\r?\n(?=" + SIGNATURES["zlib"] + rb")")
+_HTML = re.compile(r"\s*<(!doctype html|html|head)", re.IGNORECASE)
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16le",
+    codecs.BOM_UTF16_BE: "utf-16be",
+}
+
+
+def _encoding_of(head: bytes) -> tuple[str, int]:
+    """Return the encoding, and the size of its byte-order mark."""
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding, len(mark)
+    if re.match(rb"(?:[^\0]\0){8}", head):
+        return "utf-16le", 0
+    return "utf-16be" if re.match(rb"(?:\0[^\0]){8}", head) else "utf-8", 0
+
+
+def readable(head: bytes) -> str:
+    """Return the start of a file as text."""
+    if deflated := _DEFLATED.match(head):
+        try:
+            head = zlib.decompressobj().decompress(head[deflated.end() :], HEAD_BYTES)
+        except zlib.error:
+            return ""
+    encoding, mark_size = _encoding_of(head)
+    return head[mark_size:].decode(encoding, errors="replace")
+
+
+def is_html(text: str) -> bool:
+    """Whether a file that starts with this text is a web page."""
+    return bool(_HTML.match(text))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a trace's text lies, and how it is stored."""
+
+    extent: Extent
+    encoding: str = "utf-8"
+    deflated: bool = False
+    line_end: bytes = b"\n"
+
+    def offset_of(self, position: int) -> int:
+        """Return the file offset for a position in the UTF-8 text. Works on arrays too."""
+        return self.extent.offset + position * (1 if self.encoding == "utf-8" else 2)
+
+    def blocks(self, size: int) -> Iterator[bytes | Finding]:
+        """Yield the text in pieces of about `size` bytes, and findings for what is unreadable."""
+        decoder = codecs.getincrementaldecoder(self.encoding)(errors="replace")
+        for block in self._inflate(size) if self.deflated else self._stored(size):
+            if isinstance(block, bytes) and self.encoding != "utf-8":
+                block = decoder.decode(block).encode()
+            if isinstance(block, bytes) and self.line_end != b"\n":
+                block = block.replace(self.line_end, b"\n")
+            yield block
+
+    def _stored(self, size: int) -> Iterator[bytes | Finding]:
+        extent = self.extent
+        if extent.algorithm:
+            yield from (c if isinstance(c, Finding) else c[1] for c in extent.chunks())
+            return
+        end = min(extent.offset + extent.size, extent.path.stat().st_size)
+        for offset in range(extent.offset, end, size):
+            yield read_at(extent.path, offset, min(size, end - offset))
+
+    def _inflate(self, size: int) -> Iterator[bytes | Finding]:
+        inflater, offset = zlib.decompressobj(), self.extent.offset
+        try:
+            while not inflater.eof:
+                packed = read_at(self.extent.path, offset, min(size, HEAD_BYTES))
+                text = inflater.decompress(packed, size)
+                if not packed and not text:
+                    yield damage.CUT_DATA.at(Place(str(self.extent.path), offset))
+                    return
+                offset += len(packed) - len(inflater.unconsumed_tail)
+                yield text
+        except zlib.error as error:
+            detail = f"The rest of the file is lost: {error}."
+            yield damage.BAD_CHUNK.at(Place(str(self.extent.path), offset, detail=detail))
+
+
+def _search(path: Path, wanted: bytes, start: int) -> int | None:
+    for offset in range(start, path.stat().st_size, _BLOCK_BYTES):
+        found = read_at(path, offset, _BLOCK_BYTES + len(wanted)).find(wanted)
+        if found >= 0:
+            return offset + found
+    return None
+
+
+def _in_page(path: Path, encoding: str) -> tuple[int, int | None]:
+    """Return where the text starts and ends. The viewer's code mentions the header, but quoted."""
+    for opening in ("\n# tracer: ", '"# tracer: nop\\n\\', '<script class="trace-data"'):
+        start = _search(path, opening.encode(encoding), 0)
+        if start is not None:
+            return start, _search(path, "</script>".encode(encoding), start)
+    raise UnwarpError(
+        path,
+        "this systrace page holds no ftrace text",
+        "Record it again with a kernel category, such as: systrace sched",
+    )
+
+
+def find_source(path: Path) -> Source:
+    """Return the text in a file that is not a trace.dat."""
+    head, size = read_at(path, 0, HEAD_BYTES), path.stat().st_size
+    if deflated := _DEFLATED.match(head):
+        return Source(Extent(path, deflated.end(), size - deflated.end()), deflated=True)
+    (encoding, start), text, end = _encoding_of(head), readable(head), None
+    if is_html(text):
+        start, end = _in_page(path, encoding)
+    line_end = b"\r" if "\r" in text and "\n" not in text else b"\n"
+    return Source(Extent(path, start, (end or size) - start), encoding, line_end=line_end)
+
+
+class Windows:
+    """The text as windows that start with what the parser left of the previous one."""
+
+    #: More than any event with the line after it, so what is left must be an endless line.
+    _MOST_LEFT_BYTES = 3 << 20
+
+    def __init__(self, source: Source, size: int) -> None:
+        self._blocks = source.blocks(size)
+        self.text = b""
+        self.position = 0  # of `text` in the whole
+        self.is_last = False  # the parser must not wait for more
+        self.findings: list[Finding] = []
+
+    def advance(self, consumed: int, stopped_early: bool) -> bool:
+        """Drop what was parsed, and read on unless the parser's output was full."""
+        self.text, self.position = self.text[consumed:], self.position + consumed
+        if not stopped_early:
+            self.is_last = len(self.text) > self._MOST_LEFT_BYTES
+            for block in () if self.is_last else self._blocks:
+                if isinstance(block, bytes):
+                    self.text += block
+                    return True
+                self.findings.append(block)
+            self.is_last = True
+        return bool(self.text)

@@ -1,0 +1,139 @@
+"""Read a text trace once, to learn its CPUs, its event classes and what is wrong with it.
+
+Text declares nothing, so a class is an event's name with one list of keys, and a key is an
+integer if all its values under that name are.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unwarp import limits
+from unwarp.errors import UnwarpError
+from unwarp.finding import Finding, Findings, Place
+from unwarp.formats.ftrace import damage
+from unwarp.formats.ftrace.clocks import raw_counts
+from unwarp.formats.ftrace.cpus import PACKET_CONTEXT, unique_members
+from unwarp.formats.ftrace.sources import HEAD_BYTES, Source, Windows
+from unwarp.model import Catalog, Records
+from unwarp.native import call
+from unwarp.progress import Task
+from unwarp.schema import Clock, EventClass, FieldType, Integer, StreamClass, String, Struct
+
+# These mirror text.c.
+_NEGATIVE, _HUGE, _HEX, _WORDS = 1, 2, 4, 8
+_COLUMNS: dict[int, tuple[str, FieldType]] = {
+    1: ("tgid", Integer(32, signed=True)),
+    2: ("flags", String()),
+    4: ("instance", String()),
+}
+_HAS_COUNTS = 8
+_LOSS = 0
+_DAMAGE = {1: damage.BAD_LINE, 2: damage.STRAY_LINE, 3: damage.CUT_LINE, 4: damage.OPEN_LINE}
+_SHAPE = np.dtype(
+    [("hash", "u8")]
+    + [(name, "i8") for name in ("events", "signature", "signature_size", "variants")]
+    + [("kinds", "u1", 64)]
+)
+_NOTE = np.dtype([(name, "i8") for name in ("kind", "position", "cpu", "value")])
+_, _COLUMN_BITS, _, _SIGNATURES_USED, _NOTE_COUNT, _IS_FULL = range(6)
+
+_WINDOW_BYTES = 1 << 20
+_SIGNATURE_BYTES = 4 << 20
+CLOCK = Clock("ftrace")
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What one pass over the text found."""
+
+    catalog: Catalog
+    shapes: Records  # one for each class, for text.c
+    columns: int  # which optional columns the common context has, for text.c
+    cpu_bytes: dict[int, int]
+    findings: list[Finding]
+    header: str  # the start of the text
+
+
+def survey(source: Source) -> Survey:
+    """Read all of the text."""
+    path = source.extent.path
+    state = np.zeros(6, np.int64)
+    slots = np.zeros(2 * limits.FTRACE_TEXT_KINDS, _SHAPE)
+    signatures = np.zeros(_SIGNATURE_BYTES, np.uint8)
+    cpu_bytes, notes = np.zeros(limits.FTRACE_CPUS, np.int64), np.empty(4096, _NOTE)
+    tables = [part for t in (slots, signatures, cpu_bytes, notes) for part in (t, len(t))]
+    windows, findings = Windows(source, _WINDOW_BYTES), Findings()
+    task, header, consumed = Task(f"reading {path.name}", source.extent.size), b"", 0
+    while windows.advance(consumed, state[_NOTE_COUNT] == len(notes)):
+        text = windows.text
+        header = header or text[:HEAD_BYTES]
+        consumed = call("unwarp_ftrace_survey", text, len(text), windows.is_last, state, *tables)
+        if state[_IS_FULL]:
+            raise UnwarpError(
+                f"{path}, byte {source.offset_of(windows.position + consumed)}",
+                f"the text has too many kinds of event; the limit is {limits.FTRACE_TEXT_KINDS:,}",
+                "Each name, and each list of keys under it, counts as one. Filter the text first.",
+            )
+        findings.extend(_explain(notes[: state[_NOTE_COUNT]], windows, source))
+        task.advance(consumed)
+    findings.extend(windows.findings)
+    columns, start = int(state[_COLUMN_BITS]), header.decode(errors="replace")
+    if columns & _HAS_COUNTS:
+        detail = "The timestamps have no decimal point, and the text does not name its clock."
+        findings.add(raw_counts(path, detail))
+    # The kernel's own count. Fewer lines than it claims mean nothing: people cut excerpts.
+    counts = re.search(r"entries-in-buffer/entries-written: (\d{1,19})/(\d{1,19})", start)
+    if counts and (lost := int(counts[2]) - int(counts[1])) > 0:
+        detail = f"The header says that {counts[1]} of {counts[2]} events were still in the buffer."
+        offset = source.offset_of(counts.start())
+        findings.add(damage.OVERRUN.at(Place(str(path), offset, detail=detail), lost))
+    shapes = np.sort(slots[np.flatnonzero(slots["events"])], order="hash")
+    catalog = _classify(shapes, signatures[: state[_SIGNATURES_USED]].tobytes(), columns)
+    cpus = {int(cpu): int(cpu_bytes[cpu]) for cpu in np.flatnonzero(cpu_bytes)}
+    return Survey(catalog, shapes, columns, cpus, findings.worst_first(), start)
+
+
+def _explain(notes: Records, windows: Windows, source: Source) -> Iterator[Finding]:
+    def place(position: int, detail: str = "") -> Place:
+        line = windows.text[position : position + 80].partition(b"\n")[0].strip()
+        detail = detail or f"The line starts {line.decode(errors='replace')!r}."
+        offset = source.offset_of(windows.position + position)
+        return Place(str(source.extent.path), offset, detail=detail)
+
+    for _, position, cpu, lost in notes[notes["kind"] == _LOSS].tolist():
+        detail = damage.describe_loss(f"cpu{cpu}", lost)
+        yield damage.OVERRUN.at(place(position, detail), max(lost, 0))
+    for kind, diagnosis in _DAMAGE.items():
+        if positions := notes["position"][notes["kind"] == kind].tolist():
+            yield diagnosis.at_many(map(place, positions), len(positions), None)
+
+
+def _type_of(kinds: int) -> FieldType:
+    if kinds & _WORDS or (kinds & _NEGATIVE and kinds & _HUGE):
+        return String()
+    is_hex = bool(kinds & _HEX) and not kinds & _NEGATIVE
+    return Integer(64, signed=not (is_hex or kinds & _HUGE), base=16 if is_hex else 10)
+
+
+def _classify(shapes: Records, signatures: bytes, columns: int) -> Catalog:
+    """Return a class for each shape, and mark in `shapes` the keys that stay text."""
+    optional = [member for bit, member in _COLUMNS.items() if columns & bit]
+    context = Struct((("pid", Integer(32, signed=True)), ("comm", String()), *optional))
+    shared = StreamClass(clock=CLOCK, packet_context=PACKET_CONTEXT, common_context=context)
+    spans = shapes[["signature", "signature_size"]].tolist()
+    words = [signatures[start : start + size].decode().split(" ") for start, size in spans]
+    kinds: defaultdict[tuple[str, str], int] = defaultdict(int)
+    for (name, *keys, _), own in zip(words, shapes["kinds"].tolist(), strict=True):
+        for key, kind in zip(keys, own, strict=False):
+            kinds[name, key] |= kind
+    classes = []
+    for position, (name, *keys, has_text) in enumerate(words):
+        members = [(key, _type_of(kinds[name, key])) for key in keys]
+        shapes["kinds"][position, : len(keys)] = [_WORDS * (t == String()) for _, t in members]
+        payload = Struct(unique_members(members + [("text", String())] * bool(has_text)))
+        classes.append(EventClass(name, position, shared, payload))
+    return Catalog(classes)

@@ -1,0 +1,118 @@
+"""Open ftrace text: the kernel's `trace` file, `trace-cmd report`, and Android systrace.
+
+The lines of all CPUs are interleaved, so each CPU's stream reads through the whole text.
+That keeps memory flat, and takes time in proportion to the number of CPUs.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp.errors import UnwarpError
+from unwarp.finding import Finding
+from unwarp.formats.ftrace.cpus import CpuStream
+from unwarp.formats.ftrace.sources import Source, Windows, find_source, is_html, readable
+from unwarp.formats.ftrace.survey import CLOCK, Survey, survey
+from unwarp.formats.ftrace.wakeups import check_skew
+from unwarp.model import EVENT, Batch, Request, Trace
+from unwarp.native import call
+
+_PAGE = re.compile(r'Android System Trace|linuxPerfData|class="trace-data"|^# tracer: ', re.M)
+_HEADER = re.compile(r"# tracer: (\w+)|cpus=\d+\s*$")
+_EVENT = re.compile(
+    r".{0,200}?-\d+\s+(\(.{1,9}\)\s+)?(\[\d+\]\s*(\S+\s+)?|\d+[^\d\s]\S{3,5}\s+)\d+(\.\d+|us.)?: "
+    r"|\s*\d+\.\d{6} \| +\d+\) "
+)
+
+
+def recognises(head: bytes) -> bool:
+    """Whether a file that starts like this is ftrace text. A document that quotes some is not."""
+    text = readable(head)
+    if is_html(text):
+        return bool(_PAGE.search(text))
+    lines = [line[:400] for line in text.splitlines() if line.strip()]
+    if any(_HEADER.match(line) for line in lines[:5]):
+        return True
+    lines = [line for line in lines if not line.startswith(("#", " =>", "=>", "CPU"))]
+    matches = [bool(_EVENT.match(line)) for line in lines]
+    return any(matches[:2]) or 2 * sum(matches) > len(matches)
+
+
+class TextStream(CpuStream):
+    """One CPU's lines."""
+
+    def __init__(self, cpu: int, source: Source, found: Survey) -> None:
+        super().__init__(f"cpu{cpu}", cpu, source.extent.path, CLOCK, found.catalog)
+        self._source, self._survey = source, found
+
+    @property
+    def size_bytes(self) -> int:
+        return self._survey.cpu_bytes[self.cpu]
+
+    def select(self, request: Request, classes: NDArray[np.bool_] | None) -> Iterator[Batch]:
+        shapes = self._survey.shapes
+        wanted = np.ones(len(shapes), bool) if classes is None else classes
+        choice = (self.cpu, self._survey.columns, shapes, wanted, len(shapes))
+        windows = Windows(self._source, request.window_bytes)
+        done, consumed, is_full = np.zeros(2, np.int64), 0, False
+        while windows.advance(consumed, is_full):
+            text = windows.text
+            events = np.empty(len(text) // 32 + 1, EVENT)
+            # No record is more than twice its text: at worst, 4 bytes become an integer's 8.
+            out = np.empty(2 * len(text) + 256 if request.fields else 0, np.uint8)
+            room = (events, len(events), out if request.fields else None, len(out), done)
+            consumed = call(
+                "unwarp_ftrace_extract", text, len(text), windows.is_last, *choice, *room
+            )
+            if consumed < 0:
+                raise UnwarpError(
+                    self.files[0], "the file changed while it was read", "Read a copy of it."
+                )
+            count, used = done.tolist()
+            is_full = count == len(events)
+            if count:
+                events = events[:count].copy()
+                events["offset"] = self._source.offset_of(events["offset"] + windows.position)
+                yield self._batch(events, out[:used].copy())
+
+
+class TextTrace(Trace):
+    """ftrace text. It does not name its clock."""
+
+    streams: Sequence[TextStream]
+    is_writable = False
+
+    def inspect(self) -> Sequence[Finding]:
+        return check_skew(self.streams, "", self.findings)
+
+
+def open_text(source: Source) -> Trace:
+    """Survey the text, which reads all of it."""
+    path, found = source.extent.path, survey(source)
+    tracer = re.search(r"# tracer: (\w+)", found.header)
+    if not found.cpu_bytes and re.search(r"(?m)^ *\d+\) .*\|", found.header):
+        raise UnwarpError(
+            path,
+            "this function_graph output has no timestamps",
+            "Record it again after: echo funcgraph-abstime > /sys/kernel/tracing/trace_options",
+        )
+    lines = found.header.splitlines()
+    others = [n for n in lines if n.strip() and not re.match(r"#|CPU|cpus=|version =|TRACE:", n)]
+    if not found.cpu_bytes and others:
+        raise UnwarpError(
+            path,
+            f"no line is an ftrace event; the first is {others[0][:60]!r}",
+            "Lines must read: comm-pid [cpu] seconds: event. In the kernel's trace_options, "
+            "set context-info, and clear raw, hex, bin and verbose.",
+        )
+    streams = [TextStream(cpu, source, found) for cpu in found.cpu_bytes]
+    environment = {"tracer_name": "ftrace"} | ({"tracer": tracer[1]} if tracer else {})
+    return TextTrace(path.name, path, "ftrace", streams, environment, found.findings)
+
+
+def open_trace(path: Path) -> Trace:
+    """Open a file that `recognises` accepted."""
+    return open_text(find_source(path))

@@ -1,0 +1,1 @@
+"""BSD ktrace files: NetBSD, FreeBSD, OpenBSD, DragonFly and early Darwin; and kdump's text."""

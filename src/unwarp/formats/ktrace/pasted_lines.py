@@ -1,0 +1,123 @@
+"""Find kdump's lines in text: bare, among prose, or quoted in a reply.
+
+Every change that is made to the text keeps its length, so that offsets stay those of the file.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp.formats.ktrace.frames import read_bytes
+from unwarp.formats.ktrace.types import System, types_of
+from unwarp.model import Ints
+from unwarp.time import SECOND
+
+#: A label that several systems use gets the first one's number and name.
+TYPES_BY_LABEL = {
+    it.label.encode(): (number, it)
+    for system in (System.OPENBSD, System.FREEBSD, System.NETBSD)
+    for number, it in reversed(list(types_of(system).items()))
+}
+_TIME = rb"-?[1-3]?\d{1,9}\.\d{6}(?:\d{3})?"
+LINE = re.compile(
+    rb"^((?:[ \t`]|[A-Za-z]{0,16}[>|:#]|&gt;){0,80}+)"  # indentation and marks of quotation
+    rb"((\d{1,7})(?:[ \t/]++(\d{1,9}))?[ \t]++\S.{0,39}?[ \t]++"  # pid, thread, command
+    rb"(?=(%b))(?:(%b)[ \t]++){1,3}(?:\d{1,4}[ \t]++)?"  # the first and last time, a cpu
+    rb"(%b)\b[ \t]*+(\w{0,16}).*)" % (_TIME, _TIME, b"|".join(TYPES_BY_LABEL)),
+    re.MULTILINE,
+)
+_LOOKALIKES = {"\u00a0": b"  ", "\u2212": b"  -", "\u2013": b"  -", "\ufeff": b"   "}
+_QUOTATION = b" \t\n>|:#`"
+_WINDOW = 1 << 20
+
+
+def _unit(head: bytes) -> str:
+    """Return the type of one character: UTF-16 is what PowerShell's `>` writes."""
+    return {b"\xff\xfe": "<u2", b"\xfe\xff": ">u2"}.get(head[:2], "u1")
+
+
+def plain(data: bytes, unit: str | None = None) -> bytes:
+    """Return text with a byte for each unit, and with ASCII's spaces, minus signs and newlines."""
+    if (unit := unit or _unit(data)) != "u1":
+        units = np.frombuffer(data, unit, len(data) // 2)
+        narrow = np.where(units < 128, units, ord("?")).astype(np.uint8)
+        for lookalike, meant in _LOOKALIKES.items():
+            narrow[units == ord(lookalike)] = meant[-1]
+        data = narrow.tobytes()
+    for lookalike, meant in _LOOKALIKES.items():
+        data = data.replace(lookalike.encode(), meant)
+    return re.sub(rb"(?<![\x80-\xff])\xa0+", lambda run: b" " * len(run[0]), data).replace(
+        b"\r", b"\n"
+    )
+
+
+class Text:
+    """A text file. Positions count units, of `unit_bytes` each."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._unit = path, _unit(read_bytes(path, 0, 2).tobytes())
+        self.unit_bytes = np.dtype(self._unit).itemsize
+
+    def read(self, position: int, size: int) -> bytes:
+        data = read_bytes(self._path, position * self.unit_bytes, size * self.unit_bytes)
+        return plain(data.tobytes(), self._unit)
+
+    def windows(self) -> Iterator[tuple[int, bytes]]:
+        """Yield runs of whole lines, with their positions."""
+        position = 0
+        while text := self.read(position, _WINDOW):
+            if len(text) == _WINDOW:
+                text = text[: text.rfind(b"\n") + 1 or None]
+            yield position, text
+            position += len(text)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Columns, with a row for each of kdump's lines."""
+
+    positions: Ints
+    sizes: Ints
+    after_prose: NDArray[np.bool_]
+    pids: Ints
+    threads: Ints
+    first_times: NDArray[Any]  # as printed; the same as the last if there is one column
+    last_times: NDArray[Any]
+    labels: NDArray[Any]
+    words: NDArray[Any]  # the first after the label
+
+
+def lines_in(text: bytes, position: int) -> Lines | None:
+    """Return the lines of a window that starts at `position`, if it has any."""
+    pieces, stride = LINE.split(text), LINE.groups + 1
+    if len(pieces) == 1:
+        return None
+    gaps, marks, whole, pids, threads, *rest = (pieces[i:-1:stride] for i in range(stride))
+    sizes = np.array([list(map(len, column)) for column in (gaps, marks, whole)])
+    filled = np.array([bool(gap.strip(_QUOTATION)) for gap in gaps])
+    numbers = (np.array(pids), np.array([thread or b"0" for thread in threads]))
+    return Lines(
+        position + np.cumsum(sizes.sum(axis=0)) - sizes[2],
+        sizes[2],
+        filled,
+        *(column.astype(np.int64) for column in numbers),
+        *map(np.array, rest),
+    )
+
+
+def readings_ns(printed: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Return what times mean if the sign covers the whole number, and if only the seconds.
+
+    A kdump that prints the two fields of a negative timespec, with a dot between, means the
+    second. It never prints `-0`, so that is read one way only.
+    """
+    whole, _, digits = np.char.partition(printed, b".").T
+    seconds, negative = whole.astype(np.int64), np.char.startswith(whole, b"-")
+    fraction_ns = np.char.ljust(digits, 9, b"0").astype(np.int64)
+    plainly = seconds * SECOND + np.where(negative, -fraction_ns, fraction_ns)
+    return plainly, np.where(seconds < 0, seconds * SECOND + fraction_ns, plainly)

@@ -1,1 +1,0 @@
-"""Readers turn the files of one format into traces, streams and batches."""

@@ -1,0 +1,150 @@
+"""Fixed binary records, described by a layout such as `<ticks:u48,kind:u4,_:u12,id:u32`.
+
+Fields follow one another with no alignment. As in C and CTF, little-endian bit fields fill
+a byte from its low bit, and big-endian ones from its high bit.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unwarp import limits
+from unwarp.errors import UnwarpError
+from unwarp.finding import Diagnosis, Place, Verdict
+from unwarp.model import Bytes
+from unwarp.tables.cells import Cells, Counters, Kind
+from unwarp.tables.source import CHUNK_BYTES, Source
+from unwarp.tables.table import BLOCK_ROWS, Block, Table
+
+_EXAMPLE = (
+    "Write it like '<ticks:u64,id:u32,kind:u16,_:u16'. Types are u1 to u64, i1 to i64, f32, f64 "
+    "and char[N]; a field named _ is padding."
+)
+_CUT = Diagnosis(
+    "truncated/cut-binary-row",
+    Verdict.FAULT,
+    "The file ends in the middle of a record.",
+    "Its size is not a multiple of the layout's: the capture was cut short, or the layout is "
+    "not the file's.",
+    "Every whole record was kept. Check --layout, padding included.",
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """`form` is a NumPy kind: u, i, f or S."""
+
+    name: str
+    form: str
+    start_bit: int
+    size_bits: int
+
+    @property
+    def held_bytes(self) -> int:
+        """The size of the narrowest machine integer that holds it."""
+        return next(size for size in (1, 2, 4, 8) if 8 * size >= self.size_bits)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The fields of a record, without its padding."""
+
+    byte_order: str  # "<" or ">"
+    fields: tuple[Field, ...]
+    size_bytes: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Layout":
+        def refuse(cause: str) -> UnwarpError:
+            return UnwarpError(f"layout '{text}'", cause, _EXAMPLE)
+
+        byte_order, items = text.strip()[:1], text.strip()[1:].rstrip(", ").split(",")
+        if byte_order not in ("<", ">"):
+            raise refuse("it must start with < (little-endian) or > (big-endian)")
+        fields, start = [], 0
+        for item in items:
+            name, _, kind = (part.strip() for part in item.rpartition(":"))
+            match = re.fullmatch(r"([uisf])(\d{1,2})|char\[(\d{1,6})\]", kind.lower())
+            if not name or not match:
+                raise refuse(f'"{item.strip()}" is not a name, a colon and a type')
+            form = match[1].replace("s", "i") if match[1] else "S"
+            size = int(match[2]) if match[1] else 8 * int(match[3])
+            if not size or (form != "S" and size > 64) or (form == "f" and size not in (32, 64)):
+                raise refuse(f'there is no type "{kind}"')
+            if form in "fS" and start % 8:
+                raise refuse(f'"{name}" must start on a whole byte')
+            if name != "_":
+                fields.append(Field(name, form, start, size))
+            start += size
+        if start % 8 or start > 8 * limits.ROW_BYTES:
+            raise refuse(f"a record of {start} bits is too long, or not a whole number of bytes")
+        return cls(byte_order, tuple(fields), start // 8)
+
+    def read(self, field: Field, records: Bytes) -> NDArray[Any]:
+        """Return one field of each line of `records`, in the narrowest type that holds it."""
+        first, skipped = divmod(field.start_bit, 8)
+        data = records[:, first : (field.start_bit + field.size_bits + 7) // 8]
+        if field.form == "S" or (not skipped and field.size_bits in (8, 16, 32, 64)):
+            return data.view(f"{self.byte_order}{field.form}{data.shape[1]}")[:, 0]
+        if self.byte_order == ">":
+            data, skipped = data[:, ::-1], -(field.start_bit + field.size_bits) % 8
+        values = data[:, 0].astype(np.uint64) >> np.uint64(skipped)
+        for byte in range(1, data.shape[1]):
+            values |= data[:, byte].astype(np.uint64) << np.uint64(8 * byte - skipped)
+        spare = 64 - field.size_bits
+        extended: NDArray[Any] = (values << np.uint64(spare)).view(f"{field.form}8") >> spare
+        return extended.astype(f"{field.form}{field.held_bytes}")
+
+
+class BinaryBlock(Block):
+    def __init__(self, table: "BinaryTable", offset: int, records: Bytes) -> None:
+        self.names, self._table, self._records = table.names, table, records
+        self.offsets = offset + np.arange(len(records)) * table.layout.size_bytes
+
+    def place(self, row: int) -> str:
+        record = self.offsets[row] // self._table.layout.size_bytes + 1
+        return f"{self._table.source.label}: record {record}, at byte {self.offsets[row]}"
+
+    def values(self, column: int) -> NDArray[Any]:
+        """Return a column in its own type."""
+        return self._table.layout.read(self._table.layout.fields[column], self._records)
+
+    def cells(self, column: int) -> Cells:
+        values = self.values(column)
+        if values.dtype.kind != "S":
+            return Cells.of_numbers(values)
+        text = np.ascontiguousarray(values).view(np.uint8).reshape(len(self), -1)
+        return Cells.of_rows(values, np.logical_and.accumulate(text != 0, axis=1).sum(axis=1))
+
+    def numbers(self, column: int, groups: int = 0) -> tuple[Bytes, Counters]:
+        values = self.values(column)
+        if values.dtype.kind not in "ui":
+            return super().numbers(column, groups)
+        kinds = np.full(len(self), Kind.UNSIGNED.value, np.uint8)
+        if values.dtype.kind == "i":
+            kinds[values < 0] = Kind.NEGATIVE.value
+        return kinds, values.astype(np.uint64)
+
+
+class BinaryTable(Table):
+    """A file that holds nothing but records."""
+
+    def __init__(self, source: Source, layout: Layout) -> None:
+        self.source, self.layout = source, layout
+        self.names: Sequence[str] = [field.name for field in layout.fields]
+        size = source.path.stat().st_size
+        if extra := size % layout.size_bytes:
+            detail = f"{extra} bytes follow the last whole record of {layout.size_bytes} bytes."
+            self.findings = [_CUT.at(Place(source.label, size - extra, detail=detail))]
+
+    def blocks(self) -> Iterator[BinaryBlock]:
+        size = self.layout.size_bytes
+        step = size * min(BLOCK_ROWS, CHUNK_BYTES // size + 1)
+        for number, chunk in enumerate(self.source.chunks(size=step)):
+            if count := len(chunk) // size:
+                records = np.frombuffer(chunk, np.uint8, count * size).reshape(count, size)
+                yield BinaryBlock(self, number * step, records)
