@@ -68,7 +68,7 @@ def sync(
 def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: Limits) -> ClockMap:
     if not sources:
         raise UnwarpError(None, "no evidence was given")
-    parts = [_evidence_of(source) for source in sources]
+    parts = [_evidence_of(source).over_ticks() for source in sources]
     if hz is None:
         if unknown := [part.source for part in parts if not part.in_ns]:
             raise UnwarpError(

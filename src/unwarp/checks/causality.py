@@ -4,7 +4,7 @@ When every broken pair has one end in a certain stream, or on a certain host, an
 added to its times would mend them all and break no other, that clock is named too.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -89,9 +89,13 @@ def check_rules(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Fi
     return check_pairs(match(traces, rules))
 
 
-def check_pairs(links: Sequence[Pairs]) -> list[Finding]:
-    """Return the findings for pairs that one `Matcher` made."""
-    findings = Findings(finding for pairs in links for finding in _check(pairs))
+def check_pairs(links: Sequence[Pairs], rests_ns: Mapping[str, int] = {}) -> list[Finding]:
+    """Return the findings for pairs that one `Matcher` made.
+
+    `rests_ns` has, by name, the traces that were moved from a coarse clock, and how long its ticks
+    last. Their events on one tick have one time, so a pair may be shown reversed by that much.
+    """
+    findings = Findings(finding for pairs in links for finding in _check(pairs, rests_ns))
     if skew := find_skew(links):
         findings.add(_skew_finding(links[0], skew))
     return findings.worst_first()
@@ -103,15 +107,18 @@ def _broken(pairs: Pairs) -> Mask:
     return broken
 
 
-def _check(pairs: Pairs) -> Iterator[Finding]:
+def _check(pairs: Pairs, rests_ns: Mapping[str, int]) -> Iterator[Finding]:
     def about(diagnosis: Diagnosis) -> Diagnosis:
         return replace(diagnosis, cause=diagnosis.cause.format(rule=pairs.rule))
 
     latencies, broken, comparable = pairs.latencies_ns(), _broken(pairs), pairs.comparable()
     unknown = ~broken & (pairs.verdicts() == Order.UNKNOWN)
+    rests = np.array([rests_ns.get(stream.trace_name, 0) for stream in pairs.clocks.streams])
+    early_ns = pairs.first["time_ns"] - pairs.received_ns()
+    shown_early = early_ns > rests[pairs.first["stream"]] + rests[pairs.second["stream"]]
     for diagnosis, chosen in (
         (_REVERSED, broken),
-        (_OPEN, unknown & comparable & (latencies < 0)),
+        (_OPEN, unknown & comparable & shown_early),
         (_UNRELATED, unknown & ~comparable),
     ):
         if len(rows := np.flatnonzero(chosen)):
@@ -149,11 +156,13 @@ def find_skew(links: Sequence[Pairs]) -> Skew | None:
     usable = [(pairs, pairs.comparable()) for pairs in links]
     first = np.concatenate([pairs.first[chosen] for pairs, chosen in usable])
     second = np.concatenate([pairs.second[chosen] for pairs, chosen in usable])
-    exact = (first["earliest_ns"] == first["latest_ns"]) & (
-        second["earliest_ns"] == second["latest_ns"]
+    rests_ns = links[0].clocks.rests_ns
+    exact = all(
+        (end["latest_ns"] - end["earliest_ns"] == rests_ns[end["stream"]]).all()
+        for end in (first, second)
     )
     latencies = second["time_ns"] - first["time_ns"]
-    if not exact.all() or latencies.min(initial=0) >= 0:  # a map, not an offset, placed them
+    if not exact or latencies.min(initial=0) >= 0:  # a map, not an offset, placed them
         return None
     sources, worst = links[0].clocks.sources, np.argmin(latencies)
     for groups in (sources, np.arange(len(sources))):

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from unwarp.clock.limits import Limits
+from unwarp.clock.ticks import plain_tick
 from unwarp.errors import UnwarpError
-from unwarp.model import Ints, Mask
+from unwarp.model import Ints, Mask, later
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 
@@ -121,6 +122,25 @@ class Evidence:
     def named(self, source: str) -> Self:
         """Return the same rows, with the name that findings give as their file."""
         return replace(self, source=source)
+
+    def over_ticks(self, host_tick_ns: int = 1, own_tick_ns: int = 1) -> Self:
+        """Return the rows with each reading of the reference standing for a whole tick.
+
+        That is the longer of the one given and the one that the readings show. With
+        `own_tick_ns`, the rows describe the moment at which such a tick of the counter began.
+        """
+        is_pair = self.kind == Kind.PAIR
+        readings = np.column_stack([self.before_ns, np.where(is_pair, OPEN_LATE, self.after_ns)])
+        shown = plain_tick(readings[(readings != OPEN_EARLY) & (readings != OPEN_LATE)])
+        late_ns, own_ns = max(host_tick_ns, shown) - 1, own_tick_ns - 1
+        middle_ns = (late_ns - own_ns) // 2
+        is_message = self.kind == Kind.TO_DEVICE  # it came before the tick's end
+        return replace(
+            self,
+            ticks=self.ticks + own_ns * is_message,
+            before_ns=later(self.before_ns, np.where(is_pair, middle_ns, -own_ns * ~is_message)),
+            after_ns=later(self.after_ns, np.where(is_pair, middle_ns, late_ns)),
+        )
 
     def __len__(self) -> int:
         return len(self.ticks)

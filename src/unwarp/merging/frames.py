@@ -25,9 +25,9 @@ class Frame:
         frames = cls(origin_ns, hz), cls(origin_ns), cls(0)
         return min(frames, key=lambda f: abs(f.origin_ns + value * SECOND // f.hz - near_ns))
 
-    def to_ns(self, values: Ints, round_up: bool = False) -> Ints:
-        """Return times; an open side stays open. A coarse tick may be rounded up to its end."""
-        seconds, ticks = np.divmod(values + (round_up and self.hz != SECOND), self.hz)
+    def to_ns(self, values: Ints) -> Ints:
+        """Return times; an open side stays open."""
+        seconds, ticks = np.divmod(values, self.hz)
         times = self.origin_ns + seconds * SECOND + ticks * SECOND // self.hz
         return np.where((values == OPEN_EARLY) | (values == OPEN_LATE), values, times)
 

@@ -58,17 +58,18 @@ def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[
         for route in np.unique(routes).tolist():
             sender, receiver = (nodes[at] for at in divmod(route, len(nodes)))
             sent, received = pairs.first[routes == route], pairs.second[routes == route]
-            for child, own, parent, times_ns in (
-                (receiver, received, sender, sent["earliest_ns"]),
-                (sender, sent, receiver, received["latest_ns"]),
+            left_ns, came_ns = sent["earliest_ns"], received["latest_ns"]
+            for child, own, own_ns, parent, times_ns in (
+                (receiver, received, came_ns, sender, left_ns),
+                (sender, sent, left_ns, receiver, came_ns),
             ):
                 if child is parent or (parent.is_device and parent not in placed):
                     continue
-                ends = times_ns, own["ticks" if child.is_device else "time_ns"]
+                ends = times_ns, own["ticks"] if child.is_device else own_ns
                 rows = Evidence.messages(
                     child is receiver, *ends[:: 1 if child is receiver else -1]
                 )
-                rows = rows[(times_ns != OPEN_EARLY) & (times_ns != OPEN_LATE)]
+                rows = rows[(left_ns != OPEN_EARLY) & (came_ns != OPEN_LATE)]
                 if len(rows):
                     parts[child, nodes[0] if parent in placed else parent].append(rows)
     wholes = {key: Evidence.combined(each) for key, each in parts.items()}

@@ -11,7 +11,8 @@ import numpy as np
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
-from unwarp.model import Batch, Ints, Request, Trace
+from unwarp.clock.ticks import ticks_ns
+from unwarp.model import Batch, Ints, Request, Stream, Trace
 from unwarp.time import SECOND
 
 
@@ -51,6 +52,14 @@ class Node:
             yield link
             link = link.parent.link
 
+    @property
+    def streams(self) -> list[Stream]:
+        return [stream for trace in self.traces for stream in trace.streams]
+
+    def ticks_ns(self) -> dict[Stream, int]:
+        """Return for how long each of a host's streams shows one stamp."""
+        return dict(zip(self.streams, ticks_ns(self.streams), strict=True))
+
     def readings(self, batch: Batch) -> Ints:
         column = batch.events["ticks" if self.is_device else "time_ns"]
         return np.ascontiguousarray(column).view(np.int64)
@@ -58,7 +67,7 @@ class Node:
     def first_ns(self) -> int:
         """Return about when a host's traces begin."""
         firsts = []
-        for stream in (stream for trace in self.traces for stream in trace.streams):
+        for stream in self.streams:
             batches = stream.batches(Request(fields=False, window_bytes=1 << 16))
             if batch := next(filter(len, batches), None):
                 firsts.append(int(batch.events["time_ns"][0]))

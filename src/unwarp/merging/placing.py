@@ -151,6 +151,11 @@ class Placing(Retiming):
         retiming = self if self.node.link else None
         return [trace.retimed(retiming, timeline=timeline) for trace in self.node.traces]
 
+    def rests_ns(self) -> dict[str, int]:
+        """Return, for each trace that is moved, for how long after a stamp its clock shows it."""
+        ticks_ns = sorted(self._ticks_ns.items() if self.node.link else (), key=lambda it: it[1])
+        return {stream.trace_name: tick_ns - 1 for stream, tick_ns in ticks_ns}
+
     def findings(self) -> list[Finding]:
         return [each for tally in self.tallies.values() for each in tally.findings.worst_first()]
 
@@ -158,6 +163,7 @@ class Placing(Retiming):
         node, tally, chain = self.node, Tally(), None
         links, hold = list(node.chain()), _Holder(node.limits.bits)
         edges, rough_ns = _Chain(links, lambda: iter(()), None), None
+        tick_ns = self._ticks_ns.get(stream, 1)
 
         def preview() -> Iterator[Ints]:
             return map(node.readings, stream.batches(Request()))
@@ -172,11 +178,11 @@ class Placing(Retiming):
                         rough_ns = node.rough_ns()
                 near_ns = next(rough_ns) if rough_ns else None
                 near_ns = recorded_ns if node.is_retimed else near_ns
-                placed = self._place_events(batch, chain, near_ns, hold, tally)
+                placed = self._place_events(batch, chain, tick_ns, near_ns, hold, tally)
                 if node.is_retimed:
                     tally.note(_OUTLIVED, batch, self._misfits_ns(placed, recorded_ns), "off")
                     batch.events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
-            yield batch if node.is_device else _with_placed_packets(batch, edges)
+            yield batch if node.is_device else _with_placed_packets(batch, edges, tick_ns)
         if chain:
             tally.events, tally.outside = chain.placers[0].events, chain.placers[0].outside
             for placer in chain.placers:
@@ -184,13 +190,22 @@ class Placing(Retiming):
         self.tallies[stream] = tally
 
     def _place_events(
-        self, batch: Batch, chain: _Chain, near_ns: Ints | None, hold: _Holder, tally: Tally
+        self,
+        batch: Batch,
+        chain: _Chain,
+        tick_ns: int,
+        near_ns: Ints | None,
+        hold: _Holder,
+        tally: Tally,
     ) -> Placed:
         """Change the events' times and bounds, and return what the maps alone gave."""
         node, events, readings = self.node, batch.events, self.node.readings(batch)
-        has_bounds = not node.is_device and (events["flags"] & PLACED).any()
-        given = Placed(readings, events["earliest_ns"], events["latest_ns"])
-        placed = chain.place(given if has_bounds else readings, near_ns)
+        given: Ints | Placed = readings
+        if not node.is_device and (tick_ns > 1 or (events["flags"] & PLACED).any()):
+            rest_ns = (events["flags"] & PLACED == 0) * (tick_ns - 1)
+            latest_ns = later(events["latest_ns"], rest_ns)
+            given = Placed(readings + rest_ns // 2, events["earliest_ns"], latest_ns)
+        placed = chain.place(given, near_ns)
         nudged_ns = self._nudge.apply(placed.time_ns) if self._nudge else placed.time_ns
         # Rows that rough times put in their laps need no order, and their readings show none.
         in_any_order = near_ns is not None and node.limits.bits < 64
@@ -206,6 +221,10 @@ class Placing(Retiming):
         if held_ns is not nudged_ns:
             tally.note(_HELD, batch, held_ns - nudged_ns, "moved")
         return placed
+
+    @cached_property
+    def _ticks_ns(self) -> dict[Stream, int]:
+        return {} if self.node.is_device else self.node.ticks_ns()
 
     @cached_property
     def _evidence_span_ns(self) -> tuple[int, int]:
@@ -229,9 +248,10 @@ class Placing(Retiming):
         return (placed.time_ns - recorded_ns) * (placed.earliest_ns > recorded_ns)
 
 
-def _with_placed_packets(batch: Batch, chain: _Chain) -> Batch:
+def _with_placed_packets(batch: Batch, chain: _Chain, tick_ns: int) -> Batch:
     packets = batch.packets.copy()
     for edge in ("begin", "end"):
         has_edge = packets[f"{edge}_bits"] > 0
-        packets[f"{edge}_ns"][has_edge] = chain.place(packets[f"{edge}_ns"][has_edge]).time_ns
+        middles_ns = packets[f"{edge}_ns"][has_edge] + (tick_ns - 1) // 2
+        packets[f"{edge}_ns"][has_edge] = chain.place(middles_ns).time_ns
     return replace(batch, packets=packets)

@@ -55,7 +55,8 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     report, known = diagnose(written)[0], {finding.code for finding in findings.worst_first()}
     findings.extend(finding for finding in report.findings if finding.code not in known)
     after = match(written, rules)
-    findings.extend(check_pairs(after))
+    rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
+    findings.extend(check_pairs(after, rests_ns))
     roles = [rule in evidence for rule in rules for _ in rule.links()]
     result = MergeResult(
         *(report.events, report.first_ns, report.last_ns, findings.worst_first(), output),
@@ -122,7 +123,7 @@ def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule]) -> Mapping[int, Nud
 
     def ends(pairs: Pairs) -> Ints:
         senders, receivers = linking.node_numbers(pairs, nodes)
-        columns = [senders, pairs.first["time_ns"], receivers, pairs.second["time_ns"]]
+        columns = [senders, pairs.first["time_ns"], receivers, pairs.received_ns()]
         return np.array(columns)[:, (senders != receivers) & (pairs.verdicts() != Order.REVERSED)]
 
     if not evidence:

@@ -11,6 +11,7 @@ from unwarp.clock import stored
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.laps import Unwrapper
 from unwarp.clock.segment import TIME
+from unwarp.clock.ticks import plain_tick
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.merging.frames import Frame, middle
@@ -61,15 +62,18 @@ def from_events(text: str, node: Node, hosts: Sequence[Node]) -> list[Finding]:
         )
     ticks, *window = found.keys.view(np.int64).T
     if not window:
-        node.stated = host, Evidence.arrivals(ticks, times_ns).named(text)
+        node.stated = (
+            host,
+            Evidence.arrivals(ticks, times_ns).over_ticks(_tick_ns(host)).named(text),
+        )
         return []
     assert stream.clock
     raw = host.origins_ns[stream.trace_name], stream.clock.frequency
     frame = Frame.nearest(middle(window[1]), middle(times_ns), *raw)
-    before_ns, after_ns = frame.to_ns(window[0]), frame.to_ns(window[1], round_up=True)
-    node.stated = host, Evidence.samples(ticks, before_ns, after_ns).named(text)
+    samples = Evidence.samples(ticks, *map(frame.to_ns, window))
+    node.stated = host, samples.over_ticks(_declared_tick_ns(host)).named(text)
     lag_ns = middle(times_ns - frame.to_ns(window[1]))
-    if -_OFFSET_NOISE_NS <= lag_ns <= _FAR_FROM_EVENT_NS:
+    if -_OFFSET_NOISE_NS - _tick_ns(host) < lag_ns <= _FAR_FROM_EVENT_NS:
         return []
     side = "before" if lag_ns > 0 else "after"
     detail = f"A read typically ends {format_duration(abs(lag_ns))} {side} its own event."
@@ -86,7 +90,7 @@ def from_own_times(node: Node, host: Node) -> None:
     ]
     if not parts:
         raise UnwarpError(node.name, "the events to retime are declared, but were never recorded")
-    whole = Evidence.combined(parts)
+    whole = Evidence.combined(parts).over_ticks(_tick_ns(host))
     node.stated = host, replace(whole, row=np.arange(1, len(whole) + 1), source=node.name)
 
 
@@ -150,10 +154,21 @@ def _frame(values: Ints, host: Node, source: str) -> tuple[Frame, list[Finding]]
 
 def _adopt(evidence: Evidence, node: Node, host: Node) -> list[Finding]:
     frame, findings = _frame(evidence.host_ns, host, evidence.source)
-    ticks = evidence.ticks
+    ticks, tick_ns = evidence.ticks, 1
     if not node.is_device:
         own, more = _frame(ticks, node, evidence.source)
         ticks, findings = own.to_ns(ticks), findings + more
+        tick_ns = max(plain_tick(ticks), _declared_tick_ns(node))
     before_ns, after_ns = frame.to_ns(evidence.before_ns), frame.to_ns(evidence.after_ns)
-    node.stated = host, replace(evidence, ticks=ticks, before_ns=before_ns, after_ns=after_ns)
+    rows = replace(evidence, ticks=ticks, before_ns=before_ns, after_ns=after_ns)
+    node.stated = host, rows.over_ticks(_declared_tick_ns(host), tick_ns)
     return findings
+
+
+def _tick_ns(host: Node) -> int:
+    return max(host.ticks_ns().values(), default=1)
+
+
+def _declared_tick_ns(host: Node) -> int:
+    """A program may log finer times than the tracer writes, but none finer than the clock's."""
+    return max((-(-SECOND // s.clock.frequency) for s in host.streams if s.clock), default=1)

@@ -7,10 +7,12 @@ clock, which it records in the trace's environment.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.clock.ticks import ticks_ns
 from unwarp.model import TIMELINE_KEY, Ints, Stream, Trace
 
 
@@ -48,6 +50,17 @@ class Clocks:
         streams = [stream for trace in traces for stream in trace.streams]
         estimated = np.array([t.is_estimated for t in traces for _ in t.streams], bool)
         return cls(streams, source_ids, timeline_ids, absolute != 0, shifts, estimated)
+
+    @cached_property
+    def rests_ns(self) -> Ints:
+        """How long after its stamp an event can have happened, where no bounds say so.
+
+        That matters only against another clock: the stamps of one compare as they are.
+        """
+        if not self.sources.any():
+            return np.zeros_like(self.sources)
+        has_bounds = [stream.has_bounds for stream in self.streams]
+        return np.where(has_bounds, 0, np.array(ticks_ns(self.streams)) - 1)
 
     def label(self, stream: int) -> str:
         return f"{self.streams[stream].trace_name}/{self.streams[stream].name}"

@@ -94,6 +94,7 @@ def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list
                     if read := selection.get(batch.catalog[class_id]):
                         kept, keys = read(batch, class_id, rows)
                         events = _located(batch, class_id, kept, int(clocks.shifts_ns[number]))
+                        events["latest_ns"] = later(events["latest_ns"], clocks.rests_ns[number])
                         events["stream"], events["position"] = number, position + kept
                         found.append(Occurrences(events, keys))
             position += len(batch)

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from unwarp.finding import Place
-from unwarp.model import Ints, Mask, Records
+from unwarp.model import Ints, Mask, Records, later
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rule import Rule
@@ -58,6 +58,10 @@ class Pairs:
     def latencies_ns(self) -> Ints:
         """Return the differences of the stamped times, and 0 where one has no time."""
         return np.where(self._timed(), self.second["time_ns"] - self.first["time_ns"], 0)
+
+    def received_ns(self) -> Ints:
+        """Return the second events' times, or for a coarse stamp the end of its tick."""
+        return later(self.second["time_ns"], self.clocks.rests_ns[self.second["stream"]])
 
     def _by_own_clock(self) -> Ints:
         """Return 1 or -1 where an order needs no bounds, or else 0.
