@@ -56,7 +56,7 @@ _DOUBTFUL = Diagnosis(
     "was lost, or it is stamped after them.",
     "Add a field to the key that tells the uses apart.",
 )
-_SKEWED = Diagnosis(
+SKEWED = Diagnosis(
     "clock-mismatch/skewed",
     Verdict.FAULT,
     "One clock is offset from the others.",
@@ -192,5 +192,5 @@ def _skew_finding(pairs: Pairs, skew: Skew) -> Finding:
         values={key: value for key, value in limits.items() if abs(value) < OPEN_LATE},
     )
     command, remedy = ("merge", Remedy.MERGE) if skew.whole_host else ("fix", Remedy.FIX_BY_RULE)
-    skewed = replace(_SKEWED, advice=_SKEWED.advice.format(command=command), remedies=(remedy,))
+    skewed = replace(SKEWED, advice=_SKEWED.advice.format(command=command), remedies=(remedy,))
     return (skewed if bounded else _MAYBE_SKEWED).at(place)

@@ -92,7 +92,11 @@ def diagnose_stream(
     result.shifts, shifted = hidden.shifts, hidden.packets
     if found.steps_back or any(shift.ticks < 0 for shift in hidden.shifts):
         result.order = judge_order(times, hidden.shifts, hidden.shuffled, shared_steps)
-        result.shifts += judge_falls(times, result.order, counter)
+        mends = judge_falls(times, result.order, counter)
+        # A shift that only brings a fall into view is no surer than the one that mends it.
+        unsure = {shift.first for shift in mends if shift.guess}
+        shown = [replace(s, guess=True) if s.first in unsure else s for s in hidden.shifts]
+        result.shifts = shown + mends
         result.findings.extend(result.order.findings.worst_first())
         for fall in result.order.falls:
             shifted.update(range(int(fall.before["packet"]), int(fall.after["packet"]) + 1))

@@ -136,7 +136,7 @@ def _wrap_period(times: Times, falls: Sequence[Fall]) -> tuple[Fraction, str] | 
 
 
 def _wraps(
-    times: Times, falls: Sequence[Fall], period: Fraction, note: str, order: Order, guess: bool
+    times: Times, falls: Sequence[Fall], period: Fraction, note: str, order: Order, stated: bool
 ) -> list[Shift]:
     shifts = []
     for lap, fall in enumerate(falls):
@@ -147,11 +147,14 @@ def _wraps(
         place = times.place(
             fall.after, period, f"{detail} {note}".strip(), apparent_step_ns=step_ns
         )
-        order.findings.add((WRAP if guess else STATED_WRAP).at(place))
+        diagnosis = STATED_WRAP if stated else WRAP
+        order.findings.add(diagnosis.at(place))
+        # A long silence at the fall may as well be a reset, or hold further laps.
+        guess = not stated or period - fall.size > 64 * max(fall.long_gap, 1)
         ticks = round((lap + 1) * period) - round(lap * period)
-        shifts.append(Shift(int(fall.after["ordinal"]), None, ticks, "missed-wrap", guess, place))
+        shifts.append(Shift(int(fall.after["ordinal"]), None, ticks, diagnosis.id, guess, place))
         if early := fall.overtakers:
-            shifts.append(Shift(early.start, early.stop, ticks, "missed-wrap", guess, place))
+            shifts.append(Shift(early.start, early.stop, ticks, diagnosis.id, guess, place))
     return shifts
 
 
@@ -163,13 +166,13 @@ def judge_falls(times: Times, order: Order, counter: Counter | None) -> list[Shi
         period = counter.period(times)
         wrapped = [f for f in falls if _restarts(f) or period / 2 < f.size < period]
         _require_fit(times, wrapped, period)
-        shifts += _wraps(times, wrapped, period, "", order, guess=False)
+        shifts += _wraps(times, wrapped, period, "", order, stated=True)
     else:
         wrapped = [fall for fall in falls if _restarts(fall)]
         if len(wrapped) == 1 and wrapped[0].sides["above"] < 2:  # a wild first stamp
             wrapped = []
         found = _wrap_period(times, wrapped) if wrapped else None
-        shifts += _wraps(times, wrapped, *found, order, guess=True) if found else []
+        shifts += _wraps(times, wrapped, *found, order, stated=False) if found else []
         wrapped = wrapped if found else []
     explained = set(map(id, wrapped))
     falls = [fall for fall in falls if id(fall) not in explained]
@@ -185,7 +188,7 @@ def judge_falls(times: Times, order: Order, counter: Counter | None) -> list[Shi
             order.steps.append(range(int(fall.after["ticks"]), int(fall.before["ticks"])))
         gap = max(fall.median_gap, int(fall.after["ticks"]) if _restarts(fall) else 0)
         first = int(fall.after["ordinal"])
-        shifts.append(Shift(first, None, fall.size + gap, diagnosis.code, True, place))
+        shifts.append(Shift(first, None, fall.size + gap, diagnosis.id, True, place))
     return shifts
 
 

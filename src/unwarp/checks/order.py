@@ -126,7 +126,7 @@ def judge_order(
     each clock step of another stream falls through.
     """
     order, windows, unseen = Order(), 0, list(shared)
-    unwrapped = np.array([s.first for s in shifts if s.code == "backward-step"], np.int64)
+    unwrapped = np.array([s.first for s in shifts if s.cause == FALSE_WRAP.id], np.int64)
     for rows, first, stop in times.windows(shifts, _MARGIN):
         ticks, first, windows = rows["ticks"].copy(), max(first, 1), windows + 1
         every = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1

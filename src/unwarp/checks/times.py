@@ -39,9 +39,13 @@ class Shift:
     first: int
     stop: int | None  # None: to the end of the stream
     ticks: int
-    code: str  # of the finding that calls for it
-    guess: bool
+    cause: str  # the id of the diagnosis that it mends
+    guess: bool  # false only if the evidence decides both its place and its size
     place: Place  # of the first event
+
+    @property
+    def code(self) -> str:
+        return self.cause.partition("/")[0]
 
 
 def total_shift(shifts: Sequence[Shift]) -> tuple[Ints, Ints]:

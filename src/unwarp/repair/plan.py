@@ -60,6 +60,7 @@ def add_offsets(
     traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis], rules: Sequence[str]
 ) -> None:
     """Add to the diagnoses the shift for each CPU that makes the rules hold."""
+    from unwarp.checks.causality import SKEWED
     from unwarp.repair.skew import find_offsets
 
     mended = {
@@ -76,7 +77,7 @@ def add_offsets(
             place = Place(str(found.stream.files[0]), None, abs(offset.ns), first_ns, values=known)
             ticks = -(-abs(offset.ns) * found.stream.clock.frequency // SECOND)
             ticks = ticks if offset.ns > 0 else -ticks
-            found.shifts.append(Shift(0, None, ticks, "clock-mismatch", len(known) < 2, place))
+            found.shifts.append(Shift(0, None, ticks, SKEWED.id, len(known) < 2, place))
 
 
 def _log_salvage(log: Log, finding: Finding) -> None:

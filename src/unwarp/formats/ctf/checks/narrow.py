@@ -11,12 +11,15 @@ from itertools import groupby
 
 import numpy as np
 
+from unwarp.checks.falls import STATED_WRAP, WRAP
+from unwarp.checks.order import FALSE_WRAP
 from unwarp.checks.times import TIME, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Finding, Findings, Verdict
 from unwarp.model import Records, concatenated
 from unwarp.time import format_duration
 
 # The chance that a true silence ends as near to a whole period, below which a step is:
+_BEYOND_CHANCE = 1e-4
 _SURELY_BACK = 4e-3
 _PERHAPS_BACK = 2e-2
 _PERHAPS_BACK_IN_BOUNDS = 2.5e-4  # the same, though the packet's bounds have room for it
@@ -126,15 +129,14 @@ def undo_false_wraps(times: Times, packets: Records, result: Narrow) -> None:
                 doubtful = chance < _PERHAPS_BACK_IN_BOUNDS
                 excesses = tuple(excess - period * false for excess in excesses)
             else:
-                false, doubtful = chance < _SURELY_BACK, chance < _PERHAPS_BACK
+                proven, false, doubtful = False, chance < _SURELY_BACK, chance < _PERHAPS_BACK
             back, whole = (format_duration(times.to_ns(t)) for t in (suspect.back, period))
             detail = f"Read as a wrap, a step of -{back} makes what follows {whole} late."
             place = times.place(suspect.row, suspect.back, detail)
             if false:
-                first = int(suspect.row["ordinal"])
-                result.shifts.append(
-                    Shift(first, suspect.stop, -period, "backward-step", False, place)
-                )
+                span = int(suspect.row["ordinal"]), suspect.stop
+                guess = not proven and chance >= _BEYOND_CHANCE
+                result.shifts.append(Shift(*span, -period, FALSE_WRAP.id, guess, place))
                 result.packets.add(int(suspect.row["packet"]))
             elif doubtful:
                 result.doubts[int(suspect.row["ordinal"])] = NEAR_WRAP.at(place)
@@ -173,7 +175,8 @@ def undo_early_wraps(times: Times, bits: int, stated_period: float | None, resul
         early = _restarts(wraps, period, gap, longest)
     for row, _, _ in early:
         place = times.place(row, period, "The counter wrapped, but not at the width of its field.")
-        result.shifts.append(Shift(int(row["ordinal"]), None, -period, "missed-wrap", False, place))
+        cause, guess = (WRAP, True) if stated_period is None else (STATED_WRAP, False)
+        result.shifts.append(Shift(int(row["ordinal"]), None, -period, cause.id, guess, place))
         result.doubts.pop(int(row["ordinal"]), None)
 
 

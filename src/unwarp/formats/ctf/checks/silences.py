@@ -8,6 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
+from unwarp.checks.order import FALSE_WRAP
 from unwarp.checks.times import TIME, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Remedy, Verdict
 from unwarp.formats.ctf.checks.narrow import STANDS_OUT, Narrow
@@ -114,6 +115,6 @@ def _judge_packet(
         result.findings.add(UNPLACED_STEP.at(place))
     if placed:
         span = int(row["ordinal"]), int(rows["ordinal"][-1]) + 1
-        code = "missed-wrap" if wraps > 0 else "backward-step"
-        result.shifts.append(Shift(*span, wraps * period, code, True, place))
+        cause = HIDDEN_WRAPS if wraps > 0 else FALSE_WRAP
+        result.shifts.append(Shift(*span, wraps * period, cause.id, True, place))
         result.packets.update([int(row["packet"])] * (wraps < 0))
