@@ -192,5 +192,5 @@ def _skew_finding(pairs: Pairs, skew: Skew) -> Finding:
         values={key: value for key, value in limits.items() if abs(value) < OPEN_LATE},
     )
     command, remedy = ("merge", Remedy.MERGE) if skew.whole_host else ("fix", Remedy.FIX_BY_RULE)
-    skewed = replace(SKEWED, advice=_SKEWED.advice.format(command=command), remedies=(remedy,))
+    skewed = replace(SKEWED, advice=SKEWED.advice.format(command=command), remedies=(remedy,))
     return (skewed if bounded else _MAYBE_SKEWED).at(place)
