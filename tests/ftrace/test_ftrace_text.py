@@ -122,7 +122,6 @@ SAVED = {
     "bom": KERNEL_TEXT.encode("utf-8-sig"),
     "powershell": KERNEL_TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf-16be": KERNEL_TEXT.encode("utf-16be"),
-    "prompt": "$ cat trace\n" + KERNEL_TEXT,
     "trace_pipe": KERNEL_TEXT[KERNEL_TEXT.index("          <idle>") :],
     "atrace": "capturing trace... done\nTRACE:\n" + KERNEL_TEXT,
     "atrace -z": b"capturing trace... done\nTRACE:\n" + zlib.compress(KERNEL_TEXT.encode()),
@@ -207,3 +206,52 @@ def test_an_empty_trace_has_no_events_but_an_unknown_layout_is_refused(load):
 def test_a_document_that_quotes_a_trace_is_not_one(load):
     with pytest.raises(UnwarpError, match="not a trace in a supported format"):
         load("Notes\nWe saw\nthis:\n" + LINE + "and\nmore\n")
+
+
+@pytest.mark.parametrize(
+    "dress",
+    [
+        "[   71.000001] {}",
+        "<0>[   71.000001][  T123] {}",
+        "[Fri Dec 25 19:00:00 2026] {}",
+        "Dec 25 19:00:00 box kernel: [   71.000001] {}",
+        "2026-12-25T19:00:00.123456+00:00 box kernel: {}",
+        "0,812,71000001,-;{}",
+        "> > {}",
+        "\x1b[1;32m{}\x1b[0m",
+        "\x1b[32m[   71.000001] \x1b[m\x1b[K{}",
+    ],
+)
+@pytest.mark.parametrize("window_bytes", [7, 1 << 20])
+def test_prefixes_and_colours_change_no_event(dress, window_bytes, load):
+    expected, _ = load(KERNEL_TEXT)
+    text = "".join(dress.format(line) + "\n" for line in KERNEL_TEXT.splitlines())
+
+    events, findings = load(text, window_bytes=window_bytes)
+
+    assert (essence(events), findings) == (essence(expected), [])
+
+
+def test_an_unknown_prefix_or_a_colour_in_the_middle_of_a_file_changes_no_event(load):
+    odd = ["(console)     bash-9       1d..3 5000001us : tick: n=1\n", "node7|" + " " * 12 + LINE]
+    odd.append(LINE.replace("000", "0\x1b[31m0\x1b[m0"))
+
+    events, findings = load(LINE * 3000 + "".join(odd))
+
+    assert (essence(events), findings) == (essence(events[:1]) * 3003, [])
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("$ cat trace\n", "", ("skipped-lines", "benign")),
+        ("ck: n=1\n", "", ("corrupt", "unexplained")),
+        ("#" + LINE, "", ("corrupt", "unexplained")),
+        ("", "    bash-9 [001] d..3 5.0x0001: tick: n=1\n", ("corrupt", "fault")),
+    ],
+)
+def test_a_skipped_line_is_counted_wherever_it_stands(before, after, expected, load):
+    events, findings = load(before + LINE + after)
+
+    assert ([e.fields for e in events], verdicts(findings)) == ([{"n": 1}], [expected])
+    assert [place.offset for place in findings[0].places] == [len(LINE) if after else 0]

@@ -1,5 +1,6 @@
 import pytest
 
+import unwarp
 from support.command import run
 from support.ktrace import T0, Kernel, read, saved
 from support.needs import shared
@@ -28,6 +29,11 @@ def findings_of(tmp_path, text, encoding="utf-8"):
         (FORK.replace(" ", "\u00a0").replace("-", "\u2212"), "utf-8"),
         (FORK.replace(" ", "\u00a0"), "latin-1"),
         (FORK.replace("      1 ", " ").rstrip(), "utf-8"),
+        ("".join(f"\x1b[32m{line}\x1b[0m\n" for line in FORK.splitlines()), "utf-8"),
+        (FORK.replace("RET", "\x1b[01;31m\x1b[KRET\x1b[m\x1b[K"), "utf-8"),
+        ("".join(f"[   71.000001] {line}" for line in FORK.splitlines(True)), "utf-8"),
+        ("".join(f"Dec 25 19:00:00 box kdump: {line}" for line in FORK.splitlines(True)), "utf-8"),
+        ("".join(f"2026-12-25T19:00:00.1Z {line}" for line in FORK.splitlines(True)), "utf-8"),
     ],
 )
 def test_a_misprinted_step_is_translated_and_judged(tmp_path, text, encoding):
@@ -94,3 +100,30 @@ def test_the_2010_post_is_read_whole():
 
 def test_text_without_times_is_not_a_trace():
     assert not pasted.recognises(b"   693      1 viewer   CALL  write(9,0x806c000,0x2800)\n")
+
+
+@pytest.mark.parametrize("row", [0, 1, 4])
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("Any idea why?", ("skipped-lines", "benign")),
+        ("   693      1 viewer   0.0000#4470 CALL  getpid", ("corrupt", "unexplained")),
+        ("   693      1 viewer   0.000004470 NEW   thing", ("corrupt", "unexplained")),
+        ("   693      1 viewer   0.00000", ("corrupt", "unexplained")),
+    ],
+)
+def test_a_skipped_line_is_counted_wherever_it_stands(tmp_path, row, line, expected):
+    lines = FORK.splitlines(True)
+    lines.insert(row, line + "\n")
+
+    report = unwarp.check(saved(tmp_path, "".join(lines).encode()))
+
+    (found,) = [it for it in report.findings if it.code != "backward-step"]
+    assert (report.events, found.count, (found.code, found.verdict)) == (4, 1, expected)
+    assert found.places[0].offset == len("".join(lines[:row]))
+
+
+def test_a_records_data_is_not_a_skipped_line(tmp_path):
+    path = saved(tmp_path, (FORK + '       "one\n        two"\n').encode())
+
+    assert [it.code for it in unwarp.check(path).findings] == ["backward-step"]

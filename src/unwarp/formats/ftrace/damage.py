@@ -106,6 +106,13 @@ STRAY_LINE = Diagnosis(
     "They may be the remains of events, or another program's output.",
     "They were skipped. Look at them, and delete them if they do not belong to the trace.",
 )
+UNREAD_TEXT = Diagnosis(
+    "skipped-lines/latency-text",
+    Verdict.UNEXPLAINED,
+    "A latency tracer's text was not read",
+    "The file also has other instances' pages, and unwarp reads only those.",
+    "Its events are missing. Record the latency tracer in a file of its own.",
+)
 OVERRUN = Diagnosis(
     "lost-events/overrun",
     Verdict.LOSS,

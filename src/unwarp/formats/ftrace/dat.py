@@ -20,7 +20,7 @@ from unwarp.formats.ftrace.text import open_text
 from unwarp.formats.ftrace.version6 import read_version6
 from unwarp.formats.ftrace.version7 import read_version7
 from unwarp.formats.ftrace.wakeups import check_skew
-from unwarp.model import Request, Trace
+from unwarp.model import Trace
 from unwarp.schema import StreamClass
 
 _MAGIC = b"\x17\x08\x44tracing"
@@ -37,7 +37,7 @@ class DatTrace(Trace):
     """A trace.dat."""
 
     instances: list[tuple[Buffer, list[PageStream]]] = field(default_factory=list)
-    statistics: str = ""  # the kernel's counters for each CPU, at the end of the recording
+    counters: dict[str, dict[str, int]] = field(default_factory=dict)
 
     is_writable = False
 
@@ -49,21 +49,29 @@ class DatTrace(Trace):
 
     def _unmarked_losses(self) -> Iterator[Finding]:
         """Report what the kernel's counters add to the losses that the pages show."""
-        streams = {stream.name: stream for stream in self.streams}
-        instance = name = ""
-        for key, value in _STATISTIC.findall(self.statistics):
-            if key == "Buffer":
-                instance = value
-            elif key == "CPU":
-                name = _stream_name(instance, f"cpu{value}")
-            elif lost := int(value) if value.isdecimal() else 0:
+        streams = {stream.name: stream for _, own in self.instances for stream in own}
+        for name, counters in self.counters.items():
+            for key, lost in counters.items():
                 if key == "overrun" and name in streams:
-                    batches = streams[name].batches(Request(fields=False))
-                    lost -= sum(finding.lost for batch in batches for finding in batch.findings)
+                    lost -= int(streams[name].pages["lost"].clip(min=0).sum())
                 if lost > 0:
                     detail = f'The "{key}" counter of {name} adds {lost:,} events.'
                     diagnosis = damage.OVERRUN if key == "overrun" else damage.DROPPED
                     yield diagnosis.at(Place(str(self.path), detail=detail), lost)
+
+
+def _counters(statistics: str) -> dict[str, dict[str, int]]:
+    """Return the kernel's counts of lost events at the end of the recording, by stream."""
+    counters: dict[str, dict[str, int]] = {}
+    instance = name = ""
+    for key, value in _STATISTIC.findall(statistics):
+        if key == "Buffer":
+            instance = value
+        elif key == "CPU":
+            name = _stream_name(instance, f"cpu{value}")
+        elif re.fullmatch(r"[1-9][0-9]{0,17}", value):
+            counters.setdefault(name, {})[key] = int(value)
+    return counters
 
 
 def _stream_name(instance: str, cpu: str) -> str:
@@ -119,10 +127,15 @@ def open_trace(path: Path) -> Trace:
         trace = open_text(Source(contents.latency_text))
         trace.findings = [*contents.findings, *trace.findings]
         return trace
+    if text := contents.latency_text:
+        detail = f"The text has {text.size:,} bytes."
+        contents.findings.append(
+            damage.UNREAD_TEXT.at(Place(str(path), text.offset, detail=detail))
+        )
     tables = Tables(contents)
     formats: dict[str, Formats] = {}  # by clock, since the classes refer to it
     streams: dict[str, PageStream] = {}
-    instances = []
+    instances, counters = [], _counters(contents.statistics)
     for buffer in contents.buffers:
         clock = contents.timing.clock(buffer.clock)
         if buffer.cpus and buffer.clock not in formats:
@@ -140,6 +153,7 @@ def open_trace(path: Path) -> Trace:
                 name = f"{name}.{len(streams)}"
             layout = (buffer.page_size, clock, formats[buffer.clock], tables)
             streams[name] = PageStream(name, cpu, extent, *layout)
+            streams[name].counters = counters.get(name, {})
             own.append(streams[name])
         instances.append((buffer, own))
     contents.formats = []  # megabytes that every pickled stream would carry
@@ -154,5 +168,5 @@ def open_trace(path: Path) -> Trace:
         contents.environment | environment,
         contents.findings,
         instances,
-        contents.statistics,
+        counters,
     )

@@ -9,7 +9,7 @@
  */
 #include "formats/ftrace/lines.h"
 
-enum { COMM_COLUMNS = 16, LONGEST_PREFIX = 300, LONGEST_FLAGS = 12 };
+enum { COMM_COLUMNS = 16, LATENCY_COMM_COLUMNS = 8, LONGEST_PREFIX = 300, LONGEST_FLAGS = 12 };
 
 static int take_time(struct text *line, struct head *head)
 {
@@ -72,6 +72,7 @@ static int parse_from_pid(struct text line, struct head *head)
     if (!digits || (bracketed && !accept(&line, "]")))
         return 0;
     head->has_plain_cpu = bracketed && (digits == 3 || (digits > 3 && first_digit != '0'));
+    head->comm_columns = bracketed ? COMM_COLUMNS : LATENCY_COMM_COLUMNS;
     head->flags = (struct text){line.at, line.at};
     if (bracketed && take_stamp(&line, head))
         return 1;
@@ -84,16 +85,17 @@ static int parse_from_pid(struct text line, struct head *head)
     return length_of(head->flags) && is_blank(peek(&line)) && take_stamp(&line, head);
 }
 
-/* trace-cmd puts the instance's name before the comm's columns. */
+/* What precedes the comm's columns is a log's prefix, or from trace-cmd an instance's name. */
 static void split_prefix(struct text prefix, struct head *head)
 {
     head->instance = (struct text){prefix.at, prefix.at};
     if (length_of(prefix) > COMM_COLUMNS) {
-        struct text before = {prefix.at, prefix.end - COMM_COLUMNS};
-        if (is_blank(before.end[-1]) && (before = trimmed(before), drop_suffix(&before, ":"))) {
+        struct text before = {prefix.at, prefix.end - head->comm_columns};
+        if (is_blank(before.end[-1]) || is_blank(*before.end))
+            prefix.at = before.end;
+        if (is_blank(before.end[-1]) && (before = trimmed(before), drop_suffix(&before, ":")) &&
+            !memchr(before.at, ' ', (size_t)length_of(before)))
             head->instance = before;
-            prefix.at = prefix.end - COMM_COLUMNS;
-        }
     }
     skip_blanks(&prefix);
     head->comm = prefix;

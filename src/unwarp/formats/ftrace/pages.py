@@ -4,7 +4,7 @@
 An event in compressed data has the offset of its chunk.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -20,7 +20,8 @@ from unwarp.formats.ftrace.contents import Contents
 from unwarp.formats.ftrace.cpus import CpuStream
 from unwarp.formats.ftrace.formats import Formats
 from unwarp.formats.ftrace.names import Names, parse_comms, parse_constants, parse_symbols
-from unwarp.model import EVENT, Batch, Bytes, Ints, Records, Request
+from unwarp.formats.losses import Losses
+from unwarp.model import EVENT, Batch, Bytes, Ints, Records, Request, concatenated
 from unwarp.native import call
 from unwarp.schema import Clock
 
@@ -74,6 +75,8 @@ class _Window:
 class PageStream(CpuStream):
     """One CPU of one instance."""
 
+    counters: Mapping[str, int] = {}  # what the kernel said that it had lost, in the end
+
     def __init__(
         self,
         name: str,
@@ -93,7 +96,40 @@ class PageStream(CpuStream):
     def size_bytes(self) -> int:
         return min(self._extent.size, super().size_bytes)
 
+    @cached_property
+    def pages(self) -> Records:
+        """For each page, the ordinal of its `first_event` and how many were `lost` before it."""
+        tables, done = [], 0
+        for _, events, reports, _ in self._framed(Request()):
+            reports["first_event"] += done
+            tables.append(reports)
+            done += len(events)
+        return concatenated(tables, _REPORT)
+
     def select(self, request: Request, classes: NDArray[np.bool_] | None) -> Iterator[Batch]:
+        """Without fields, an event's bytes are those of its record in the ring buffer."""
+        losses, counters = Losses(), dict(self.counters)
+        overrun = counters.pop("overrun", 0)
+        if overrun and (overrun := overrun - int(abs(self.pages["lost"]).sum())) > 0:
+            losses.expect([0], [overrun])  # the oldest events are overwritten
+        for data, events, reports, findings in self._framed(request):
+            marks = reports[reports["lost"] != 0]
+            rows = marks["first_event"]
+            if classes is not None:
+                chosen = np.flatnonzero(classes[events["class_id"]])
+                events, rows = events.take(chosen), chosen.searchsorted(rows)
+            if request.begin_ns is not None and (events["time_ns"] < request.begin_ns).all():
+                events, rows = events[:0], 0 * rows
+            losses.expect(rows, marks["lost"])
+            if request.fields and len(events):
+                yield from map(losses.mark, self._repack(events, data, findings))
+            else:
+                yield losses.mark(self._batch(events, data, findings))
+        if dropped := sum(counters.values()):
+            losses.expect([0], [dropped])
+            yield losses.mark(self._batch(np.zeros(0, EVENT), np.zeros(0, np.uint8)))
+
+    def _framed(self, request: Request) -> Iterator[tuple[Bytes, Records, Records, list[Finding]]]:
         size = max(request.window_bytes // self._page_size, 1) * self._page_size
         if self._extent.algorithm:
             windows = self._unpacked_windows(size)
@@ -101,15 +137,7 @@ class PageStream(CpuStream):
             windows = self._plain_windows(size, request.begin_ns)
         for window in windows:
             data = np.frombuffer(window.data, np.uint8)
-            events, findings = self._frame(data, window)
-            if classes is not None:
-                events = events.take(np.flatnonzero(classes[events["class_id"]]))
-            if request.begin_ns is not None and (events["time_ns"] < request.begin_ns).all():
-                events = events[:0]
-            if request.fields and len(events):
-                yield from self._repack(events, data, findings)
-            else:
-                yield self._batch(events, data, findings)
+            yield data, *self._frame(data, window)
 
     def _plain_windows(self, size: int, begin_ns: int | None) -> Iterator[_Window]:
         extent = self._extent
@@ -159,12 +187,12 @@ class PageStream(CpuStream):
             return positions + window.offsets[0]
         return np.array(window.offsets)[np.searchsorted(window.starts, positions, "right") - 1]
 
-    def _frame(self, data: Bytes, window: _Window) -> tuple[Records, list[Finding]]:
+    def _frame(self, data: Bytes, window: _Window) -> tuple[Records, Records, list[Finding]]:
         formats = self._formats
         events = np.empty(len(data) // _SMALLEST_EVENT_BYTES, EVENT)
-        if not len(data):
-            return events, window.findings
         reports = np.empty(-(-len(data) // self._page_size), _REPORT)
+        if not len(data):
+            return events, reports, window.findings
         layout = (*self._machine, self._page_size, formats.class_of_id)
         plans = (formats.plans, formats.steps)
         count = call("unwarp_ftrace_frame", data, len(data), *layout, *plans, events, reports)
@@ -172,8 +200,8 @@ class PageStream(CpuStream):
         events["offset"] = self._in_file(events["offset"].view(np.int64), window)
         self._contents.timing.apply(events, self.cpu)
         if not (reports["state"].any() or reports["lost"].any()):
-            return events, window.findings
-        return events, [*self._explain(reports, events, window), *window.findings]
+            return events, reports, window.findings
+        return events, reports, [*self._explain(reports, events, window), *window.findings]
 
     def _explain(self, reports: Records, events: Records, window: _Window) -> Iterator[Finding]:
         file = str(self._extent.path)

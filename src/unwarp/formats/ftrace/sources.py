@@ -11,16 +11,26 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place
 from unwarp.formats.ftrace import damage
 from unwarp.formats.ftrace.compression import SIGNATURES, Extent, read_at
+from unwarp.formats.pasting import ESCAPE, LOG_PREFIX
+from unwarp.model import Ints
 
+_Position = TypeVar("_Position", int, Ints)
 HEAD_BYTES = 64 << 10
 _BLOCK_BYTES = 1 << 20
 _DEFLATED = re.compile(rb"(?:.{0,200}\n)?TRACE:\r?\n(?=" + SIGNATURES["zlib"] + rb")")
 _HTML = re.compile(r"\s*<(!doctype html|html|head)", re.IGNORECASE)
+_PREFIX = re.compile(rb"(?m)^(?:> ?)*+" + LOG_PREFIX)
+_EVENT = re.compile(
+    rb".{0,200}?-\d+\s+(\(.{1,9}\)\s+)?(\[\d+\]\s*(\S+\s+)?|\d+[^\d\s]\S{3,5}\s+)\d+(\.\d+|us.)?: "
+    rb"|\s*\d+\.\d{6} \| +\d+\) "
+)
+_COLOURED = re.compile(rb"(?m)^[^\n\x1b]*+\x1b.*")
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16le",
@@ -49,6 +59,17 @@ def readable(head: bytes) -> str:
     return head[mark_size:].decode(encoding, errors="replace")
 
 
+def lines_of(text: str) -> list[tuple[str, bool, bool]]:
+    """Return the bare lines, whether each is an event, and whether it had a log's prefix."""
+    whole = [line[:400] for line in ESCAPE.sub(b"", text.encode()).splitlines()]
+    bare = ((_PREFIX.sub(b"", line), line) for line in whole)
+    return [
+        (line.decode(errors="replace"), bool(_EVENT.match(line)), line != old)
+        for line, old in bare
+        if line.strip()
+    ]
+
+
 def is_html(text: str) -> bool:
     """Whether a file that starts with this text is a web page."""
     return bool(_HTML.match(text))
@@ -62,9 +83,16 @@ class Source:
     encoding: str = "utf-8"
     deflated: bool = False
     line_end: bytes = b"\n"
+    is_logged: bool = False  # its lines have a log's prefix, or marks of quotation
 
-    def offset_of(self, position: int) -> int:
-        """Return the file offset for a position in the UTF-8 text. Works on arrays too."""
+    def bare(self, lines: bytes) -> bytes:
+        """Blank colours and prefixes with carriage returns, so that every line keeps its place."""
+        if b"\x1b" in lines:
+            lines = _COLOURED.sub(lambda m: ESCAPE.sub(b"", m[0]).ljust(len(m[0]), b"\r"), lines)
+        return _PREFIX.sub(lambda m: b"\r" * len(m[0]), lines) if self.is_logged else lines
+
+    def offset_of(self, position: _Position) -> _Position:
+        """Return the file offset for a position in the UTF-8 text."""
         return self.extent.offset + position * (1 if self.encoding == "utf-8" else 2)
 
     def blocks(self, size: int) -> Iterator[bytes | Finding]:
@@ -132,7 +160,9 @@ def find_source(path: Path) -> Source:
     if is_html(text):
         start, end = _in_page(path, encoding)
     line_end = b"\r" if "\r" in text and "\n" not in text else b"\n"
-    return Source(Extent(path, start, (end or size) - start), encoding, line_end=line_end)
+    is_logged = any(is_event and has_prefix for _, is_event, has_prefix in lines_of(text))
+    extent = Extent(path, start, (end or size) - start)
+    return Source(extent, encoding, line_end=line_end, is_logged=is_logged)
 
 
 class Windows:
@@ -142,7 +172,8 @@ class Windows:
     _MOST_LEFT_BYTES = 3 << 20
 
     def __init__(self, source: Source, size: int) -> None:
-        self._blocks = source.blocks(size)
+        self._blocks, self._bare = source.blocks(size), source.bare
+        self._open = b""  # a line that is not whole yet
         self.text = b""
         self.position = 0  # of `text` in the whole
         self.is_last = False  # the parser must not wait for more
@@ -152,11 +183,12 @@ class Windows:
         """Drop what was parsed, and read on unless the parser's output was full."""
         self.text, self.position = self.text[consumed:], self.position + consumed
         if not stopped_early:
-            self.is_last = len(self.text) > self._MOST_LEFT_BYTES
+            self.is_last = len(self.text) + len(self._open) > self._MOST_LEFT_BYTES
             for block in () if self.is_last else self._blocks:
                 if isinstance(block, bytes):
-                    self.text += block
+                    lines, newline, self._open = (self._open + block).rpartition(b"\n")
+                    self.text += self._bare(lines + newline)
                     return True
                 self.findings.append(block)
-            self.is_last = True
+            self.text, self._open, self.is_last = self.text + self._bare(self._open), b"", True
         return bool(self.text)

@@ -7,7 +7,7 @@ integer if all its values under that name are.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from unwarp.formats.ftrace import damage
 from unwarp.formats.ftrace.clocks import raw_counts
 from unwarp.formats.ftrace.cpus import PACKET_CONTEXT, unique_members
 from unwarp.formats.ftrace.sources import HEAD_BYTES, Source, Windows
-from unwarp.model import Catalog, Records
+from unwarp.formats.pasting import PROSE, place_of_line
+from unwarp.model import Catalog, Records, concatenated
 from unwarp.native import call
 from unwarp.progress import Task
 from unwarp.schema import Clock, EventClass, FieldType, Integer, StreamClass, String, Struct
@@ -32,7 +33,7 @@ _COLUMNS: dict[int, tuple[str, FieldType]] = {
 }
 _HAS_COUNTS = 8
 _LOSS = 0
-_DAMAGE = {1: damage.BAD_LINE, 2: damage.STRAY_LINE, 3: damage.CUT_LINE, 4: damage.OPEN_LINE}
+_SKIPPED = (damage.BAD_LINE, damage.STRAY_LINE, damage.CUT_LINE, damage.OPEN_LINE, PROSE)
 _SHAPE = np.dtype(
     [("hash", "u8")]
     + [(name, "i8") for name in ("events", "signature", "signature_size", "variants")]
@@ -54,6 +55,7 @@ class Survey:
     shapes: Records  # one for each class, for text.c
     columns: int  # which optional columns the common context has, for text.c
     cpu_bytes: dict[int, int]
+    losses: Records  # of _NOTE. One that names no CPU with events goes to the first.
     findings: list[Finding]
     header: str  # the start of the text
 
@@ -67,6 +69,7 @@ def survey(source: Source) -> Survey:
     cpu_bytes, notes = np.zeros(limits.FTRACE_CPUS, np.int64), np.empty(4096, _NOTE)
     tables = [part for t in (slots, signatures, cpu_bytes, notes) for part in (t, len(t))]
     windows, findings = Windows(source, _WINDOW_BYTES), Findings()
+    marks: list[Records] = []
     task, header, consumed = Task(f"reading {path.name}", source.extent.size), b"", 0
     while windows.advance(consumed, state[_NOTE_COUNT] == len(notes)):
         text = windows.text
@@ -78,7 +81,10 @@ def survey(source: Source) -> Survey:
                 f"the text has too many kinds of event; the limit is {limits.FTRACE_TEXT_KINDS:,}",
                 "Each name, and each list of keys under it, counts as one. Filter the text first.",
             )
-        findings.extend(_explain(notes[: state[_NOTE_COUNT]], windows, source))
+        noted = notes[: state[_NOTE_COUNT]]
+        findings.extend(_explain(noted, windows, source))
+        marks.append(noted[noted["kind"] == _LOSS])
+        marks[-1]["position"] += windows.position
         task.advance(consumed)
     findings.extend(windows.findings)
     columns, start = int(state[_COLUMN_BITS]), header.decode(errors="replace")
@@ -91,23 +97,24 @@ def survey(source: Source) -> Survey:
         detail = f"The header says that {counts[1]} of {counts[2]} events were still in the buffer."
         offset = source.offset_of(counts.start())
         findings.add(damage.OVERRUN.at(Place(str(path), offset, detail=detail), lost))
+        marks.insert(0, np.array([(_LOSS, 0, -1, min(lost, 1 << 62))], _NOTE))
     shapes = np.sort(slots[np.flatnonzero(slots["events"])], order="hash")
     catalog = _classify(shapes, signatures[: state[_SIGNATURES_USED]].tobytes(), columns)
     cpus = {int(cpu): int(cpu_bytes[cpu]) for cpu in np.flatnonzero(cpu_bytes)}
-    return Survey(catalog, shapes, columns, cpus, findings.worst_first(), start)
+    losses = concatenated(marks, _NOTE)
+    losses["cpu"][~np.isin(losses["cpu"], list(cpus))] = min(cpus, default=0)
+    return Survey(catalog, shapes, columns, cpus, losses, findings.worst_first(), start)
 
 
 def _explain(notes: Records, windows: Windows, source: Source) -> Iterator[Finding]:
-    def place(position: int, detail: str = "") -> Place:
-        line = windows.text[position : position + 80].partition(b"\n")[0].strip()
-        detail = detail or f"The line starts {line.decode(errors='replace')!r}."
+    def place(position: int) -> Place:
         offset = source.offset_of(windows.position + position)
-        return Place(str(source.extent.path), offset, detail=detail)
+        return place_of_line(source.extent.path, offset, windows.text[position : position + 200])
 
     for _, position, cpu, lost in notes[notes["kind"] == _LOSS].tolist():
         detail = damage.describe_loss(f"cpu{cpu}", lost)
-        yield damage.OVERRUN.at(place(position, detail), max(lost, 0))
-    for kind, diagnosis in _DAMAGE.items():
+        yield damage.OVERRUN.at(replace(place(position), detail=detail), max(lost, 0))
+    for kind, diagnosis in enumerate(_SKIPPED, 1):
         if positions := notes["position"][notes["kind"] == kind].tolist():
             yield diagnosis.at_many(map(place, positions), len(positions), None)
 

@@ -13,7 +13,7 @@
 /* `survey.py` mirrors these. */
 enum { NEGATIVE = 1, HUGE = 2, HEX = 4, WORDS = 8 };
 enum { HAS_TGID = 1, HAS_FLAGS = 2, HAS_INSTANCE = 4, HAS_COUNTS = 8, HAS_ODD_CPUS = 16 };
-enum { LOSS, BAD_LINE, STRAY_LINE, CUT_LINE, OPEN_LINE };
+enum { LOSS, BAD_LINE, STRAY_LINE, CUT_LINE, OPEN_LINE, PROSE };
 
 struct shape {
     uint64_t hash; /* 0 in a free slot */
@@ -46,7 +46,7 @@ static int take_line(struct window *window, struct text *line)
         return 0;
     *line = (struct text){left->at, newline ? newline : left->end};
     left->at = line->end + !!newline;
-    while (drop_suffix(line, "\r"))
+    while (drop_suffix(line, "\r") || accept(line, "\r")) /* also what `sources.py` blanked */
         ;
     if (!drop_suffix(line, "\\n\\")) /* old systrace keeps the text in a JavaScript string */
         drop_suffix(line, "\\n\";");
@@ -59,12 +59,21 @@ static int is_event(struct text line, int64_t cpu_limit, struct head *head)
            head->cpu < cpu_limit && !memchr(line.at, 0, (size_t)length_of(line));
 }
 
-/* Whether a line that is not an event holds binary data, or what is left of a timestamp. */
+/* Whether text starts like `-12 [001]`. */
+static int is_pid_and_cpu(struct text text)
+{
+    int64_t number;
+    return accept(&text, "-") && take_digits(&text, &number) && skip_blanks(&text) &&
+           accept(&text, "[") && take_digits(&text, &number) >= 3 && accept(&text, "]");
+}
+
+/* Whether a line that is not an event holds binary data, or what is left of an event's columns. */
 static int is_damaged(struct text line)
 {
     int64_t decimals = -1;
     for (const uint8_t *at = line.at; at < line.end; at++) {
-        if ((*at < ' ' && *at != '\t') || (*at == ':' && (decimals == 6 || decimals == 9)))
+        if ((*at < ' ' && *at != '\t') || (*at == ':' && (decimals == 6 || decimals == 9)) ||
+            is_pid_and_cpu((struct text){at, line.end}))
             return 1;
         decimals = *at == '.' ? 0 : decimals >= 0 && is_digit(*at) ? decimals + 1 : -1;
     }
@@ -211,6 +220,19 @@ static int looks_cut(struct shapes *shapes, const struct body *body, const struc
     return shape->events == 1 && (plain->variants > !!body->count || is_unnamed);
 }
 
+/* Whether a line is one that the kernel, trace-cmd or atrace print around the events. */
+static int is_framing(struct text line)
+{
+    struct head head;
+    if (accept(&line, "#"))
+        return !ftrace_parse_head(line, &head);
+    line = trimmed(line);
+    return !length_of(line) || accept(&line, "cpus=") || accept(&line, "version = ") ||
+           (accept(&line, "CPU ") && drop_suffix(&line, " is empty")) ||
+           accept(&line, "TRACE:") || accept(&line, "capturing trace...") ||
+           accept(&line, "\"# tracer: ") || accept(&line, "<script class=\"trace-data\"");
+}
+
 /* Return the bytes consumed. It also stops when the notes or the shapes are full. */
 int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
                              struct survey *survey, struct shape *slots, int64_t slot_count,
@@ -245,10 +267,11 @@ int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
         } else if (ftrace_parse_loss(line, &note.cpu, &note.value)) {
             note.kind = LOSS;
         } else if (peek(&line) != '#' && is_damaged(line)) {
-            note.kind = BAD_LINE;
-        } else if (peek(&line) != '#' && survey->events) { /* anything may precede the events */
+            note.kind = window.left.at[-1] != '\n' && line.end[-1] ? CUT_LINE : BAD_LINE;
+        } else if (!is_framing(line)) {
             int is_open = window.left.at[-1] != '\n';
-            note.kind = !length_of(trimmed(line)) ? -1 : is_open ? CUT_LINE : STRAY_LINE;
+            int is_prose = !survey->events && !memchr(line.at, '=', (size_t)length_of(line));
+            note.kind = is_prose ? PROSE : is_open ? CUT_LINE : STRAY_LINE;
         }
         if (note.kind >= 0)
             notes[survey->note_count++] = note;

@@ -14,18 +14,16 @@ from numpy.typing import NDArray
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 from unwarp.formats.ftrace.cpus import CpuStream
-from unwarp.formats.ftrace.sources import Source, Windows, find_source, is_html, readable
+from unwarp.formats.ftrace.sources import Source, Windows, find_source, is_html, lines_of, readable
 from unwarp.formats.ftrace.survey import CLOCK, Survey, survey
 from unwarp.formats.ftrace.wakeups import check_skew
+from unwarp.formats.losses import Losses
 from unwarp.model import EVENT, Batch, Request, Trace
 from unwarp.native import call
 
 _PAGE = re.compile(r'Android System Trace|linuxPerfData|class="trace-data"|^# tracer: ', re.M)
 _HEADER = re.compile(r"# tracer: (\w+)|cpus=\d+\s*$")
-_EVENT = re.compile(
-    r".{0,200}?-\d+\s+(\(.{1,9}\)\s+)?(\[\d+\]\s*(\S+\s+)?|\d+[^\d\s]\S{3,5}\s+)\d+(\.\d+|us.)?: "
-    r"|\s*\d+\.\d{6} \| +\d+\) "
-)
+_DUMP = "Dumping ftrace buffer:"  # ftrace_dump(), in the kernel's log
 
 
 def recognises(head: bytes) -> bool:
@@ -33,11 +31,10 @@ def recognises(head: bytes) -> bool:
     text = readable(head)
     if is_html(text):
         return bool(_PAGE.search(text))
-    lines = [line[:400] for line in text.splitlines() if line.strip()]
-    if any(_HEADER.match(line) for line in lines[:5]):
+    lines = lines_of(text)
+    if any(_HEADER.match(line) for line, *_ in lines[:5]) or (_DUMP, False, True) in lines:
         return True
-    lines = [line for line in lines if not line.startswith(("#", " =>", "=>", "CPU"))]
-    matches = [bool(_EVENT.match(line)) for line in lines]
+    matches = [it[1] for it in lines if not it[0].startswith(("#", " =>", "=>", "CPU"))]
     return any(matches[:2]) or 2 * sum(matches) > len(matches)
 
 
@@ -58,6 +55,7 @@ class TextStream(CpuStream):
         choice = (self.cpu, self._survey.columns, shapes, wanted, len(shapes))
         windows = Windows(self._source, request.window_bytes)
         done, consumed, is_full = np.zeros(2, np.int64), 0, False
+        losses, ahead = Losses(), self._survey.losses[self._survey.losses["cpu"] == self.cpu]
         while windows.advance(consumed, is_full):
             text = windows.text
             events = np.empty(len(text) // 32 + 1, EVENT)
@@ -73,10 +71,15 @@ class TextStream(CpuStream):
                 )
             count, used = done.tolist()
             is_full = count == len(events)
-            if count:
+            passed, ahead = np.split(
+                ahead, [ahead["position"].searchsorted(windows.position + consumed)]
+            )
+            if count or len(passed):
                 events = events[:count].copy()
-                events["offset"] = self._source.offset_of(events["offset"] + windows.position)
-                yield self._batch(events, out[:used].copy())
+                positions = events["offset"].view(np.int64) + windows.position
+                losses.expect(positions.searchsorted(passed["position"]), passed["value"])
+                events["offset"] = self._source.offset_of(positions)
+                yield losses.mark(self._batch(events, out[:used].copy()))
 
 
 class TextTrace(Trace):
@@ -99,7 +102,7 @@ def open_text(source: Source) -> Trace:
             "this function_graph output has no timestamps",
             "Record it again after: echo funcgraph-abstime > /sys/kernel/tracing/trace_options",
         )
-    lines = found.header.splitlines()
+    lines = found.header.replace("\r", "").splitlines()
     others = [n for n in lines if n.strip() and not re.match(r"#|CPU|cpus=|version =|TRACE:", n)]
     if not found.cpu_bytes and others:
         raise UnwarpError(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unwarp.finding import MAX_PLACES, Diagnosis, Finding, Place, Verdict
+from unwarp.finding import MAX_PLACES, Diagnosis, Finding, Findings, Place, Verdict
 from unwarp.formats.ktrace.classes import WALL_CLOCK
 from unwarp.formats.ktrace.frames import FRAME, by_bytes, span_of
 from unwarp.formats.ktrace.order import benign_steps, judged
@@ -24,9 +24,11 @@ from unwarp.formats.ktrace.pasted_lines import (
     lines_in,
     plain,
     readings_ns,
+    skipped_in,
 )
 from unwarp.formats.ktrace.stream import events_of
 from unwarp.formats.ktrace.types import Kind, System
+from unwarp.formats.pasting import PROSE, place_of_line
 from unwarp.model import Batch, Catalog, Ints, Records, Request, Stream, Trace
 from unwarp.schema import Clock, EventClass, StreamClass
 from unwarp.time import SECOND
@@ -48,6 +50,14 @@ _UNDECIDED = Diagnosis(
     "rounded down and then a positive fraction, and the text may not show which kdump wrote it.",
     "Run `unwarp check` on the ktrace file itself, which holds the exact times.",
 )
+_UNREAD = Diagnosis(
+    "corrupt/unread-listing",
+    Verdict.UNEXPLAINED,
+    "Some lines look like kdump's, but cannot be read.",
+    "They were cut, wrapped or changed, or their type of record is not known.",
+    "They were skipped. In a listing of -R, the times after one lack its step. Run `unwarp check` "
+    "on the ktrace file itself.",
+)
 
 
 def recognises(head: bytes) -> bool:
@@ -61,7 +71,8 @@ class _Listing(Trace):
 
 def open_trace(path: Path) -> Trace:
     """Open a text file as a trace of one stream."""
-    return _Listing(path.name, path, "ktrace", [PastedStream(path)])
+    stream = PastedStream(path)
+    return _Listing(path.name, path, "ktrace", [stream], findings=stream.skipped.worst_first())
 
 
 def _counts_from_start(lines: Lines) -> bool:
@@ -82,10 +93,16 @@ class PastedStream(Stream):
         self.name = self.trace_name = path.name
         self.files, self._text = (path,), Text(path)
         self._mended, self._system, first = False, System.NETBSD, None
+        self.skipped = Findings()
         for position, window in self._text.windows():
             self._mended |= _MENDED.search(window) is not None
             self._system = System.FREEBSD if _FREEBSD.search(window) else self._system
-            first = first or lines_in(window, position)
+            lines = lines_in(window, position)
+            first = first or lines
+            for start, looks_like_one in skipped_in(window, position, lines):
+                line = window[start - position : start - position + 200]
+                place = place_of_line(path, start * self._text.unit_bytes, line)
+                self.skipped.add((_UNREAD if looks_like_one else PROSE).at(place))
         self._elapsed = first is not None and _counts_from_start(first)
         dated = first is not None and readings_ns(first.first_times)[0][0] >= _DATE_NS
         # A relative time may be negative, and one near zero is no sign of a counter's reset.

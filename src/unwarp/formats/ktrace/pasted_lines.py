@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from unwarp.formats.ktrace.frames import read_bytes
 from unwarp.formats.ktrace.types import System, types_of
+from unwarp.formats.pasting import ESCAPE, LOG_PREFIX
 from unwarp.model import Ints
 from unwarp.time import SECOND
 
@@ -24,13 +25,22 @@ TYPES_BY_LABEL = {
     for number, it in reversed(list(types_of(system).items()))
 }
 _TIME = rb"-?[1-3]?\d{1,9}\.\d{6}(?:\d{3})?"
+_LABELS = b"|".join(TYPES_BY_LABEL)
 LINE = re.compile(
-    rb"^((?:[ \t`]|[A-Za-z]{0,16}[>|:#]|&gt;){0,80}+)"  # indentation and marks of quotation
+    rb"^( *+%b(?:[ \t`]|[A-Za-z]{0,16}[>|:#]|&gt;){0,80}+)"  # indentation and marks of quotation
     rb"((\d{1,7})(?:[ \t/]++(\d{1,9}))?[ \t]++\S.{0,39}?[ \t]++"  # pid, thread, command
     rb"(?=(%b))(?:(%b)[ \t]++){1,3}(?:\d{1,4}[ \t]++)?"  # the first and last time, a cpu
-    rb"(%b)\b[ \t]*+(\w{0,16}).*)" % (_TIME, _TIME, b"|".join(TYPES_BY_LABEL)),
+    rb"(%b)\b[ \t]*+(\w{0,16}).*)" % (LOG_PREFIX, _TIME, _TIME, _LABELS),
     re.MULTILINE,
 )
+#: Enough of a record's line to show that it was one: a time or a pid, and a word like a label.
+_REMAINS = re.compile(
+    rb"\d\.\d{6,9}[ \t]++[A-Z]{2,}\b|\d[ \t].{0,80}[ \t](?:%b)[ \t]|^\W*+\d++[ \t].{1,50}\d\.\d{3}"
+    % _LABELS
+)
+#: How kdump goes on with a record: a string's lines, a dump in hexadecimal, a structure.
+_DATA = re.compile(LOG_PREFIX + rb'[>|:#` ]*?(?: {7}|\t|")')
+_FILLED = re.compile(rb"(?m)^[ \t>|:#`]*+[^\n].*")
 _LOOKALIKES = {"\u00a0": b"  ", "\u2212": b"  -", "\u2013": b"  -", "\ufeff": b"   "}
 _QUOTATION = b" \t\n>|:#`"
 _WINDOW = 1 << 20
@@ -51,6 +61,7 @@ def plain(data: bytes, unit: str | None = None) -> bytes:
         data = narrow.tobytes()
     for lookalike, meant in _LOOKALIKES.items():
         data = data.replace(lookalike.encode(), meant)
+    data = ESCAPE.sub(lambda escape: b" " * len(escape[0]), data)
     return re.sub(rb"(?<![\x80-\xff])\xa0+", lambda run: b" " * len(run[0]), data).replace(
         b"\r", b"\n"
     )
@@ -108,6 +119,23 @@ def lines_in(text: bytes, position: int) -> Lines | None:
         *(column.astype(np.int64) for column in numbers),
         *map(np.array, rest),
     )
+
+
+def skipped_in(text: bytes, position: int, lines: Lines | None) -> Iterator[tuple[int, bool]]:
+    """Yield where each line starts that belongs to no record, and whether it looks like one."""
+    begins, ends = [0], [len(text)]
+    if lines:
+        rows = np.flatnonzero(np.append(lines.after_prose, True))
+        begins = np.append(0, lines.positions + lines.sizes - position)[rows].tolist()
+        starts = (lines.positions[rows[:-1]] - position).tolist()
+        ends = [*(text.rfind(b"\n", 0, start) for start in starts), len(text)]
+    for begin, end in zip(begins, ends, strict=True):
+        in_record = bool(begin or position)
+        for line in _FILLED.finditer(text, begin, end):
+            looks_like_one = _REMAINS.search(line[0][:300]) is not None
+            is_data = _DATA.match(line[0]) is not None
+            if not (in_record := in_record and is_data and not looks_like_one):
+                yield position + line.start(), looks_like_one
 
 
 def readings_ns(printed: NDArray[Any]) -> tuple[Ints, Ints]:

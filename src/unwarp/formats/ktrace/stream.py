@@ -15,11 +15,12 @@ from unwarp import model
 from unwarp.finding import Finding, Place
 from unwarp.formats.ktrace import damage
 from unwarp.formats.ktrace.classes import WALL_CLOCK, catalog_of
-from unwarp.formats.ktrace.frames import EXCUSED, FRAME, by_bytes, read_bytes, span_of, walk
+from unwarp.formats.ktrace.frames import DROP, EXCUSED, FRAME, by_bytes, read_bytes, span_of, walk
 from unwarp.formats.ktrace.layout import Layout
 from unwarp.formats.ktrace.names import packed_names
 from unwarp.formats.ktrace.order import benign_steps, judged
 from unwarp.formats.ktrace.types import TYPES, Kind, types_of
+from unwarp.formats.losses import Losses
 from unwarp.model import EVENT, Batch, Bytes, Ints, Records, Request, Stream
 from unwarp.native import call
 from unwarp.time import format_seconds
@@ -99,7 +100,7 @@ class KtraceStream(Stream):
         numbers = list(types_of(self.layout.system))
         class_ids = np.full(TYPES, len(numbers), np.uint32)
         class_ids[numbers] = range(len(numbers))
-        payloads = Payloads(self) if request.fields else None
+        payloads, losses = Payloads(self) if request.fields else None, Losses()
         for frames, findings in self.framed(request.window_bytes):
             events, data = events_of(frames, frames["time_ns"]), np.empty(0, np.uint8)
             known = frames["kind"] != Kind.UNKNOWN
@@ -107,7 +108,9 @@ class KtraceStream(Stream):
             if payloads and len(frames):
                 arguments = (*payloads.load(frames), frames, len(frames), events)
                 data = written(partial(_repack, arguments), 3 * span_of(frames)[1])
-            yield Batch.of_records(self, events, data, findings=findings)
+            dropped = np.flatnonzero(frames["flags"] & DROP)
+            losses.expect(dropped, np.ones_like(dropped))
+            yield losses.mark(Batch.of_records(self, events, data, findings=findings))
 
 
 def _repack(arguments: tuple[Any, ...], out: Bytes) -> int:
