@@ -54,11 +54,9 @@ def test_the_log_stays_out_of_a_trace_that_has_its_folders_name(tmp_path):
     assert (repair.findings, repair.log.is_file()) == ([], True)
 
 
-@pytest.mark.parametrize(
-    "name", ["ftrace/report-unsorted-1.txt", "ktrace/netbsd4-i386-emul-warp.kdump-R.txt"]
-)
-def test_fix_is_not_advised_for_a_format_that_it_refuses(name):
-    advice = " ".join(each.advice for each in unwarp.check(shared(name)).findings)
+def test_fix_is_not_advised_for_a_format_that_it_refuses():
+    listing = shared("ktrace/netbsd4-i386-emul-warp.kdump-R.txt")
+    advice = " ".join(each.advice for each in unwarp.check(listing).findings)
 
     assert "unwarp fix" not in advice
     assert "unwarp export --to ctf" in advice

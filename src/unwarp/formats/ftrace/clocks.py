@@ -9,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
+from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
-from unwarp.model import Ints, Records
+from unwarp.model import Ints, Records, Stream
 from unwarp.native import call
 from unwarp.schema import Clock
-from unwarp.time import SECOND
+from unwarp.time import SECOND, format_seconds
 
+_MOST_TICKS = 1 << 62  # readers take more for damage
 _NANOSECONDS = ("local", "global", "perf", "mono", "mono_raw", "boot", "tai", "tsc2nsec")
 _UNITS = {
     "counter": "steps of a shared counter, which give order but no durations",
@@ -40,6 +42,18 @@ def raw_counts(path: Path, detail: str) -> Finding:
     return _NOT_NANOSECONDS.at(Place(str(path), detail=detail))
 
 
+def require_fit(stream: Stream, events: Records, origin_ns: int = 0) -> None:
+    """Refuse new times that ftrace cannot hold."""
+    times_ns, first_ns = events["time_ns"], max(origin_ns, 0)
+    for event in events[(times_ns < first_ns) | (times_ns >= origin_ns + _MOST_TICKS)][:1]:
+        raise UnwarpError(
+            f"{stream.files[0]}, byte {event['offset']}",
+            f"the new time {format_seconds(int(event['time_ns']))} does not fit: this file holds "
+            f"times from {format_seconds(first_ns)} s, for 146 years",
+            "CTF can hold it. Convert first: unwarp export PATH --to ctf -o OUT",
+        )
+
+
 @dataclass
 class Timing:
     """The time options, in the order in which trace-cmd applies them."""
@@ -63,6 +77,12 @@ class Timing:
         """Return the clock whose ticks are the corrected times, less the offset."""
         seconds, rest = divmod(self.offset_ns, SECOND)
         return Clock(name.replace("-", "_") or "ftrace", SECOND, seconds, rest, absolute=self.dated)
+
+    def renamed(self, name: str, is_placed: bool) -> str:
+        """Return what to call a clock once its options are applied, or a map has been."""
+        if is_placed:  # it no longer counts what its name says
+            return "local" if name in PER_CPU or not name else "global"
+        return "tsc2nsec" if self.multiplier else name
 
     def check_unit(self, name: str, path: Path) -> list[Finding]:
         """Report a clock that does not count nanoseconds. One without a name is the default."""

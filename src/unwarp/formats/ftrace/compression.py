@@ -45,6 +45,14 @@ def unpack(algorithm: str, packed: bytes, size: int) -> bytes:
         return b""
 
 
+def pack(algorithm: str, data: bytes) -> bytes:
+    if algorithm == "zlib":
+        return zlib.compress(data)
+    import zstandard
+
+    return zstandard.compress(data)
+
+
 @dataclass(frozen=True)
 class Extent:
     """Where one CPU's pages, or a latency tracer's text, lie."""
@@ -54,6 +62,12 @@ class Extent:
     size: int
     algorithm: str = ""  # if the data is a count followed by compressed chunks
     order: str = "<"  # as the struct module writes it
+
+    def blocks(self, size: int) -> Iterator[bytes]:
+        """Yield the bytes as they are stored."""
+        end = min(self.offset + self.size, self.path.stat().st_size)
+        for offset in range(self.offset, end, size):
+            yield read_at(self.path, offset, min(size, end - offset))
 
     def cut_at(self, offset: int) -> Finding:
         """Return the finding for a file that ends inside this extent, or before it."""

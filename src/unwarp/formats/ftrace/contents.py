@@ -42,6 +42,8 @@ class Id(IntEnum):
     PRINTK = 20
     CMDLINES = 21
     BUFFER_TEXT = 22
+    BTF_FILE = 23
+    MODULES_FILE = 25
 
 
 @dataclass
@@ -76,6 +78,11 @@ class Contents:
     timing: Timing = field(default_factory=Timing)
     environment: dict[str, int | str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # What only a writer needs.
+    head_bytes: int = 0  # how much of the file's start holds no offset
+    options: list[tuple[int, bytes]] = field(default_factory=list)  # those that hold none
+    sections: dict[int, tuple[int, int]] = field(default_factory=dict)  # sound ones: offset, size
+    text_names: bytes = b""  # of the latency tracer's instance and clock
 
     def extent(self, offset: int, size: int, compressed: bool = False) -> Extent:
         order = "<" if self.byte_order == "little" else ">"
@@ -105,6 +112,7 @@ class Contents:
 
     def read_option(self, option: int, data: bytes, cursor: Cursor) -> None:
         """Take in an option that means the same in both versions. `cursor` is over `data`."""
+        self.options.append((option, data))
         text = data.partition(b"\0")[0].decode(errors="replace")
         if option in (Id.DATE, Id.OFFSET):
             self.timing.offset_ns += _parse_offset(text, cursor) * (

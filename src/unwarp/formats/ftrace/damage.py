@@ -1,86 +1,81 @@
 """What the ftrace readers say about damaged files and lost events."""
 
-from unwarp.finding import Diagnosis, Verdict
+from unwarp.finding import Diagnosis, Remedy, Verdict
 
 _COPY_AGAIN = "Copy the file again if the original still exists."
 _LARGER_BUFFER = "Record with a larger buffer (trace-cmd record -b KB) or fewer events."
 
-CUT_DATA = Diagnosis(
+
+def _damage(id: str, summary: str, cause: str, advice: str) -> Diagnosis:
+    advice += " `unwarp fix` writes a copy without the damage."
+    return Diagnosis(id, Verdict.FAULT, summary, cause, advice, (Remedy.FIX,))
+
+
+CUT_DATA = _damage(
     "truncated/cut-data",
-    Verdict.FAULT,
     "The file ends before a CPU's data does",
     "The file was cut short, as by a full disk or an interrupted copy.",
     f"The whole events before the cut were read. {_COPY_AGAIN}",
 )
-CUT_OPTIONS = Diagnosis(
+CUT_OPTIONS = _damage(
     "truncated/cut-options",
-    Verdict.FAULT,
     "The file ends before its table of CPUs",
     "Version 7 keeps that table after the data, and the file was cut short.",
     "The data was found by its layout. Unless every CPU's data is there, cpu_id is -1; a time "
     f"option stored after the cut is not applied. {_COPY_AGAIN}",
 )
-BAD_OPTIONS = Diagnosis(
+BAD_OPTIONS = _damage(
     "corrupt/bad-options",
-    Verdict.FAULT,
     "The file's options cannot all be read",
     "A section of options is damaged.",
     "The data was found from what remains. cpu_id is -1 where it is not known; a time option "
     f"in the damaged part is not applied. {_COPY_AGAIN}",
 )
-BAD_SECTION = Diagnosis(
+BAD_SECTION = _damage(
     "corrupt/bad-section",
-    Verdict.FAULT,
     "A part of the file's metadata cannot be read",
     "It is damaged, or the offset that leads to it is wrong.",
     f"Everything else was read. {_COPY_AGAIN}",
 )
-BAD_EXTENT = Diagnosis(
+BAD_EXTENT = _damage(
     "corrupt/bad-extent",
-    Verdict.FAULT,
     "One CPU's data overlaps another's",
     "A size or an offset in the table of CPUs is wrong.",
     f"Each CPU's data was read up to where the next starts. {_COPY_AGAIN}",
 )
-BAD_CHUNK = Diagnosis(
+BAD_CHUNK = _damage(
     "corrupt/bad-chunk",
-    Verdict.FAULT,
     "Compressed data cannot be unpacked",
     "A chunk's header or its contents are damaged.",
     f"Its events are missing; reading resumed at the next sound chunk. {_COPY_AGAIN}",
 )
-ZEROED_PAGE = Diagnosis(
+ZEROED_PAGE = _damage(
     "corrupt/zeroed-page",
-    Verdict.FAULT,
     "A ring-buffer page is zeroed",
     "The page was never written, as after a crash, or was overwritten.",
     "Its events are missing; reading resumed at the next page.",
 )
-BAD_PAGE = Diagnosis(
+BAD_PAGE = _damage(
     "corrupt/bad-page",
-    Verdict.FAULT,
     "A ring-buffer page has an impossible header",
     "Its length exceeds the page, or its time is out of range.",
     "Its events are missing; reading resumed at the next page.",
 )
-BAD_RECORD = Diagnosis(
+BAD_RECORD = _damage(
     "corrupt/bad-record",
-    Verdict.FAULT,
     "A ring-buffer page holds something that is not an event",
     "A record's length or type fits neither the page nor the event's format.",
     "Times in a page are deltas, so the rest of the page has none and was skipped. Reading "
     "resumed at the next page.",
 )
-UNDECLARED = Diagnosis(
+UNDECLARED = _damage(
     "corrupt/undeclared",
-    Verdict.FAULT,
     "Some events have a type that the file does not describe",
     "The page is sound, so the event's format is missing or damaged.",
     "Those events were skipped and the others kept. trace-cmd record -a saves every format.",
 )
-CUT_LINE = Diagnosis(
+CUT_LINE = _damage(
     "truncated/cut-line",
-    Verdict.FAULT,
     "The text ends in the middle of an event",
     "The last line has no newline and is incomplete.",
     f"The event was kept if its time is whole. {_COPY_AGAIN}",
@@ -92,9 +87,8 @@ OPEN_LINE = Diagnosis(
     "Editors and pasting drop it. The line has a whole time, and no field is known to be missing.",
     "If the file was cut instead, the last value may be incomplete.",
 )
-BAD_LINE = Diagnosis(
+BAD_LINE = _damage(
     "corrupt/bad-line",
-    Verdict.FAULT,
     "Some lines are damaged",
     "They hold binary data, or a timestamp without the rest of an event.",
     "They were skipped; reading resumed at the next event.",
@@ -104,7 +98,8 @@ STRAY_LINE = Diagnosis(
     Verdict.UNEXPLAINED,
     "Some lines among the events are not events",
     "They may be the remains of events, or another program's output.",
-    "They were skipped. Look at them, and delete them if they do not belong to the trace.",
+    "They were skipped. Look at them: `unwarp fix` leaves them out of its copy.",
+    (Remedy.FIX,),
 )
 UNREAD_TEXT = Diagnosis(
     "skipped-lines/latency-text",

@@ -39,8 +39,6 @@ class DatTrace(Trace):
     instances: list[tuple[Buffer, list[PageStream]]] = field(default_factory=list)
     counters: dict[str, dict[str, int]] = field(default_factory=dict)
 
-    is_writable = False
-
     def inspect(self) -> Sequence[Finding]:
         findings = list(self._unmarked_losses())
         for buffer, streams in self.instances:
@@ -78,7 +76,7 @@ def _stream_name(instance: str, cpu: str) -> str:
     return f"{instance}.{cpu}" if instance else cpu
 
 
-def _read_contents(path: Path) -> Contents:
+def read_contents(path: Path) -> Contents:
     with path.open("rb") as file:
         cursor = Cursor(file, path, "little")
         cursor.skip(len(_MAGIC), "the magic")
@@ -122,7 +120,7 @@ def _separate_extents(contents: Contents) -> None:
 
 def open_trace(path: Path) -> Trace:
     """Read the metadata of a trace.dat. Its events are read when they are asked for."""
-    contents = _read_contents(path)
+    contents = read_contents(path)
     if contents.latency_text and not any(buffer.cpus for buffer in contents.buffers):
         trace = open_text(Source(contents.latency_text))
         trace.findings = [*contents.findings, *trace.findings]
@@ -156,7 +154,7 @@ def open_trace(path: Path) -> Trace:
             streams[name].counters = counters.get(name, {})
             own.append(streams[name])
         instances.append((buffer, own))
-    contents.formats = []  # megabytes that every pickled stream would carry
+    contents.formats, contents.options = [], []  # megabytes that every pickled stream would carry
     environment: dict[str, int | str] = {"tracer_name": "ftrace", "file_version": contents.version}
     if clocks := ", ".join(filter(None, formats)):
         environment["trace_clock"] = clocks

@@ -7,6 +7,9 @@
  *
  * A comm can hold anything, so each dash is tried as the one before the pid.
  */
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "formats/ftrace/lines.h"
 
 enum { COMM_COLUMNS = 16, LATENCY_COMM_COLUMNS = 8, LONGEST_PREFIX = 300, LONGEST_FLAGS = 12 };
@@ -14,6 +17,7 @@ enum { COMM_COLUMNS = 16, LATENCY_COMM_COLUMNS = 8, LONGEST_PREFIX = 300, LONGES
 static int take_time(struct text *line, struct head *head)
 {
     int64_t whole, fraction = 0, digits = 9, unit = 1;
+    head->stamp = line->at;
     if (!take_digits(line, &whole))
         return 0;
     if (accept(line, ".")) {
@@ -141,4 +145,34 @@ int ftrace_parse_loss(struct text line, int64_t *cpu, int64_t *lost)
     if (!take_digits(&line, lost))
         *lost = -1;
     return 1;
+}
+
+/* Where an event lies in the text, and what is to stand before it. */
+struct spans {
+    int64_t gap, gap_end, start, stamp, end;
+};
+
+/* Write events with other times, each in the form of its old one. Returns the bytes written. */
+int64_t unwarp_ftrace_restamp(const uint8_t *data, const struct spans *spans, const int64_t *times,
+                              int64_t count, uint8_t *out, int64_t capacity)
+{
+    struct sink sink = {.data = out, .capacity = capacity};
+    for (const struct spans *event = spans; event < spans + count; event++, times++) {
+        struct text rest = {data + event->stamp, data + event->end};
+        char stamp[48];
+        int64_t old, size;
+        take_digits(&rest, &old);
+        if (accept(&rest, ".")) {
+            size = snprintf(stamp, sizeof stamp, "%" PRId64 ".%09" PRId64, *times / 1000000000,
+                            *times % 1000000000);
+            size += take_digits(&rest, &old) - 9;
+        } else {
+            size = snprintf(stamp, sizeof stamp, "%" PRId64, *times / (peek(&rest) == 'u' ? 1000 : 1));
+        }
+        put(&sink, data + event->gap, event->gap_end - event->gap);
+        put(&sink, data + event->start, event->stamp - event->start);
+        put(&sink, stamp, size);
+        put(&sink, rest.at, length_of(rest));
+    }
+    return sink.used;
 }

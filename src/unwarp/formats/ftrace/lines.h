@@ -15,6 +15,7 @@ struct text {
 /* The columns before an event's name, and the rest of its line. */
 struct head {
     struct text instance, comm, flags, rest;
+    const uint8_t *stamp;
     int64_t pid, tgid /* -1 if unknown */, cpu, ticks, comm_columns;
     int has_tgid, is_count, has_plain_cpu /* written as [%03d] */;
 };

@@ -1,5 +1,5 @@
 /*
- * Frame the events of ring-buffer pages, and give them times.
+ * Frame the events of ring-buffer pages and give them times, or fill new pages with them.
  *
  * A page holds a start time, a length and events whose times are deltas. An event behind
  * damage has lost its time, so reading resumes at the next page.
@@ -148,4 +148,55 @@ int64_t unwarp_ftrace_frame(const uint8_t *data, int64_t size, int64_t big_endia
     for (int64_t page = 0; page < size; page += page_size)
         walk_page(&walk, page, size, reports++);
     return walk.count;
+}
+
+static void store(uint8_t *at, uint64_t value, int64_t size, int64_t big_endian)
+{
+    value = big_endian ? __builtin_bswap64(value) >> (64 - 8 * size) : value;
+    memcpy(at, &value, (size_t)size);
+}
+
+/* Write a record's header, and its second word unless that belongs to the event. */
+static uint8_t *put_header(uint8_t *at, uint64_t type, uint64_t delta, uint64_t word, int64_t big)
+{
+    delta &= (1u << DELTA_BITS) - 1;
+    store(at, big ? type << DELTA_BITS | delta : delta << 5 | type, 4, big);
+    store(at + 4, word, 4, big);
+    return at + (type && type < PADDING ? 4 : 8);
+}
+
+/*
+ * Fill pages with framed events, at their `time_ns`; the first page tells of `lost` events.
+ * Returns how many were taken. `state` receives the number of pages, and keeps the last ticks.
+ */
+int64_t unwarp_ftrace_fill(const struct event *events, int64_t count, const struct packet *packets,
+                           int64_t origin_ns, int64_t lost, int64_t big, int64_t word_size,
+                           int64_t page_size, uint8_t *page, int64_t page_count, int64_t *state)
+{
+    const struct event *event = events, *end = events + count;
+    for (state[0] = 0; state[0] < page_count && (event < end || lost); state[0]++) {
+        uint8_t *first = page + 8 + word_size, *at = first;
+        int64_t room = page_size - 8 - word_size * (lost > 0 ? 2 : 1);
+        memset(page, 0, (size_t)page_size);
+        state[1] = event < end ? event->time_ns - origin_ns : state[1];
+        store(page, (uint64_t)state[1], 8, big);
+        for (; event < end; event++) {
+            uint64_t delta = (uint64_t)(event->time_ns - origin_ns - state[1]);
+            int64_t size = event->size_bits / 8, is_long = size >= 4 * PADDING;
+            int64_t is_late = delta >> DELTA_BITS != 0;
+            if (delta >> STAMP_BITS || at - first + 8 * is_late + 4 + 4 * is_long + size > room)
+                break;
+            if (is_late)
+                at = put_header(at, TIME_EXTEND, delta, delta >> DELTA_BITS, big), delta = 0;
+            at = put_header(at, is_long ? 0 : (uint64_t)size / 4, delta, (uint64_t)size + 4, big);
+            memcpy(at, (const uint8_t *)packets[event->packet].data + event->start / 8, (size_t)size);
+            at += size, state[1] = event->time_ns - origin_ns;
+        }
+        uint64_t flags = !lost ? 0 : lost < 0 ? MISSED_EVENTS : MISSED_EVENTS | MISSED_STORED;
+        store(page + 8, (uint64_t)(at - first) | flags, word_size, big);
+        if (lost > 0)
+            store(at, (uint64_t)lost, word_size, big);
+        page += page_size, lost = 0;
+    }
+    return event - events;
 }

@@ -88,13 +88,13 @@ class PageStream(CpuStream):
         tables: Tables,
     ) -> None:
         super().__init__(name, cpu, extent.path, clock, formats.catalog)
-        self._extent, self._page_size = extent, page_size
+        self.extent, self._page_size = extent, page_size
         self._formats, self._tables, self._contents = formats, tables, tables.contents
         self._machine = (int(self._contents.byte_order == "big"), self._contents.word_size)
 
     @property
     def size_bytes(self) -> int:
-        return min(self._extent.size, super().size_bytes)
+        return min(self.extent.size, super().size_bytes)
 
     @cached_property
     def pages(self) -> Records:
@@ -131,7 +131,7 @@ class PageStream(CpuStream):
 
     def _framed(self, request: Request) -> Iterator[tuple[Bytes, Records, Records, list[Finding]]]:
         size = max(request.window_bytes // self._page_size, 1) * self._page_size
-        if self._extent.algorithm:
+        if self.extent.algorithm:
             windows = self._unpacked_windows(size)
         else:
             windows = self._plain_windows(size, request.begin_ns)
@@ -140,7 +140,7 @@ class PageStream(CpuStream):
             yield data, *self._frame(data, window)
 
     def _plain_windows(self, size: int, begin_ns: int | None) -> Iterator[_Window]:
-        extent = self._extent
+        extent = self.extent
         end = extent.offset + extent.size
         for offset in range(extent.offset, end, size):
             if begin_ns is not None and offset + size < end:
@@ -157,7 +157,7 @@ class PageStream(CpuStream):
             yield window
 
     def _page_time(self, offset: int) -> int | None:
-        header = read_at(self._extent.path, offset, 8)
+        header = read_at(self.extent.path, offset, 8)
         ticks = int.from_bytes(header, self._contents.byte_order)
         if len(header) < 8 or ticks >> 62:
             return None
@@ -168,7 +168,7 @@ class PageStream(CpuStream):
 
     def _unpacked_windows(self, size: int) -> Iterator[_Window]:
         window = _Window(bytearray())
-        for chunk in self._extent.chunks():
+        for chunk in self.extent.chunks():
             if isinstance(chunk, Finding):
                 window.findings.append(chunk)
             else:
@@ -183,7 +183,7 @@ class PageStream(CpuStream):
             yield window
 
     def _in_file(self, positions: Ints, window: _Window) -> Ints:
-        if not self._extent.algorithm:
+        if not self.extent.algorithm:
             return positions + window.offsets[0]
         return np.array(window.offsets)[np.searchsorted(window.starts, positions, "right") - 1]
 
@@ -204,7 +204,7 @@ class PageStream(CpuStream):
         return events, reports, [*self._explain(reports, events, window), *window.findings]
 
     def _explain(self, reports: Records, events: Records, window: _Window) -> Iterator[Finding]:
-        file = str(self._extent.path)
+        file = str(self.extent.path)
         for state, diagnosis in _DAMAGE.items():
             offsets = self._in_file(reports["position"][reports["state"] == state], window)
             if len(offsets):
@@ -233,7 +233,7 @@ class PageStream(CpuStream):
                 capacity = min(4 * capacity, limits.EVENT_BYTES)
             else:
                 raise UnwarpError(
-                    f"{self._extent.path}, byte {events['offset'][0]}",
+                    f"{self.extent.path}, byte {events['offset'][0]}",
                     f"an event's fields exceed the limit of {limits.EVENT_BYTES:,} bytes",
                     "Its format is probably damaged. Copy or record the file again.",
                 )

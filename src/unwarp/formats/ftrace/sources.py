@@ -8,7 +8,7 @@ is all ASCII; in compressed text they count unpacked bytes.
 import codecs
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -106,13 +106,9 @@ class Source:
             yield block
 
     def _stored(self, size: int) -> Iterator[bytes | Finding]:
-        extent = self.extent
-        if extent.algorithm:
-            yield from (c if isinstance(c, Finding) else c[1] for c in extent.chunks())
-            return
-        end = min(extent.offset + extent.size, extent.path.stat().st_size)
-        for offset in range(extent.offset, end, size):
-            yield read_at(extent.path, offset, min(size, end - offset))
+        if not self.extent.algorithm:
+            return self.extent.blocks(size)
+        return (each if isinstance(each, Finding) else each[1] for each in self.extent.chunks())
 
     def _inflate(self, size: int) -> Iterator[bytes | Finding]:
         inflater, offset = zlib.decompressobj(), self.extent.offset
@@ -171,8 +167,10 @@ class Windows:
     #: More than any event with the line after it, so what is left must be an endless line.
     _MOST_LEFT_BYTES = 3 << 20
 
-    def __init__(self, source: Source, size: int) -> None:
-        self._blocks, self._bare = source.blocks(size), source.bare
+    def __init__(
+        self, source: Source, size: int, bare: Callable[[bytes], bytes] | None = None
+    ) -> None:
+        self._blocks, self._bare = source.blocks(size), bare or source.bare
         self._open = b""  # a line that is not whole yet
         self.text = b""
         self.position = 0  # of `text` in the whole

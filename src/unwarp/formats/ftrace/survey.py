@@ -19,7 +19,7 @@ from unwarp.formats.ftrace.clocks import raw_counts
 from unwarp.formats.ftrace.cpus import PACKET_CONTEXT, unique_members
 from unwarp.formats.ftrace.sources import HEAD_BYTES, Source, Windows
 from unwarp.formats.pasting import PROSE, place_of_line
-from unwarp.model import Catalog, Records, concatenated
+from unwarp.model import Catalog, Ints, Records, concatenated
 from unwarp.native import call
 from unwarp.progress import Task
 from unwarp.schema import Clock, EventClass, FieldType, Integer, StreamClass, String, Struct
@@ -32,14 +32,16 @@ _COLUMNS: dict[int, tuple[str, FieldType]] = {
     4: ("instance", String()),
 }
 _HAS_COUNTS = 8
-_LOSS = 0
+_LOSS, _DAMAGED, _WHOLE_EVENTS = 0, (1, 2, 3), (4, 6)
 _SKIPPED = (damage.BAD_LINE, damage.STRAY_LINE, damage.CUT_LINE, damage.OPEN_LINE, PROSE)
 _SHAPE = np.dtype(
     [("hash", "u8")]
     + [(name, "i8") for name in ("events", "signature", "signature_size", "variants")]
     + [("kinds", "u1", 64)]
 )
-_NOTE = np.dtype([(name, "i8") for name in ("kind", "position", "cpu", "value")])
+_NOTE = np.dtype(
+    [(name, "i8") for name in ("kind", "position", "cpu", "value", "start", "stamp", "end")]
+)
 _, _COLUMN_BITS, _, _SIGNATURES_USED, _NOTE_COUNT, _IS_FULL = range(6)
 
 _WINDOW_BYTES = 1 << 20
@@ -60,32 +62,61 @@ class Survey:
     header: str  # the start of the text
 
 
+class _Pass:
+    """One reading of all the text, and the tables that text.c fills."""
+
+    def __init__(self, source: Source, notes_events: bool = False) -> None:
+        self.source, self.windows = source, Windows(source, _WINDOW_BYTES)
+        self.state = np.array([0] * 6 + [notes_events], np.int64)
+        self.slots = np.zeros(2 * limits.FTRACE_TEXT_KINDS, _SHAPE)
+        self.signatures = np.zeros(_SIGNATURE_BYTES, np.uint8)
+        self.cpu_bytes = np.zeros(limits.FTRACE_CPUS, np.int64)
+
+    def __iter__(self) -> Iterator[Records]:
+        """Yield the notes on each window, whose start their positions count from."""
+        source, windows, state, notes = self.source, self.windows, self.state, np.empty(4096, _NOTE)
+        tables = (self.slots, self.signatures, self.cpu_bytes, notes)
+        room = [part for table in tables for part in (table, len(table))]
+        task, consumed = Task(f"reading {source.extent.path.name}", source.extent.size), 0
+        while windows.advance(consumed, state[_NOTE_COUNT] == len(notes)):
+            text = windows.text
+            consumed = call("unwarp_ftrace_survey", text, len(text), windows.is_last, state, *room)
+            if state[_IS_FULL]:
+                raise UnwarpError(
+                    f"{source.extent.path}, byte {source.offset_of(windows.position + consumed)}",
+                    f"the text has too many kinds of event; the limit is {len(self.slots) // 2:,}",
+                    "Each name, and each list of keys under it, counts as one. Filter the text.",
+                )
+            yield notes[: state[_NOTE_COUNT]]
+            task.advance(consumed)
+
+
+def spans_of_lines(source: Source) -> tuple[Ints, Ints]:
+    """Return the start, stamp and end of each whole event, and the start and end of damage."""
+    reading, events, damaged = _Pass(source, notes_events=True), [], []
+    for notes in reading:
+        spans = np.column_stack([notes[name] for name in ("start", "stamp", "end")])
+        spans += reading.windows.position
+        events.append(spans[np.isin(notes["kind"], _WHOLE_EVENTS)])
+        damaged.append(spans[np.isin(notes["kind"], _DAMAGED), ::2])
+    return np.vstack(events), np.vstack(damaged)
+
+
 def survey(source: Source) -> Survey:
     """Read all of the text."""
-    path = source.extent.path
-    state = np.zeros(6, np.int64)
-    slots = np.zeros(2 * limits.FTRACE_TEXT_KINDS, _SHAPE)
-    signatures = np.zeros(_SIGNATURE_BYTES, np.uint8)
-    cpu_bytes, notes = np.zeros(limits.FTRACE_CPUS, np.int64), np.empty(4096, _NOTE)
-    tables = [part for t in (slots, signatures, cpu_bytes, notes) for part in (t, len(t))]
-    windows, findings = Windows(source, _WINDOW_BYTES), Findings()
+    path, reading, findings, header = source.extent.path, _Pass(source), Findings(), b""
+    windows, state, slots, cpu_bytes = (
+        reading.windows,
+        reading.state,
+        reading.slots,
+        reading.cpu_bytes,
+    )
     marks: list[Records] = []
-    task, header, consumed = Task(f"reading {path.name}", source.extent.size), b"", 0
-    while windows.advance(consumed, state[_NOTE_COUNT] == len(notes)):
-        text = windows.text
-        header = header or text[:HEAD_BYTES]
-        consumed = call("unwarp_ftrace_survey", text, len(text), windows.is_last, state, *tables)
-        if state[_IS_FULL]:
-            raise UnwarpError(
-                f"{path}, byte {source.offset_of(windows.position + consumed)}",
-                f"the text has too many kinds of event; the limit is {limits.FTRACE_TEXT_KINDS:,}",
-                "Each name, and each list of keys under it, counts as one. Filter the text first.",
-            )
-        noted = notes[: state[_NOTE_COUNT]]
-        findings.extend(_explain(noted, windows, source))
-        marks.append(noted[noted["kind"] == _LOSS])
+    for notes in reading:
+        header = header or windows.text[:HEAD_BYTES]
+        findings.extend(_explain(notes, windows, source))
+        marks.append(notes[notes["kind"] == _LOSS])
         marks[-1]["position"] += windows.position
-        task.advance(consumed)
     findings.extend(windows.findings)
     columns, start = int(state[_COLUMN_BITS]), header.decode(errors="replace")
     if columns & _HAS_COUNTS:
@@ -97,9 +128,9 @@ def survey(source: Source) -> Survey:
         detail = f"The header says that {counts[1]} of {counts[2]} events were still in the buffer."
         offset = source.offset_of(counts.start())
         findings.add(damage.OVERRUN.at(Place(str(path), offset, detail=detail), lost))
-        marks.insert(0, np.array([(_LOSS, 0, -1, min(lost, 1 << 62))], _NOTE))
+        marks.insert(0, np.array([(_LOSS, 0, -1, min(lost, 1 << 62), 0, 0, 0)], _NOTE))
     shapes = np.sort(slots[np.flatnonzero(slots["events"])], order="hash")
-    catalog = _classify(shapes, signatures[: state[_SIGNATURES_USED]].tobytes(), columns)
+    catalog = _classify(shapes, reading.signatures[: state[_SIGNATURES_USED]].tobytes(), columns)
     cpus = {int(cpu): int(cpu_bytes[cpu]) for cpu in np.flatnonzero(cpu_bytes)}
     losses = concatenated(marks, _NOTE)
     losses["cpu"][~np.isin(losses["cpu"], list(cpus))] = min(cpus, default=0)
@@ -111,7 +142,7 @@ def _explain(notes: Records, windows: Windows, source: Source) -> Iterator[Findi
         offset = source.offset_of(windows.position + position)
         return place_of_line(source.extent.path, offset, windows.text[position : position + 200])
 
-    for _, position, cpu, lost in notes[notes["kind"] == _LOSS].tolist():
+    for _, position, cpu, lost, *_ in notes[notes["kind"] == _LOSS].tolist():
         detail = damage.describe_loss(f"cpu{cpu}", lost)
         yield damage.OVERRUN.at(replace(place(position), detail=detail), max(lost, 0))
     for kind, diagnosis in enumerate(_SKIPPED, 1):

@@ -13,7 +13,7 @@
 /* `survey.py` mirrors these. */
 enum { NEGATIVE = 1, HUGE = 2, HEX = 4, WORDS = 8 };
 enum { HAS_TGID = 1, HAS_FLAGS = 2, HAS_INSTANCE = 4, HAS_COUNTS = 8, HAS_ODD_CPUS = 16 };
-enum { LOSS, BAD_LINE, STRAY_LINE, CUT_LINE, OPEN_LINE, PROSE };
+enum { LOSS, BAD_LINE, STRAY_LINE, CUT_LINE, OPEN_LINE, PROSE, EVENT };
 
 struct shape {
     uint64_t hash; /* 0 in a free slot */
@@ -23,10 +23,11 @@ struct shape {
 
 struct note {
     int64_t kind, position, cpu, value;
+    int64_t start, stamp, end; /* an event's end is before its line's */
 };
 
 struct survey {
-    int64_t events, columns, shape_count, signatures_used, note_count, is_full;
+    int64_t events, columns, shape_count, signatures_used, note_count, is_full, notes_events;
 };
 
 /* Past this many lists of keys for one name, its events are kept as plain text. */
@@ -247,17 +248,20 @@ int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
     struct head head;
     struct body body;
     survey->note_count = 0;
-    while (survey->note_count < note_capacity && take_line(&window, &line)) {
-        struct note note = {-1, line.at - data, 0, 0};
+    for (int64_t start = 0; survey->note_count < note_capacity && take_line(&window, &line);
+         start = window.left.at - data) {
+        struct note note = {-1, line.at - data, .start = start};
         if (is_event(line, cpu_limit, &head)) {
             ftrace_parse_body(head.rest, &body);
             if (!take_more(&window, line, &body))
-                return note.position;
+                return start;
             const struct shape *shape = count_event(&shapes, &body);
             survey->signatures_used = shapes.signatures.used;
             if ((survey->is_full = !shape))
-                return note.position;
+                return start;
             survey->events++;
+            note.kind = survey->notes_events ? EVENT : -1;
+            note.stamp = head.stamp - data, note.end = body.more.end - data;
             survey->columns |= head.has_tgid * HAS_TGID | !!length_of(head.flags) * HAS_FLAGS |
                                !!length_of(head.instance) * HAS_INSTANCE |
                                head.is_count * HAS_COUNTS | !head.has_plain_cpu * HAS_ODD_CPUS;
@@ -273,6 +277,8 @@ int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
             int is_prose = !survey->events && !memchr(line.at, '=', (size_t)length_of(line));
             note.kind = is_prose ? PROSE : is_open ? CUT_LINE : STRAY_LINE;
         }
+        if (note.kind != EVENT && note.kind != OPEN_LINE)
+            note.end = window.left.at - data;
         if (note.kind >= 0)
             notes[survey->note_count++] = note;
     }

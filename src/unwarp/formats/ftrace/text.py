@@ -6,6 +6,7 @@ That keeps memory flat, and takes time in proportion to the number of CPUs.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -82,11 +83,12 @@ class TextStream(CpuStream):
                 yield losses.mark(self._batch(events, out[:used].copy()))
 
 
+@dataclass(eq=False)
 class TextTrace(Trace):
     """ftrace text. It does not name its clock."""
 
+    source: Source = field(kw_only=True)
     streams: Sequence[TextStream]
-    is_writable = False
 
     def inspect(self) -> Sequence[Finding]:
         return check_skew(self.streams, "", self.findings)
@@ -113,7 +115,7 @@ def open_text(source: Source) -> Trace:
         )
     streams = [TextStream(cpu, source, found) for cpu in found.cpu_bytes]
     environment = {"tracer_name": "ftrace"} | ({"tracer": tracer[1]} if tracer else {})
-    return TextTrace(path.name, path, "ftrace", streams, environment, found.findings)
+    return TextTrace(path.name, path, "ftrace", streams, environment, found.findings, source=source)
 
 
 def open_trace(path: Path) -> Trace:

@@ -18,6 +18,7 @@ def read_version6(contents: Contents, cursor: Cursor) -> None:
     contents.constants = cursor.block(4, "the trace_printk() formats")
     contents.comms = cursor.block(8, "the task names")
     contents.cpu_count = cursor.count("CPUs", limits.FTRACE_CPUS)
+    contents.head_bytes = cursor.position
     for name, offset in _read_buffer(contents, cursor, ""):
         try:
             cursor.seek(offset, f'the instance "{name}"')

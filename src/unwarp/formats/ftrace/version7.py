@@ -18,6 +18,7 @@ from unwarp.formats.ftrace.cursor import Cursor, MetadataError
 
 _SECTION_HEADER_BYTES = 16
 _MOST_SECTIONS = 4096
+_METADATA = (*range(Id.HEADER_INFO, Id.CMDLINES + 1), Id.BTF_FILE, Id.MODULES_FILE)
 
 
 def read_version7(contents: Contents, cursor: Cursor) -> None:
@@ -31,6 +32,7 @@ def read_version7(contents: Contents, cursor: Cursor) -> None:
             "Convert it with: trace-cmd convert --compression none -i FILE -o NEW",
         )
     contents.algorithm = "" if algorithm == "none" else algorithm
+    contents.head_bytes = cursor.position
     offset = cursor.number(8, "the offset of the options")
     first_section = cursor.position
     sections = _Sections(contents, cursor)
@@ -86,7 +88,7 @@ class _Sections:
                 return body.number(8, "the offset of the next options")
             if option in (Id.BUFFER, Id.BUFFER_TEXT):
                 self._read_buffer(body, option)
-            elif Id.HEADER_INFO <= option <= Id.CMDLINES:
+            elif option in _METADATA:
                 self._offsets[option] = body.number(8, "a section's offset")
             else:
                 self._contents.read_option(option, data, body)
@@ -100,6 +102,7 @@ class _Sections:
             compressed = bool(contents.algorithm)
         if option == Id.BUFFER_TEXT:
             contents.latency_text = contents.extent(self._cursor.position, size, compressed)
+            contents.text_names = f"{name}\0{clock}\0".encode()
             return
         page_size = check_page_size(body.number(4, "an instance's page size"), body)
         cpus = []
@@ -118,6 +121,9 @@ class _Sections:
         for kind, offset in sorted(self._offsets.items()):
             try:
                 self._read_part(Id(kind), offset)
+                found, _, size = self._header(offset)
+                if found == kind and size <= self._cursor.left:
+                    contents.sections[kind] = offset, _SECTION_HEADER_BYTES + size
             except MetadataError as error:
                 if kind in (Id.HEADER_INFO, Id.EVENT_FORMATS):
                     raise
@@ -128,6 +134,7 @@ class _Sections:
         if kind == Id.KALLSYMS:
             _, compressed, size = self._header(offset)
             contents.symbols = contents.extent(self._cursor.position, size, compressed)
+        if kind == Id.KALLSYMS or kind > Id.CMDLINES:
             return
         section = self._open(offset, kind)
         if kind == Id.HEADER_INFO:
@@ -156,7 +163,7 @@ class _Sections:
             elif kind == Id.OPTIONS:
                 with suppress(MetadataError):
                     self.read_options(offset)
-            elif Id.HEADER_INFO <= kind <= Id.CMDLINES:
+            elif kind in _METADATA:
                 self._offsets.setdefault(kind, offset)
             offset = start + size
         for section, start, end, compressed in data:
