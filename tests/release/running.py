@@ -16,6 +16,14 @@ class Refused(Exception):
 
 def run(*arguments):
     """Return the exit status and the bytes of standard output."""
+    status, output, errors = captured(*arguments)
+    if status == 2:
+        raise Refused(errors)
+    return status, output
+
+
+def captured(*arguments):
+    """Return the exit status, the bytes of standard output, and the text of standard error."""
     handler, threshold = signal.getsignal(signal.SIGTERM), gc.get_threshold()
     with (
         tempfile.TemporaryFile("w+", encoding="utf-8") as output,
@@ -36,6 +44,4 @@ def run(*arguments):
             gc.unfreeze()
         output.seek(0)
         errors.seek(0)
-        if status == 2:
-            raise Refused(errors.read())
-        return status, output.buffer.read()
+        return status, output.buffer.read(), errors.read()

@@ -1,7 +1,7 @@
 """Build small CTF 1.8 traces byte by byte, with nothing from the code under test.
 
-Every event is `tick { uint32 seq; uint32 mark; }` or `tock` with the same fields. `mark` has
-no zero byte, so that a test can tell a whole event from a wiped one.
+Unless other classes are given, every event is `tick { uint32 seq; uint32 mark; }` or `tock` with
+the same fields. `mark` has no zero byte, so that a test can tell a whole event from a wiped one.
 """
 
 import struct
@@ -21,6 +21,7 @@ _HEADERS = {
             struct { uint32_t id; clock64_t timestamp; } extended;
         } v;""",
 }
+_FIELDS = "uint32_t seq; uint32_t mark;"
 _PACKET_HEADER = "packet.header := struct { uint32_t magic; uint64_t stream_instance_id; };"
 _PACKET_CONTEXT = """packet.context := struct {
         clock64_t timestamp_begin; clock64_t timestamp_end; uint64_t content_size;
@@ -34,6 +35,7 @@ class Event:
     seq: int
     kind: int = 0
     extended: bool = False
+    payload: bytes | None = None  # in place of `seq` and `mark`
 
 
 @dataclass
@@ -74,6 +76,7 @@ class Trace:
     clock: str = "freq = 1000000000;"
     env: str = ""
     discarded_bits: int = 64
+    classes: tuple = (("tick", _FIELDS), ("tock", _FIELDS))  # names, and their fields in TSDL
     offsets: dict = field(default_factory=dict)  # stream name -> each event's byte offset
     packet_offsets: dict = field(default_factory=dict)
 
@@ -85,8 +88,8 @@ class Trace:
         )
         events = "".join(
             f'event {{ name = "{name}"; id = {number};\n'
-            "    fields := struct { uint32_t seq; uint32_t mark; }; };\n"
-            for number, name in enumerate(("tick", "tock"))
+            f"    fields := struct {{ {fields} }}; }};\n"
+            for number, (name, fields) in enumerate(self.classes)
         )
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "metadata").write_text(
@@ -109,7 +112,7 @@ class Trace:
             header = struct.pack("<BIQ", 31, kind, ticks)
         else:
             header = struct.pack("<I", ticks % 2**27 << 5 | kind)
-        return header + struct.pack("<II", event.seq, MARK)
+        return header + (event.payload or struct.pack("<II", event.seq, MARK))
 
     def stream(self, *packets, name="chan_0", cpu=None):
         """Write a stream file, and return its path."""
