@@ -81,6 +81,8 @@ DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
 
 #: In the environment of a trace that `merge` wrote: the clock that its times now count.
 TIMELINE_KEY = "unwarp_timeline"
+#: In the environment of a trace whose times are not nanoseconds: what they count instead.
+COUNTS_KEY = "unwarp_counts"
 
 
 # glibc returns large freed blocks to the kernel, so that every batch would fault its pages in

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from make_trace_dat import Instance, Machine, TraceDat, event_format
 from support.needs import program
+from unwarp.checks.clocks import disagreements
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.finding import Findings
@@ -66,7 +67,7 @@ def read(path, **request):
                     time_ns, offset = batch.events[["time_ns", "offset"]][row].tolist()
                     found[row] = Event(stream.name, time_ns, kind.name, offset, *parts)
             events += [found[row] for row in range(len(batch))]
-    findings.extend(trace.inspect())
+    findings.extend([*trace.inspect(), *(each.finding for each in disagreements([trace]))])
     return events, findings.worst_first()
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from unwarp.errors import UnwarpError
 from unwarp.formats.find import open_traces
+from unwarp.model import COUNTS_KEY
 from unwarp.output import AnyPath
 from unwarp.rules import Rule, match
 from unwarp.rules.ordering import Ordering
@@ -18,6 +19,7 @@ class OrderResult:
     certain: int
     reversed: int
     unknown: int
+    unit: str = "ns"  # or what the times count instead, though labelled as ns
 
 
 def order(*paths: AnyPath, rule: str) -> OrderResult:
@@ -26,7 +28,8 @@ def order(*paths: AnyPath, rule: str) -> OrderResult:
     A pair is certain or reversed only if the bounds of its two times prove it.
     """
     parsed = Rule.parse(rule)
-    links = tuple(map(Ordering.of, match(open_traces(paths), [parsed])))
+    traces = open_traces(paths)
+    links = tuple(map(Ordering.of, match(traces, [parsed])))
     for link in links:
         if not link.pairs:
             raise UnwarpError(
@@ -36,4 +39,6 @@ def order(*paths: AnyPath, rule: str) -> OrderResult:
                 "The key must be equal in both events, and tell one pair from another.",
             )
     counts = ("pairs", "certain", "reversed", "unknown")
-    return OrderResult(links, *(sum(getattr(link, name) for link in links) for name in counts))
+    pairs, certain, backward, unknown = (sum(getattr(k, name) for k in links) for name in counts)
+    units = (str(t.environment[COUNTS_KEY]) for t in traces if COUNTS_KEY in t.environment)
+    return OrderResult(links, pairs, certain, backward, unknown, next(units, "ns"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
-from unwarp.model import Trace
+from unwarp.model import COUNTS_KEY, Trace
 from unwarp.schema import Clock
 from unwarp.time import format_seconds
 
@@ -55,6 +55,14 @@ UNRELATED = Diagnosis(
     "in order (--match) or readings of both clocks (--samples).",
     (Remedy.MERGE,),
 )
+RAW_COUNTS = Diagnosis(
+    "clock-unit/not-nanoseconds",
+    Verdict.UNEXPLAINED,
+    "The times are raw counts, not nanoseconds",
+    "The trace does not say how long one count of its clock is.",
+    "Every time and duration shown is in counts, although labelled as seconds or ns; order is "
+    "not affected. Record with trace-cmd record -C mono, or with --tsc2nsec for cycles.",
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,10 @@ def disagreements(traces: Sequence[Trace]) -> Iterator[Disagreement]:
         for trace in traces
         for clock in dict.fromkeys(stream.clock for stream in trace.streams if stream.clock)
     ]
+    for trace, clock in dict(clocks).items():
+        if unit := trace.environment.get(COUNTS_KEY):
+            place = Place(str(trace.files[0]), detail=f"It counts {unit}.")
+            yield Disagreement(trace, clock, None, RAW_COUNTS.at(place))
     absolute = {clock.identity for _, clock in clocks if clock.absolute and clock.identity}
     # Where one copy of a clock is absolute, only its offset is known to reach the epoch.
     clocks.sort(key=lambda pair: not pair[1].absolute)

@@ -5,7 +5,7 @@ import os
 import click
 
 from unwarp.cli import options
-from unwarp.cli.terminal import show, show_json
+from unwarp.cli.terminal import show, show_json, warn
 
 
 @click.command("order", short_help="Say which of two events came first, and how sure that is.")
@@ -30,6 +30,8 @@ def command(words: tuple[str, ...], as_json: bool) -> int:
     if not paths or (rule != "tcp" and "<" not in rule and os.path.lexists(rule)):
         raise click.UsageError("Give the traces, then the rule in quotes: trace/ 'A < B by KEY'.")
     result = order(*paths, rule=rule)
+    if result.unit != "ns":
+        warn(f"clock-unit: what is labelled as ns here counts {result.unit}.")
     if as_json:
         links = [link.as_json() for link in result.links]
         show_json({"schema": SCHEMA, **vars(result), "links": links})

@@ -18,6 +18,7 @@ from unwarp.formats import MARKERS, root_of
 from unwarp.formats.find import open_traces
 from unwarp.merging.job import Host
 from unwarp.merging.nodes import Node
+from unwarp.merging.same_clock import joined
 from unwarp.model import TIMELINE_KEY, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.retiming.shifts import Offset
@@ -140,8 +141,11 @@ def open_hosts(hosts: Sequence[Host], limits: Limits, cloned: Collection[str]) -
                 own = host.limits or replace(limits, bits=64)
                 nodes[timeline] = Node(folder if alone else trace.name, own)
             node = nodes[timeline]
-            if host.same_clock and node.traces and not clock.absolute:
-                shift_ns = node.origin_ns - clock.to_ns(0)
+            if host.same_clock and node.traces:
+                first = next(each for each in found.inputs if each.name == node.traces[0].name)
+                stated_ns, doubts = joined(trace, first, node)
+                shift_ns = shift_ns if stated_ns is None else stated_ns
+                found.findings += doubts
             if abs(shift_ns) < _SAME_OFFSET_NS:
                 shift_ns = 0
             else:

@@ -13,7 +13,7 @@ from unwarp.clock.summary import figures
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.nudging import Nudge
-from unwarp.model import PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
+from unwarp.model import COUNTS_KEY, PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
 from unwarp.time import OPEN_EARLY, SECOND, format_duration
 
 _HELD = Diagnosis(
@@ -149,7 +149,13 @@ class Placing(Retiming):
     def traces(self, timeline: str) -> list[Trace]:
         """Return the clock's traces on the reference's timeline."""
         retiming = self if self.node.link else None
-        return [trace.retimed(retiming, timeline=timeline) for trace in self.node.traces]
+        traces = [trace.retimed(retiming, timeline=timeline) for trace in self.node.traces]
+        for link in list(self.node.chain())[-1:]:  # the times now have the reference's unit
+            unit = link.parent.traces[0].environment.get(COUNTS_KEY)
+            for trace in traces:
+                marked = {**trace.environment, COUNTS_KEY: unit}
+                trace.environment = {k: v for k, v in marked.items() if v is not None}
+        return traces
 
     def rests_ns(self) -> dict[str, int]:
         """Return, for each trace that is moved, for how long after a stamp its clock shows it."""

@@ -5,41 +5,27 @@ in nanoseconds has no recorded rate, so its counts are passed on as they are, wi
 """
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
 from unwarp.errors import UnwarpError
-from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import Ints, Records, Stream
 from unwarp.native import call
-from unwarp.schema import Clock
+from unwarp.schema import Clock, ClockKind
 from unwarp.time import SECOND, format_seconds
 
 _MOST_TICKS = 1 << 62  # readers take more for damage
 _NANOSECONDS = ("local", "global", "perf", "mono", "mono_raw", "boot", "tai", "tsc2nsec")
 _UNITS = {
-    "counter": "steps of a shared counter, which give order but no durations",
+    "counter": "steps of a shared counter",
     "uptime": "jiffies",
     "x86-tsc": "CPU cycles",
     "ppc-tb": "timebase ticks",
 }
+#: No daemon steers these. `global` and `perf` follow the steered clock where the TSC is unstable.
+_CRYSTALS = ("local", "mono_raw", "x86-tsc", "ppc-tb", "tsc2nsec")
 #: Each CPU reads its own counter, and the kernel does not promise that they agree.
 PER_CPU = ("local", "perf", "x86-tsc", "tsc2nsec")
-
-_NOT_NANOSECONDS = Diagnosis(
-    "clock-unit/not-nanoseconds",
-    Verdict.UNEXPLAINED,
-    "The times are raw counts, not nanoseconds",
-    "The trace does not say how long one count of its clock is.",
-    "Every time and duration shown is in counts, although labelled as seconds or ns; order is "
-    "not affected. Record with trace-cmd record -C mono, or with --tsc2nsec for cycles.",
-)
-
-
-def raw_counts(path: Path, detail: str) -> Finding:
-    """Return the finding for times whose unit is not known to be the nanosecond."""
-    return _NOT_NANOSECONDS.at(Place(str(path), detail=detail))
 
 
 def require_fit(stream: Stream, events: Records, origin_ns: int = 0) -> None:
@@ -74,19 +60,20 @@ class Timing:
             call("unwarp_ftrace_correct", events, len(events), *shifting, *scaling)
 
     def clock(self, name: str) -> Clock:
-        """Return the clock whose ticks are the corrected times, less the offset."""
-        seconds, rest = divmod(self.offset_ns, SECOND)
-        return Clock(name.replace("-", "_") or "ftrace", SECOND, seconds, rest, absolute=self.dated)
+        """Return the clock whose ticks are the corrected times, less the offset.
 
-    def renamed(self, name: str, is_placed: bool) -> str:
-        """Return what to call a clock once its options are applied, or a map has been."""
-        if is_placed:  # it no longer counts what its name says
-            return "local" if name in PER_CPU or not name else "global"
+        TAI is not absolute: it counts from 37 s before the Unix epoch, if a daemon has set it.
+        """
+        kind = ClockKind.CRYSTAL if name in _CRYSTALS and not self.samples else ClockKind.STEERED
+        label = name.replace("-", "_") or "ftrace"
+        return Clock(label, SECOND, *divmod(self.offset_ns, SECOND), absolute=self.dated, kind=kind)
+
+    def renamed(self, name: str) -> str:
+        """Return what to call a clock once its options are applied."""
         return "tsc2nsec" if self.multiplier else name
 
-    def check_unit(self, name: str, path: Path) -> list[Finding]:
-        """Report a clock that does not count nanoseconds. One without a name is the default."""
-        if not name or name in _NANOSECONDS or self.multiplier:
-            return []
-        unit = _UNITS.get(name, "a unit that unwarp does not know")
-        return [raw_counts(path, f'The trace clock is "{name}". It counts {unit}.')]
+    def unit(self, name: str) -> str | None:
+        """Return what a clock counts, unless that is nanoseconds, as the default one does."""
+        if not name or self.renamed(name) in _NANOSECONDS:
+            return None
+        return _UNITS.get(name, f'the unknown unit of the trace clock "{name}"')

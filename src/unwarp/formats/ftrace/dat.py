@@ -20,7 +20,7 @@ from unwarp.formats.ftrace.text import open_text
 from unwarp.formats.ftrace.version6 import read_version6
 from unwarp.formats.ftrace.version7 import read_version7
 from unwarp.formats.ftrace.wakeups import check_skew
-from unwarp.model import Trace
+from unwarp.model import COUNTS_KEY, Trace
 from unwarp.schema import StreamClass
 
 _MAGIC = b"\x17\x08\x44tracing"
@@ -142,7 +142,8 @@ def open_trace(path: Path) -> Trace:
             )
             machine = (contents.byte_order, contents.word_size)
             formats[buffer.clock] = parse_formats(contents.formats, shared, *machine)
-            contents.findings += contents.timing.check_unit(buffer.clock, path)
+            if unit := contents.timing.unit(buffer.clock):
+                contents.environment[COUNTS_KEY] = unit
         own = []
         for position, (cpu, extent) in enumerate(buffer.cpus):
             label = f"unknown{position}" if cpu == UNKNOWN_CPU else f"cpu{cpu}"

@@ -29,8 +29,8 @@ static int take_time(struct text *line, struct head *head)
     }
     if (digits < 1 || digits > 9 || whole >= (INT64_C(1) << 62) / unit)
         return 0;
-    for (; digits < 9; digits++)
-        fraction *= 10;
+    for (head->tick_ns = unit == 1000 ? unit : 1; digits < 9; digits++)
+        fraction *= 10, head->tick_ns *= 10;
     head->ticks = whole * unit + fraction;
     head->is_count = unit == 1;
     return 1;

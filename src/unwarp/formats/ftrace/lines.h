@@ -16,7 +16,7 @@ struct text {
 struct head {
     struct text instance, comm, flags, rest;
     const uint8_t *stamp;
-    int64_t pid, tgid /* -1 if unknown */, cpu, ticks, comm_columns;
+    int64_t pid, tgid /* -1 if unknown */, cpu, ticks, tick_ns, comm_columns;
     int has_tgid, is_count, has_plain_cpu /* written as [%03d] */;
 };
 

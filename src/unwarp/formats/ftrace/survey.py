@@ -15,7 +15,6 @@ from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings, Place
 from unwarp.formats.ftrace import damage
-from unwarp.formats.ftrace.clocks import raw_counts
 from unwarp.formats.ftrace.cpus import PACKET_CONTEXT, unique_members
 from unwarp.formats.ftrace.sources import HEAD_BYTES, Source, Windows
 from unwarp.formats.pasting import PROSE, place_of_line
@@ -31,7 +30,7 @@ _COLUMNS: dict[int, tuple[str, FieldType]] = {
     2: ("flags", String()),
     4: ("instance", String()),
 }
-_HAS_COUNTS = 8
+HAS_COUNTS = 8
 _LOSS, _DAMAGED, _WHOLE_EVENTS = 0, (1, 2, 3), (4, 6)
 _SKIPPED = (damage.BAD_LINE, damage.STRAY_LINE, damage.CUT_LINE, damage.OPEN_LINE, PROSE)
 _SHAPE = np.dtype(
@@ -42,17 +41,18 @@ _SHAPE = np.dtype(
 _NOTE = np.dtype(
     [(name, "i8") for name in ("kind", "position", "cpu", "value", "start", "stamp", "end")]
 )
-_, _COLUMN_BITS, _, _SIGNATURES_USED, _NOTE_COUNT, _IS_FULL = range(6)
+_, _COLUMN_BITS, _, _SIGNATURES_USED, _NOTE_COUNT, _IS_FULL, _TICK_NS = range(7)
 
 _WINDOW_BYTES = 1 << 20
 _SIGNATURE_BYTES = 4 << 20
-CLOCK = Clock("ftrace")
+_CLOCK = Clock("ftrace")
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     """What one pass over the text found."""
 
+    clock: Clock
     catalog: Catalog
     shapes: Records  # one for each class, for text.c
     columns: int  # which optional columns the common context has, for text.c
@@ -67,7 +67,7 @@ class _Pass:
 
     def __init__(self, source: Source, notes_events: bool = False) -> None:
         self.source, self.windows = source, Windows(source, _WINDOW_BYTES)
-        self.state = np.array([0] * 6 + [notes_events], np.int64)
+        self.state = np.array([0] * 6 + [1, notes_events], np.int64)
         self.slots = np.zeros(2 * limits.FTRACE_TEXT_KINDS, _SHAPE)
         self.signatures = np.zeros(_SIGNATURE_BYTES, np.uint8)
         self.cpu_bytes = np.zeros(limits.FTRACE_CPUS, np.int64)
@@ -119,9 +119,6 @@ def survey(source: Source) -> Survey:
         marks[-1]["position"] += windows.position
     findings.extend(windows.findings)
     columns, start = int(state[_COLUMN_BITS]), header.decode(errors="replace")
-    if columns & _HAS_COUNTS:
-        detail = "The timestamps have no decimal point, and the text does not name its clock."
-        findings.add(raw_counts(path, detail))
     # The kernel's own count. Fewer lines than it claims mean nothing: people cut excerpts.
     counts = re.search(r"entries-in-buffer/entries-written: (\d{1,19})/(\d{1,19})", start)
     if counts and (lost := int(counts[2]) - int(counts[1])) > 0:
@@ -134,7 +131,8 @@ def survey(source: Source) -> Survey:
     cpus = {int(cpu): int(cpu_bytes[cpu]) for cpu in np.flatnonzero(cpu_bytes)}
     losses = concatenated(marks, _NOTE)
     losses["cpu"][~np.isin(losses["cpu"], list(cpus))] = min(cpus, default=0)
-    return Survey(catalog, shapes, columns, cpus, losses, findings.worst_first(), start)
+    clock = replace(_CLOCK, resolution=int(state[_TICK_NS]))
+    return Survey(clock, catalog, shapes, columns, cpus, losses, findings.worst_first(), start)
 
 
 def _explain(notes: Records, windows: Windows, source: Source) -> Iterator[Finding]:
@@ -161,7 +159,7 @@ def _classify(shapes: Records, signatures: bytes, columns: int) -> Catalog:
     """Return a class for each shape, and mark in `shapes` the keys that stay text."""
     optional = [member for bit, member in _COLUMNS.items() if columns & bit]
     context = Struct((("pid", Integer(32, signed=True)), ("comm", String()), *optional))
-    shared = StreamClass(clock=CLOCK, packet_context=PACKET_CONTEXT, common_context=context)
+    shared = StreamClass(clock=_CLOCK, packet_context=PACKET_CONTEXT, common_context=context)
     spans = shapes[["signature", "signature_size"]].tolist()
     words = [signatures[start : start + size].decode().split(" ") for start, size in spans]
     kinds: defaultdict[tuple[str, str], int] = defaultdict(int)

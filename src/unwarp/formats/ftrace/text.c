@@ -27,7 +27,7 @@ struct note {
 };
 
 struct survey {
-    int64_t events, columns, shape_count, signatures_used, note_count, is_full, notes_events;
+    int64_t events, columns, shape_count, signatures_used, note_count, is_full, tick_ns, notes_events;
 };
 
 /* Past this many lists of keys for one name, its events are kept as plain text. */
@@ -260,6 +260,7 @@ int64_t unwarp_ftrace_survey(const uint8_t *data, int64_t size, int64_t is_last,
             if ((survey->is_full = !shape))
                 return start;
             survey->events++;
+            survey->tick_ns = head.tick_ns > survey->tick_ns ? head.tick_ns : survey->tick_ns;
             note.kind = survey->notes_events ? EVENT : -1;
             note.stamp = head.stamp - data, note.end = body.more.end - data;
             survey->columns |= head.has_tgid * HAS_TGID | !!length_of(head.flags) * HAS_FLAGS |

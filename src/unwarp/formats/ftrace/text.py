@@ -16,10 +16,10 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
 from unwarp.formats.ftrace.cpus import CpuStream
 from unwarp.formats.ftrace.sources import Source, Windows, find_source, is_html, lines_of, readable
-from unwarp.formats.ftrace.survey import CLOCK, Survey, survey
+from unwarp.formats.ftrace.survey import HAS_COUNTS, Survey, survey
 from unwarp.formats.ftrace.wakeups import check_skew
 from unwarp.formats.losses import Losses
-from unwarp.model import EVENT, Batch, Request, Trace
+from unwarp.model import COUNTS_KEY, EVENT, Batch, Request, Trace
 from unwarp.native import call
 
 _PAGE = re.compile(r'Android System Trace|linuxPerfData|class="trace-data"|^# tracer: ', re.M)
@@ -43,7 +43,7 @@ class TextStream(CpuStream):
     """One CPU's lines."""
 
     def __init__(self, cpu: int, source: Source, found: Survey) -> None:
-        super().__init__(f"cpu{cpu}", cpu, source.extent.path, CLOCK, found.catalog)
+        super().__init__(f"cpu{cpu}", cpu, source.extent.path, found.clock, found.catalog)
         self._source, self._survey = source, found
 
     @property
@@ -115,6 +115,8 @@ def open_text(source: Source) -> Trace:
         )
     streams = [TextStream(cpu, source, found) for cpu in found.cpu_bytes]
     environment = {"tracer_name": "ftrace"} | ({"tracer": tracer[1]} if tracer else {})
+    if found.columns & HAS_COUNTS:
+        environment[COUNTS_KEY] = "the unknown unit of stamps without a decimal point"
     return TextTrace(path.name, path, "ftrace", streams, environment, found.findings, source=source)
 
 

@@ -18,7 +18,7 @@ from unwarp.formats.ftrace.contents import Buffer, Contents, Id
 from unwarp.formats.ftrace.cpus import UNKNOWN_CPU
 from unwarp.formats.ftrace.pages import PageStream
 from unwarp.formats.ftrace.sources import Source
-from unwarp.model import Request, Stream
+from unwarp.model import COUNTS_KEY, Request, Stream
 from unwarp.native import call
 from unwarp.retiming.shifts import Offset
 
@@ -67,7 +67,9 @@ class DatWriter:
         return self._packed("HI", option, len(data)) + data
 
     def _clock(self, name: str) -> bytes:
-        return self._contents.timing.renamed(name, self._is_placed).encode()
+        if self._is_placed:  # it no longer counts what its name says
+            return b"counter" if COUNTS_KEY in self._rewrite.trace.environment else b"global"
+        return self._contents.timing.renamed(name).encode()
 
     def _options(self) -> bytes:
         stale = [Id.TIME_SHIFT, Id.TSC2NSEC, Id.TRACECLOCK, *[Id.DATE, Id.OFFSET] * self._is_placed]

@@ -8,6 +8,7 @@ Otherwise both readings are reported, and the step is left out of the times that
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -107,7 +108,9 @@ class PastedStream(Stream):
         dated = first is not None and readings_ns(first.first_times)[0][0] >= _DATE_NS
         # A relative time may be negative, and one near zero is no sign of a counter's reset.
         self._zero_ticks = 0 if dated else _FURTHEST_NS
-        self.clock = WALL_CLOCK if dated else Clock("kdump", offset_ticks=-_FURTHEST_NS)
+        clock = WALL_CLOCK if dated else Clock("kdump", offset_ticks=-_FURTHEST_NS)
+        decimals = len(first.first_times[0].partition(b".")[2]) if first else 9
+        self.clock = replace(clock, resolution=10 ** (9 - decimals))
         shared = StreamClass(clock=self.clock)
         names = enumerate(it.name for _, it in TYPES_BY_LABEL.values())
         self.catalog = Catalog([EventClass(name, id, shared, rendered=True) for id, name in names])

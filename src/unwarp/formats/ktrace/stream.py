@@ -5,6 +5,7 @@ follows it. Only frames wait; payloads are read again when their fields are want
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,8 @@ class KtraceStream(Stream):
     def __init__(self, path: Path, layout: Layout, certain: bool) -> None:
         self.name = self.trace_name = path.name
         self.files, self.layout, self.certain = (path,), layout, certain
-        self.clock, self.catalog = WALL_CLOCK, catalog_of(layout)
+        self.clock = replace(WALL_CLOCK, resolution=layout.tick_ns)
+        self.catalog = catalog_of(layout)
         self._size = path.stat().st_size  # a file that still grows gives the same records each time
 
     def framed(self, window_bytes: int) -> Iterator[tuple[Records, list[Finding]]]:
