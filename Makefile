@@ -15,7 +15,7 @@ DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
 # Many tests start the command; each start would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint sanitize bench library
+.PHONY: demo test lint sanitize bench jobs library
 .NOTPARALLEL:
 # pip has built the library already; only a change to the sources calls for these.
 .SECONDARY: $(SOURCES:%.c=build/plain/%.o)
@@ -44,6 +44,12 @@ sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so
 bench: $(VENV)/.has-test library
 	@scripts/debian-packages babeltrace2 python3-bt2
 	$(BIN)/python bench/run.py $(BENCH)
+
+# The scoreboard: make jobs [JOBS=10000]. One job, whose files stay in build/jobs: make jobs SEED=17
+JOBS ?= 10000
+jobs: $(VENV)/.has-test library
+	@PYTHONPATH=bench:tests $(BIN)/python -m jobs --processes $$(getconf _NPROCESSORS_ONLN) \
+	    $(if $(SEED),--replay $(SEED),--jobs $(JOBS))
 
 $(VENV)/.has-base: pyproject.toml setup.py
 	@command -v $(CC) >/dev/null && test -e /usr/include/stdio.h || scripts/debian-packages gcc libc6-dev

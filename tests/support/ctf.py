@@ -87,8 +87,7 @@ class Trace:
             for n in (8, 16, 32, 64)
         )
         events = "".join(
-            f'event {{ name = "{name}"; id = {number};\n'
-            f"    fields := struct {{ {fields} }}; }};\n"
+            f'event {{ name = "{name}"; id = {number};\n    fields := struct {{ {fields} }}; }};\n'
             for number, (name, fields) in enumerate(self.classes)
         )
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,12 @@
+"""The kinds of job. Each `draw` writes a job's files into a folder, and returns its truth."""
+
+from random import Random
+
+from jobs.families import device, hosts, one_trace
+
+#: Taken in turn, by seed.
+_DRAWS = (one_trace.draw, hosts.draw, device.draw_merge, one_trace.draw, device.draw_sync)
+
+
+def draw(seed, folder):
+    return _DRAWS[seed % len(_DRAWS)](Random(seed), folder)

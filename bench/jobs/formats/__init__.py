@@ -1,0 +1,1 @@
+"""Writers of every format that unwarp reads. None of them uses unwarp."""

@@ -1,0 +1,69 @@
+"""A device's log as CSV, JSON Lines or binary records, and files of evidence."""
+
+import json
+import struct
+
+from jobs.formats.base import File, Format, seal
+
+NAMES = ("idle", "start", "done")
+
+
+class Csv(Format):
+    name, suffix, flags = "CSV", ".csv", ()
+
+    def __init__(self, random):
+        super().__init__(random)
+        self.separator, self.ending = random.choice(",,,;\t"), random.choice(("\n", "\r\n"))
+        self.is_hexadecimal, self.ticks_last = random.random() < 0.2, random.random() < 0.5
+
+    def table(self, path, records):
+        """Write records whose kind is one of NAMES, and whose value, if any, is an arrival."""
+        rows = []
+        for r in records:
+            row = {"event": r.kind, "ident": r.ident, "key": r.key, "seal": seal(r.ident)}
+            row |= {"arrival_ns": r.values[0]} if r.values else {}
+            rows.append(row | {"ticks": r.stamp} if self.ticks_last else {"ticks": r.stamp} | row)
+        head, parts = self.encoded(rows)
+        return File.joined(path.with_suffix(self.suffix), head, records, parts)
+
+    def encoded(self, rows):
+        """Return the head of a file, and the bytes of each row."""
+
+        def line(cells):
+            return (self.separator.join(map(str, cells)) + self.ending).encode()
+
+        if self.is_hexadecimal:
+            rows = [row | {"ticks": hex(row["ticks"])} if "ticks" in row else row for row in rows]
+        return line(rows[0]), [line(row.values()) for row in rows]
+
+
+class JsonLines(Csv):
+    name, suffix = "JSON Lines", ".jsonl"
+
+    def encoded(self, rows):
+        return b"", [(json.dumps(row) + self.ending).encode() for row in rows]
+
+
+class Binary(Csv):
+    name, suffix = "binary table", ".bin"
+
+    def __init__(self, random):
+        super().__init__(random)
+        self.order = random.choice("<>")
+
+    def encoded(self, rows):
+        bits = {name: 64 if name in ("ticks", "arrival_ns") else 32 for name in rows[0]}
+        layout = self.order + ",".join(f"{name}:u{size}" for name, size in bits.items())
+        names = ",".join(f"{at}={name}" for at, name in enumerate(NAMES, 1))
+        self.flags = ("--layout", layout, "--names", names)
+        packing = struct.Struct(self.order + "".join("IQ"[size // 64] for size in bits.values()))
+        numbered = (row | {"event": NAMES.index(row["event"]) + 1} for row in rows)
+        return b"", [packing.pack(*row.values()) for row in numbered]
+
+
+def write_evidence(random, path, rows):
+    """Write rows, given as dictionaries, and return the file's name."""
+    form = random.choice((Csv, Csv, JsonLines))(random)
+    head, parts = form.encoded(rows)
+    path.with_suffix(form.suffix).write_bytes(head + b"".join(parts))
+    return path.with_suffix(form.suffix).name
