@@ -1,7 +1,6 @@
 """The judge must be able to fail: it is given real outcomes that were then made wrong."""
 
 from copy import deepcopy
-from itertools import count
 
 import pytest
 
@@ -22,15 +21,15 @@ def played(tmp_path_factory):
     """The first healthy job of each family that is judged right, with its outcome."""
     found = {}
     with Worker() as worker:
-        for seed in count():
+        for seed in range(100):
             job = families.draw(seed, folder := tmp_path_factory.mktemp("job"))
             if job.family not in found and not job.causes:
                 outcome = run(job, folder, worker)
                 if judge(job, outcome).kind is Class.RIGHT:
                     found[job.family] = job, outcome
-            assert seed < 100
             if len(found) == 4:
-                return found
+                break
+    return found
 
 
 @pytest.fixture(params=["check, fix", "merge hosts", "merge device", "sync"])

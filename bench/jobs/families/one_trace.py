@@ -69,6 +69,8 @@ def draw(random, folder):
         shows = written.hides_laps or any(map(unseen.falls, written.as_read))
         job.must_alarm = shows and form.is_ordered
         job.unseen = job.unseen if job.must_alarm else job.unseen or unseen.SILENCE
+    if job.must_alarm and written.is_unclear:
+        job.blame("a step that reads two ways", ["backward-step"])
     damage.spoil(random, job, fault, written.files)
 
     host.tell(job)

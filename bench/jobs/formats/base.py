@@ -39,6 +39,7 @@ class Written:
     origin_ns: int  # what a reader adds to a stamp
     as_read: list  # for each stream, its clock values in file order, as its format defines them
     hides_laps: bool = False  # a packet ends whole periods after what its last stamp reads as
+    is_unclear: bool = False  # its format leaves the size of a step back open
 
 
 class Format:

@@ -86,7 +86,9 @@ class Kdump(Format):
         ]
         path = path.with_suffix(".txt")
         file = File.joined(path, b"", records, [line.encode() for line in lines])
-        return Written(path, [file], origin_ns, [stamps])
+        # Only a time that starts with "-0." shows that a minus covers the fraction too.
+        is_unclear = self.flag == "-R" and not any(" -0." in line for line in lines)
+        return Written(path, [file], origin_ns, [stamps], is_unclear=is_unclear)
 
     def identify(self, event):
         idents = self._idents.get(event["time_ns"])
