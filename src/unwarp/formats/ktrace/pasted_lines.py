@@ -35,6 +35,7 @@ LINE = re.compile(
 )
 #: Enough of a record's line to show that it was one: a time or a pid, and a word like a label.
 _REMAINS = re.compile(
+    rb"[\0-\6\x10-\x19\x1c-\x1f]|\xff\xff|"  # no prose has these, so they overwrote something
     rb"\d\.\d{6,9}[ \t]++[A-Z]{2,}\b|\d[ \t].{0,80}[ \t](?:%b)[ \t]|^\W*+\d++[ \t].{1,50}\d\.\d{3}"
     % _LABELS
 )
