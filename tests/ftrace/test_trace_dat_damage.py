@@ -57,6 +57,13 @@ def test_reading_resumes_at_the_page_after_the_damage(offset, new, kept, load):
     assert findings[0].places[0].offset == SECOND_PAGE + (offset if kept else 0)
 
 
+def test_a_run_of_ones_is_not_taken_for_absolute_stamps(load):
+    events, findings = load(patched(PLAIN, SECOND_PAGE + 16 + 7 * RECORD, b"\xff" * 2 * RECORD))
+
+    assert times(events) == TICKS[: PER_PAGE + 7] + TICKS[2 * PER_PAGE :]
+    assert verdicts(findings) == CORRUPT
+
+
 @pytest.mark.parametrize("page", [1, 29])
 def test_an_undeclared_id_costs_only_its_own_event(page, load):
     record = SECOND_PAGE + (page - 1) * PAGE + 16 + 7 * RECORD

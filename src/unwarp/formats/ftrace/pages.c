@@ -54,7 +54,7 @@ static void walk_records(struct walk *walk, int64_t at, int64_t end, int64_t hav
 {
     const uint8_t *data = walk->data;
     int64_t big = walk->big_endian, limit = end < have ? end : have;
-    int64_t trusted = -1, strange_id = 0, several_ids = 0;
+    int64_t trusted = -1, strange_id = 0, several_ids = 0, stamps = 0;
     while (at + 4 <= limit) {
         uint32_t header = (uint32_t)load(data + at, 4, big);
         uint32_t type = big ? header >> DELTA_BITS : header & 31;
@@ -63,7 +63,8 @@ static void walk_records(struct walk *walk, int64_t at, int64_t end, int64_t hav
             at = end;
             break;
         }
-        if (at + 8 > limit)
+        stamps = type == TIME_STAMP ? stamps + 1 : 0; /* two in a row are erased bytes */
+        if (at + 8 > limit || stamps > 1)
             break;
         uint64_t word = load(data + at + 4, 4, big);
         int64_t body = at + 4, size = 4 * type;
