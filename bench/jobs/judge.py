@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum
-from statistics import median
+from statistics import median, median_low
 
 from jobs import damage, unseen
 
@@ -35,7 +35,7 @@ def judge(job, outcome):
         return Ruling(Class.WRONG, f"{first.command} passes a visible fault")
     excused = None
     if last.passes:
-        lost, mistimed = _lost(job, outcome.events, is_counted), _mistimed(job, outcome.events)
+        lost, mistimed = _lost(job, outcome.events, is_counted), _mistimed(job, outcome)
         mistimed = None if last.guesses else mistimed
         excused = lost if job.unseen == unseen.CLEAN_CUT else job.unseen and mistimed
         for reason in (lost, mistimed):
@@ -77,22 +77,34 @@ def _lost(job, events, is_counted):
     return None
 
 
-def _mistimed(job, events):
+def _mistimed(job, outcome):
     """Return what is wrong with the times of the intact events, if anything."""
-    misses = {}
-    for event in events:
-        if event.ident in job.times and event.ident not in job.spoiled:
-            misses[event.ident] = _miss_ns(job, event)
-    wrong = {ident: ns for ident, ns in misses.items() if ns > job.slack_ns}
+    events = [e for e in outcome.events if e.ident in job.times and e.ident not in job.spoiled]
+    slack_ns, common_ns = job.slack_ns, 0
+    if job.is_relative and events:
+        common_ns = median_low(
+            e.time_ns - job.times[e.ident][0] - job.times[e.ident][1] for e in events
+        )
+        slack_ns += _stated_doubt_ns(outcome.answers[-1])
+    misses = {event.ident: _miss_ns(job, event, common_ns) for event in events}
+    wrong = {ident: ns for ident, ns in misses.items() if ns > slack_ns}
     if not wrong:
         return None
     worst = max(wrong, key=wrong.get)
     return f"{len(wrong)} of {len(misses)} times are wrong; event {worst} by {wrong[worst]:,.0f} ns"
 
 
-def _miss_ns(job, event):
+def _stated_doubt_ns(answer):
+    """A CPU is shifted to the middle of an interval, which the answer gives as its bounds."""
+    places = [place for each in answer.findings for place in each.get("places", ())]
+    closed = [each for each in places if each.keys() >= {"min_shift_ns", "max_shift_ns"}]
+    return max((each["max_shift_ns"] - each["min_shift_ns"] for each in closed), default=0)
+
+
+def _miss_ns(job, event, common_ns):
     """Return how far the truth is from the event's bounds, or from its time if it has none."""
     origin_ns, true_ns = job.times[event.ident]
+    true_ns += common_ns
     if event.time_ns is None:
         return 0 if event.bounds == (None, None) else float("inf")
     bounds = event.bounds if event.ident in job.moved else None

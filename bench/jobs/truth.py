@@ -31,6 +31,7 @@ class Job:
     times: dict = field(default_factory=dict)
     moved: set = field(default_factory=set)  # those that need bounds around that time
     slack_ns: float = 1  # rounding
+    is_relative: bool = False  # nothing says which CPU was right, so all may be off together
     tightest_ns: float | None = None  # about how narrow the evidence lets bounds be
     spoiled: set = field(default_factory=set)  # their own bytes are damaged or gone
     at_risk: set = field(default_factory=set)  # intact, but damage may have cost their times

@@ -21,6 +21,7 @@ _FAULTS = (
     *faults.CLOCK_FAULTS,
     *faults.LIMIT_FAULTS,
     *("cut", "garble", "swap", "no --hz", "wrong --hz", "wrong --hz", "no --bits", "wrong --bits"),
+    "wrong --layout",
 )
 
 
@@ -120,7 +121,14 @@ class Scene:
     def sample_file(self, folder, origin_ns):
         names = ("ticks", "before_ns", "after_ns")
         rows = [dict(zip(names, row, strict=True)) for _, row in self.samples(origin_ns)]
-        return tables.write_evidence(self.random, folder / "samples", rows)
+        return self.write_evidence(folder / "samples", rows)
+
+    def write_evidence(self, path, rows):
+        file = tables.write_evidence(self.random, path, rows)
+        if self.fault in ("cut", "garble") and len(rows) > 8 and self.random.random() < 0.4:
+            damage.spoil(self.random, self.job, self.fault, [file])
+            self.fault = None
+        return file.path.name
 
     def arrive(self, origin_ns):
         for row in self.rows:
@@ -175,7 +183,9 @@ class Scene:
 
     def _judge_laps(self):
         """Without arrivals, only the order of the rows and the evidence's span give their laps."""
-        if self.bits == 64 or self.kind == "arrivals":
+        if len(self.witnessed) < 2:
+            self.job.blame("no evidence", words=["evidence", "pairs", "no rows"])
+        if self.bits == 64 or self.kind == "arrivals" or not self.witnessed:
             return
         lap_ns, at = 2**self.bits * self.counter.tick_ns, [row.instant for row in self.rows]
         gap_ns = max(after - before for before, after in pairwise(at))
@@ -223,6 +233,9 @@ def draw_merge(random, folder):
     table = random.choice((tables.Csv, tables.JsonLines, tables.Binary))(random)
     log = scene.finish(folder, table, written.origin_ns)
     flags += [*table.flags, *scene.flags]
+    if scene.fault == "wrong --layout" and table.flags:
+        flags[flags.index("--layout") + 1] = table.mistaken_layout()
+        job.blame(scene.fault, words=["--layout", "layout"])
     job.commands = [["merge", written.path.name, "--device", log, "-o", "merged", *flags]]
     job.result = "merged"
     return job
@@ -238,7 +251,7 @@ def draw_sync(random, folder):
     elif scene.kind == "arrivals":
         scene.arrive(origin_ns)
         rows = [{"ticks": row.stamp, "arrival_ns": row.values[0]} for row in scene.rows]
-        evidence = tables.write_evidence(random, folder / "arrivals", rows)
+        evidence = scene.write_evidence(folder / "arrivals", rows)
     else:
         rows = []
         for is_out, own, other in scene.messages():
@@ -246,7 +259,7 @@ def draw_sync(random, folder):
             send, receive = ends if is_out else ends[::-1]
             direction = "to_host" if is_out else "to_device"
             rows.append({"direction": direction, "send": send, "receive": receive})
-        evidence = tables.write_evidence(random, folder / "messages", rows)
+        evidence = scene.write_evidence(folder / "messages", rows)
     log = scene.finish(folder, random.choice((tables.Csv, tables.JsonLines))(random), origin_ns)
     job.commands = [["sync", evidence, "--apply", log, *scene.flags]]
     return job

@@ -50,6 +50,10 @@ class Evidence:
             sum(map(min, self.delays_ns)) + sum(self.ticks_ns) if self.out and self.back else None
         )
 
+    def allows_no_offset(self):
+        own, other = self.ticks_ns
+        return all(x <= y + other for x, y in self.out) and all(y <= x + own for x, y in self.back)
+
     def fits(self, *limits, least_ns=0, most_ns=None):
         own, other = self.ticks_ns
         no_later = [(x, y + other - least_ns) for x, y in self.out]

@@ -1,5 +1,6 @@
 """Two to four hosts, through `merge`. The truth is the first host's clock at each instant."""
 
+from dataclasses import replace
 from itertools import product
 
 from jobs import clocks, damage, traffic
@@ -22,6 +23,8 @@ _FAULTS = (
 
 def draw(random, folder):
     job, fault = Job("merge hosts"), random.choice(_FAULTS) if random.random() < 0.5 else None
+    if random.random() < 0.06:
+        return _draw_same_clock(random, job, folder)
     kinds = random.choice((_FORMATS, _FORMATS, _FORMATS, (KernelTcp,)))
     names = ("alpha", "beta", "gamma", "delta")[: random.choice((2, 2, 2, 3, 3, 4))]
     hosts = [Host.drawn(random, name, random.choice(kinds)(random)) for name in names]
@@ -38,8 +41,9 @@ def draw(random, folder):
     links = [(hosts[a], hosts[b]) for a, b in traffic.links(random, len(hosts))]
     if fault == "island":
         links = [link for link in links if all(host is not culprit for host in link)]
-        job.blame("a host with no messages", words=["no path", *names[1:]])
     messages = _talk(random, job, hosts, links, span_ns)
+    if islands := _islands(hosts, messages):
+        job.blame("a host with no messages", words=islands)
     paths = [
         _write(random, job, folder, host, fault if host is culprit else None) for host in hosts
     ]
@@ -61,6 +65,32 @@ def draw(random, folder):
     flags += faults.latency_flags(stated) + _matches(job, hosts, messages, fault)
     job.commands = [["merge", *(each.path.name for each in paths), "-o", "merged", *flags]]
     job.result, job.slack_ns = "merged", 2
+    return job
+
+
+def _draw_same_clock(random, job, folder):
+    """An application's trace and ftrace's, which --same-clock says count one clock."""
+    first, second = (form(random) for form in (Ctf, random.choice((Dat, Text))))
+    first.use("full")
+    first.hz, second.clock = SECOND, "mono"
+    clock, span_ns = clocks.crystal(random, SECOND), int(log_uniform(random, SECOND, 60 * SECOND))
+    offset_ns = random.choice((0, 0, -1, 1)) * log_uniform(random, 10 * US, 10 * SECOND)
+    other = replace(clock, hz=second.hz, start_ns=clock.start_ns + offset_ns)
+    hosts = [Host("alpha", first, clock), Host("beta", second, other)]
+    messages = _talk(random, job, hosts, [hosts], span_ns)
+    paths = [_write(random, job, folder, host, None) for host in hosts]
+    for host in hosts:
+        stamps_ns = [
+            each - offset_ns * (host is hosts[1]) for each in host.form.times_ns(host.records)
+        ]
+        job.expect(host.records, paths[0].origin_ns, stamps_ns)
+    if offset_ns:
+        job.blame("false --same-clock", ("causality", "clock-mismatch"), ["--same-clock"])
+        if _evidence(*hosts, messages).allows_no_offset():
+            job.unseen = unseen.SKEW
+    names, rule = [each.path.name for each in paths], "send < receive by key"
+    job.commands = [["merge", names[0], "--same-clock", names[1], "-o", "merged", "--rule", rule]]
+    job.result = "merged"
     return job
 
 
@@ -99,6 +129,14 @@ def _talk(random, job, hosts, links, span_ns):
         job.blame("ambiguous keys", words=["ambiguous"])
     kept = {each for host in hosts for each in host.records}
     return [each for each in messages if each[1] in kept and each[3] in kept]
+
+
+def _islands(hosts, messages):
+    """Return the names of the hosts that no chain of recorded messages joins to the first."""
+    joined, links = {hosts[0].name}, [{each[0].name, each[2].name} for each in messages]
+    for _ in hosts:
+        joined = joined.union(*(link for link in links if link & joined))
+    return [host.name for host in hosts if host.name not in joined]
 
 
 def _write(random, job, folder, host, fault):

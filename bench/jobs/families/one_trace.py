@@ -146,6 +146,7 @@ def _skew(random, job, host, streams, pairs):
     host.form.stamp(random.choice(streams), host.clock.stepped(-SECOND, skew_ns))
     job.story.append(f"one CPU is {skew_ns:.0f} ns ahead")
     job.blame("skew", ["causality"])
+    job.is_relative = True
     job.must_alarm = any(received.stamp < sent.stamp for sent, received in pairs)
     job.unseen = None if job.must_alarm else unseen.SKEW
 

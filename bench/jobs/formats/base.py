@@ -31,6 +31,15 @@ class File:
         spans = zip(records, pairwise(edges), strict=True)
         return cls(path, {record.ident: span for record, span in spans}, set(edges))
 
+    @classmethod
+    def of_lines(cls, path, head, records, lines):
+        """Sound text may lack its last line's ending, or have blanks after it."""
+        file = cls.joined(path, head, records, lines)
+        for (first, _), line in zip(file.spans.values(), lines, strict=True):
+            file.clean_ends.update(range(first, first + len(line) - len(line.lstrip(b"> ")) + 1))
+            file.clean_ends.update(range(first + len(line.rstrip()), first + len(line)))
+        return file
+
 
 @dataclass
 class Written:

@@ -65,5 +65,5 @@ class Text(Format):
             for r in records
         ]
         path = path.with_suffix(".txt")
-        file = File.joined(path, (head + self.ending).encode(), records, lines)
+        file = File.of_lines(path, (head + self.ending).encode(), records, lines)
         return Written(path, [file], 0, stamps_of(streams))

@@ -85,7 +85,7 @@ class Kdump(Format):
             for at, (now, then) in enumerate(zip(stamps, since, strict=False))
         ]
         path = path.with_suffix(".txt")
-        file = File.joined(path, b"", records, [line.encode() for line in lines])
+        file = File.of_lines(path, b"", records, [line.encode() for line in lines])
         # Only a time that starts with "-0." shows that a minus covers the fraction too.
         is_unclear = self.flag == "-R" and not any(" -0." in line for line in lines)
         return Written(path, [file], origin_ns, [stamps], is_unclear=is_unclear)

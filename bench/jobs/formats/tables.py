@@ -4,6 +4,7 @@ import json
 import struct
 
 from jobs.formats.base import File, Format, seal
+from jobs.traffic import Record
 
 NAMES = ("idle", "start", "done")
 
@@ -24,7 +25,8 @@ class Csv(Format):
             row |= {"arrival_ns": r.values[0]} if r.values else {}
             rows.append(row | {"ticks": r.stamp} if self.ticks_last else {"ticks": r.stamp} | row)
         head, parts = self.encoded(rows)
-        return File.joined(path.with_suffix(self.suffix), head, records, parts)
+        write = File.joined if self.flags else File.of_lines
+        return write(path.with_suffix(self.suffix), head, records, parts)
 
     def encoded(self, rows):
         """Return the head of a file, and the bytes of each row."""
@@ -60,10 +62,15 @@ class Binary(Csv):
         numbered = (row | {"event": NAMES.index(row["event"]) + 1} for row in rows)
         return b"", [packing.pack(*row.values()) for row in numbered]
 
+    def mistaken_layout(self):
+        layout = self.flags[1]
+        other_order = "<>"[self.order == "<"] + layout[1:]
+        return self.random.choice((other_order, layout.replace("ticks:u64", "ticks:u32")))
+
 
 def write_evidence(random, path, rows):
-    """Write rows, given as dictionaries, and return the file's name."""
+    """Write rows, given as dictionaries. Their identities are negative, and so no event's."""
     form = random.choice((Csv, Csv, JsonLines))(random)
-    head, parts = form.encoded(rows)
-    path.with_suffix(form.suffix).write_bytes(head + b"".join(parts))
-    return path.with_suffix(form.suffix).name
+    head, lines = form.encoded(rows) if rows else (b"", [])
+    records = [Record(-1 - at, 0) for at in range(len(rows))]
+    return File.of_lines(path.with_suffix(form.suffix), head, records, lines)
