@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
-from jobs import clocks, damage, traffic
+from jobs import clocks, damage, traffic, unseen
 from jobs.clocks import MS, SECOND, US, log_uniform
 from jobs.families import faults
 from jobs.families.host import Host
