@@ -7,6 +7,7 @@ are in bits; alignment counts from the start of the packet.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
@@ -283,3 +284,8 @@ class EventClass:
     def member(self, location: Location) -> FieldType:
         """Return the type of a top-level field."""
         return next(t for name, t in self.scope(location.scope).members if name == location.path[0])
+
+
+def column_key(name: str) -> str:
+    """Return what is left of a name when letter case and word separators are ignored."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())

@@ -118,7 +118,7 @@ def test_one_way_evidence_says_that_the_latency_floor_is_unknown():
 
 
 def test_real_tcp_segments_all_arrive_after_they_left():
-    evidence = read_evidence(shared("two-clocks/scp-two-vms.csv"))
+    evidence, _ = read_evidence(shared("two-clocks/scp-two-vms.csv"))
 
     clock_map = unwarp.sync(evidence, 1e9)
 

@@ -100,3 +100,46 @@ def test_mangled_text_gives_events_or_a_message(tmp_path_factory, start, pieces)
         assert sum(map(len, stream.batches(Request()))) == stream.rows
 
     assert place.startswith(str(path))
+
+
+@pytest.mark.parametrize(
+    ("separator", "cells", "values"),
+    [
+        (";", ["1,5", "-0,250", "3", "1,234"], [1.5, -0.25, 3.0, 1.234]),
+        (";", ["1,234", "5"], ["1,234", "5"]),
+        (";", ["1,5", "2.5"], ["1,5", "2.5"]),
+        (",", ['"1,5"'], ["1,5"]),
+        (",", ["1e10", "0.5"], [1e10, 0.5]),
+        (",", ["1e10", "1009"], ["1e10", "1009"]),
+        (",", ["0009", "000a", "0010"], ["0009", "000a", "0010"]),
+    ],
+)
+def test_a_column_is_numbers_only_if_it_leaves_one_reading(events_of, separator, cells, values):
+    rows = "".join(f"1{separator}{cell}\n" for cell in cells)
+
+    assert [each["v"] for *_, each in events_of(f"ticks{separator}v\n{rows}")] == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_open"),
+    [
+        ("0008 0010", True),
+        ("0x1f 16", True),
+        ("0009 0010", False),
+        ("0x1f 0", False),
+        ("8 10", False),
+    ],
+)
+def test_a_base_that_is_open_is_reported(tmp_path, cells, is_open):
+    (path := tmp_path / "t.csv").write_text(
+        "ticks,id\n" + "".join(f"1,{c}\n" for c in cells.split())
+    )
+
+    assert [f.code for f in DeviceStream(open_table(path), "b").findings] == [
+        "number-base"
+    ] * is_open
+
+
+def test_numbered_names_must_share_a_base(events_of):
+    with pytest.raises(UnwarpError, match=r"t\.csv:3: .*\n.*0x"):
+        events_of("ticks,event\n1,10\n2,0a\n", names={10: "start", 16: "done"})

@@ -13,6 +13,7 @@ from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.errors import UnwarpError
+from unwarp.finding import Finding, Findings
 from unwarp.output import AnyPath, check_target, staged
 from unwarp.report.html.target import Target
 from unwarp.tables.evidence import evidence_from, read_evidence
@@ -68,7 +69,8 @@ def sync(
 def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: Limits) -> ClockMap:
     if not sources:
         raise UnwarpError(None, "no evidence was given")
-    parts = [_evidence_of(source).over_ticks() for source in sources]
+    read = [_evidence_of(source) for source in sources]
+    parts = [part.over_ticks() for part, _ in read]
     if hz is None:
         if unknown := [part.source for part in parts if not part.in_ns]:
             raise UnwarpError(
@@ -77,12 +79,15 @@ def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: L
                 "State it: --hz 125e6, or --hz 1e9 for a clock that counts nanoseconds.",
             )
         hz = SECOND
-    return fit(Evidence.combined(parts), limits, parse_frequency(hz) if isinstance(hz, str) else hz)
+    rate = parse_frequency(hz) if isinstance(hz, str) else hz
+    fitted = fit(Evidence.combined(parts), limits, rate)
+    found = Findings(finding for _, own in read for finding in own).worst_first()
+    return replace(fitted, findings=(*fitted.findings, *found))
 
 
-def _evidence_of(source: Any) -> Evidence:
+def _evidence_of(source: Any) -> tuple[Evidence, Sequence[Finding]]:
     if isinstance(source, str | PathLike):
         return read_evidence(source)
     if isinstance(source, Evidence):
-        return source
-    return evidence_from(source.to_pydict() if hasattr(source, "to_pydict") else source)
+        return source, ()
+    return evidence_from(source.to_pydict() if hasattr(source, "to_pydict") else source), ()

@@ -12,6 +12,7 @@ from unwarp.cli import options
 from unwarp.cli.limits import FREQUENCY, limit_options
 from unwarp.cli.terminal import show, show_json
 from unwarp.clock.limits import Limits
+from unwarp.finding import Finding
 from unwarp.output import check_target
 from unwarp.time import parse_instant
 
@@ -70,14 +71,14 @@ def command(
     from unwarp.clock.summary import figures
     from unwarp.report.html.target import Target
     from unwarp.tables import open_table
-    from unwarp.tables.evidence import COUNTER_NAMES, counter_column, readings
+    from unwarp.tables.evidence import COUNTER_NAMES, counter_column
     from unwarp.writers.placed_table import placed_pages
 
     if events is None:
         if time_column or start:
             raise click.UsageError("--time-column and --start describe the events of --apply")
         clock_map = sync(evidence, hz, limits, output=output, html=html, force=force)
-        _report(clock_map, None, "", as_json)
+        _report(clock_map, None, [], as_json)
         return 0
     if events == "-" and "-" in evidence:
         raise click.UsageError("standard input can hold the evidence or the events, not both")
@@ -88,26 +89,29 @@ def command(
     counter = table.column(time_column) if time_column else counter_column(table)
     clock_map = sync(evidence, hz, limits, output=output, force=force)
     start_ns = parse_instant(start, figures(clock_map)["first_ns"]) if start else None
-    placer = clock_map.placer((readings(block, counter) for block in table.blocks()), start_ns)
+    placer = clock_map.placer((block.readings(counter) for block in table.blocks()), start_ns)
     for page in placed_pages(table, counter, placer):
         sys.stdout.buffer.write(page)
     sys.stdout.flush()
+    findings = [*placer.findings(table.source.label), *table.findings]
     if report:
         from unwarp.report.html.pages import sync_page
 
         flags = {"--apply": events, "--time-column": time_column, "--start": start}
-        report.write(sync_page(evidence, clock_map, placer.findings(table.source.label), flags))
+        report.write(sync_page(evidence, clock_map, findings, flags))
     with redirect_stdout(sys.stderr):
-        _report(clock_map, placer, table.source.label, as_json)
+        _report(clock_map, placer, findings, as_json)
     return 0
 
 
-def _report(clock_map: "ClockMap", placer: "Placer | None", events: str, as_json: bool) -> None:
+def _report(
+    clock_map: "ClockMap", placer: "Placer | None", more: list[Finding], as_json: bool
+) -> None:
     from unwarp.clock.summary import describe, figures
     from unwarp.report.json import SCHEMA, finding_json
     from unwarp.report.text import finding_text
 
-    findings = [*clock_map.findings, *(placer.findings(events) if placer else ())]
+    findings = [*clock_map.findings, *more]
     if as_json:
         document = {"schema": SCHEMA, **figures(clock_map)}
         if placer:

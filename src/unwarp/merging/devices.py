@@ -101,7 +101,7 @@ def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[
     """Return a device's clock, as yet without traces or evidence."""
     if (device.path is None) != bool(device.retime):
         raise UnwarpError(device.name, "a device needs either a file or events to retime")
-    stem = "retimed" if device.path is None else Path(device.path).stem
+    stem = "retimed" if device.path is None else Path(str(device.path).removesuffix(".gz")).stem
     name = folder_name(device.name or ("device" if stem == "-" else stem), taken)
     node = Node(name, device.limits or limits, is_device=True, is_retimed=bool(device.retime))
     if device.hz is not None:
@@ -115,7 +115,8 @@ def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[
 def read_file(device: Device, node: Node) -> DeviceStream:
     """Give a node the rows of its file. Until they are placed, they count from 0 at `node.hz`."""
     assert device.path is not None
-    table = open_table(device.path, device.layout, [device.time_column])
+    times = [name for name in (device.time_column, device.arrival_column) if name]
+    table = open_table(device.path, device.layout, times)
     names = parse_names(device.names) if isinstance(device.names, str) else device.names
     stream = DeviceStream(table, node.name, device.time_column, device.name_column, names)
     if not stream.rows:

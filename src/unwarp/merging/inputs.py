@@ -76,7 +76,7 @@ def _read_events(device: Device, node: Node, inputs: Inputs) -> None:
     else:
         stream = read_file(device, node)
         inputs.files.append(stream)
-        inputs.findings.extend(stream.table.findings)
+        inputs.findings.extend(stream.findings)
         if (column := device.arrival_column) is not None:
             inputs.findings.extend(
                 stated.from_column(stream, column, node, hosts.named(device.host))

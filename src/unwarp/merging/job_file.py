@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from unwarp.clock.limits import Limits
+from unwarp.encoding import encoding_of
 from unwarp.errors import UnwarpError
 from unwarp.merging.job import Device, Host, Job
 from unwarp.merging.trace_events import EventFields
@@ -51,8 +52,7 @@ def load_job(path: Path, limits: Limits) -> Job:
     """Return the job in a file. `limits` serve where the file states none."""
     try:
         data = path.read_bytes()
-        is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        document = tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig"))
+        document = tomllib.loads(data.decode(encoding_of(data)))
     except OSError as error:
         raise UnwarpError(path, f"cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -21,7 +21,7 @@ from unwarp.model import Ints, Request
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import collect
 from unwarp.tables.device import DeviceStream
-from unwarp.tables.evidence import read_evidence, readings
+from unwarp.tables.evidence import read_evidence
 from unwarp.time import SECOND, format_duration
 
 _SAMPLES = (
@@ -103,7 +103,7 @@ def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list
     column, run = stream.table.column(name), stream.rows // _MOST_ARRIVALS + 1
     parts, done, unwrap = [], 0, Unwrapper(node.limits.bits)
     for block in stream.table.blocks():
-        part = Evidence.arrivals(block.counters(stream.time_column), readings(block, column))
+        part = Evidence.arrivals(block.counters(stream.time_column), block.readings(column))
         counts = unwrap(part.ticks)
         delays = part.after_ns - part.after_ns[0] - (counts - counts[0]) * float(SECOND / node.hz)
         runs = np.append(delays, np.full(-len(delays) % run, np.inf)).reshape(-1, run)
@@ -112,7 +112,7 @@ def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list
         done += len(block)
     arrivals = Evidence.combined(parts).named(stream.table.source.label)
     frame, findings = _frame(arrivals.host_ns, host, arrivals.source)
-    node.rough_ns = lambda: (frame.to_ns(readings(b, column)) for b in stream.table.blocks())
+    node.rough_ns = lambda: (frame.to_ns(b.readings(column)) for b in stream.table.blocks())
     samples = node.stated
     _adopt(arrivals, node, host)
     if samples and node.stated:
@@ -130,7 +130,8 @@ def is_saved_map(path: str | PathLike[str]) -> bool:
 def from_file(path: str | PathLike[str], node: Node, host: Node) -> list[Finding]:
     """Give a clock the evidence or the map in a file."""
     if not is_saved_map(path):
-        return _adopt(read_evidence(path), node, host)
+        evidence, faults = read_evidence(path)
+        return [*faults, *_adopt(evidence, node, host)]
     clock_map = stored.load(Path(path))
     epoch = clock_map.epochs[0]
     frame, findings = _frame(epoch.segments[0].knots[:, TIME], host, str(path))

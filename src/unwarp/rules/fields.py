@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import UnwarpError
 from unwarp.model import Stream
-from unwarp.schema import EventClass, Location
-from unwarp.tables.table import column_key
+from unwarp.schema import EventClass, Location, column_key
 
 
 def suggestion(name: str, known: Iterable[str], what: str) -> str:

@@ -5,21 +5,24 @@ a byte from its low bit, and big-endian ones from its high bit.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from unwarp import limits
+from unwarp.decode.arrays import to_arrow
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Place, Verdict
 from unwarp.model import Bytes
-from unwarp.tables.cells import Cells, Counters, Kind
+from unwarp.schema import FieldType, Float, Integer, String
 from unwarp.tables.source import CHUNK_BYTES, Source
-from unwarp.tables.table import BLOCK_ROWS, Block, Table
+from unwarp.tables.table import Block, Table
 
+_BLOCK_ROWS = 65_536
 _EXAMPLE = (
     "Write it like '<ticks:u64,id:u32,kind:u16,_:u16'. Types are u1 to u64, i1 to i64, f32, f64 "
     "and char[N]; a field named _ is padding."
@@ -48,17 +51,19 @@ class Field:
         """The size of the narrowest machine integer that holds it."""
         return next(size for size in (1, 2, 4, 8) if 8 * size >= self.size_bits)
 
+    @property
+    def type(self) -> FieldType:
+        if self.form in "ui":
+            return Integer(8 * self.held_bytes, signed=self.form == "i")
+        return Float(self.size_bits) if self.form == "f" else String()
 
-@dataclass(frozen=True)
-class Layout:
-    """The fields of a record, without its padding."""
 
-    byte_order: str  # "<" or ">"
-    fields: tuple[Field, ...]
-    size_bytes: int
+class BinaryTable(Table):
+    """A file that holds nothing but records. `fields` leaves out their padding."""
 
-    @classmethod
-    def parse(cls, text: str) -> "Layout":
+    place = ": record {0}, at byte {1}"
+
+    def __init__(self, source: Source, text: str) -> None:
         def refuse(cause: str) -> UnwarpError:
             return UnwarpError(f"layout '{text}'", cause, _EXAMPLE)
 
@@ -82,15 +87,28 @@ class Layout:
             start += size
         if start % 8 or start > 8 * limits.ROW_BYTES:
             raise refuse(f"a record of {start} bits is too long, or not a whole number of bytes")
-        return cls(byte_order, tuple(fields), start // 8)
+        self.source, self.fields, self.findings = source, fields, source.findings
+        self.names, self._order, self._size = [each.name for each in fields], byte_order, start // 8
+        if extra := source.size % self._size:
+            detail = f"{extra} bytes follow the last whole record of {self._size} bytes."
+            self.findings += (_CUT.at(Place(source.label, source.size - extra, detail=detail)),)
 
-    def read(self, field: Field, records: Bytes) -> NDArray[Any]:
+    def blocks(self) -> Iterator[Block]:
+        size, done = self._size, 0
+        for chunk, _ in self.source.chunks(size * min(_BLOCK_ROWS, CHUNK_BYTES // size + 1)):
+            if count := len(chunk) // size:
+                records = np.frombuffer(chunk, np.uint8, count * size).reshape(count, size)
+                rows, done = np.arange(done, done + count), done + count
+                columns = [_column(self._read(field, records)) for field in self.fields]
+                yield Block(self, columns, rows * size, rows + 1)
+
+    def _read(self, field: Field, records: Bytes) -> NDArray[Any]:
         """Return one field of each line of `records`, in the narrowest type that holds it."""
         first, skipped = divmod(field.start_bit, 8)
         data = records[:, first : (field.start_bit + field.size_bits + 7) // 8]
         if field.form == "S" or (not skipped and field.size_bits in (8, 16, 32, 64)):
-            return data.view(f"{self.byte_order}{field.form}{data.shape[1]}")[:, 0]
-        if self.byte_order == ">":
+            return data.view(f"{self._order}{field.form}{data.shape[1]}")[:, 0]
+        if self._order == ">":
             data, skipped = data[:, ::-1], -(field.start_bit + field.size_bits) % 8
         values = data[:, 0].astype(np.uint64) >> np.uint64(skipped)
         for byte in range(1, data.shape[1]):
@@ -100,51 +118,11 @@ class Layout:
         return extended.astype(f"{field.form}{field.held_bytes}")
 
 
-class BinaryBlock(Block):
-    def __init__(self, table: "BinaryTable", offset: int, records: Bytes) -> None:
-        self.names, self._table, self._records = table.names, table, records
-        self.offsets = offset + np.arange(len(records)) * table.layout.size_bytes
-
-    def place(self, row: int) -> str:
-        record = self.offsets[row] // self._table.layout.size_bytes + 1
-        return f"{self._table.source.label}: record {record}, at byte {self.offsets[row]}"
-
-    def values(self, column: int) -> NDArray[Any]:
-        """Return a column in its own type."""
-        return self._table.layout.read(self._table.layout.fields[column], self._records)
-
-    def cells(self, column: int) -> Cells:
-        values = self.values(column)
-        if values.dtype.kind != "S":
-            return Cells.of_numbers(values)
-        text = np.ascontiguousarray(values).view(np.uint8).reshape(len(self), -1)
-        return Cells.of_rows(values, np.logical_and.accumulate(text != 0, axis=1).sum(axis=1))
-
-    def numbers(self, column: int, groups: int = 0) -> tuple[Bytes, Counters]:
-        values = self.values(column)
-        if values.dtype.kind not in "ui":
-            return super().numbers(column, groups)
-        kinds = np.full(len(self), Kind.UNSIGNED.value, np.uint8)
-        if values.dtype.kind == "i":
-            kinds[values < 0] = Kind.NEGATIVE.value
-        return kinds, values.astype(np.uint64)
-
-
-class BinaryTable(Table):
-    """A file that holds nothing but records."""
-
-    def __init__(self, source: Source, layout: Layout) -> None:
-        self.source, self.layout = source, layout
-        self.names: Sequence[str] = [field.name for field in layout.fields]
-        size = source.path.stat().st_size
-        if extra := size % layout.size_bytes:
-            detail = f"{extra} bytes follow the last whole record of {layout.size_bytes} bytes."
-            self.findings = [_CUT.at(Place(source.label, size - extra, detail=detail))]
-
-    def blocks(self) -> Iterator[BinaryBlock]:
-        size = self.layout.size_bytes
-        step = size * min(BLOCK_ROWS, CHUNK_BYTES // size + 1)
-        for number, chunk in enumerate(self.source.chunks(size=step)):
-            if count := len(chunk) // size:
-                records = np.frombuffer(chunk, np.uint8, count * size).reshape(count, size)
-                yield BinaryBlock(self, number * step, records)
+def _column(values: NDArray[Any]) -> pa.Array:
+    if values.dtype.kind != "S":
+        return to_arrow(values.astype(values.dtype.newbyteorder("=")))
+    text = np.ascontiguousarray(values).view(np.uint8).reshape(len(values), -1)
+    kept = np.logical_and.accumulate(text != 0, axis=1)
+    edges = np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.int32)
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(text[kept])]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)

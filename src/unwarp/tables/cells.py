@@ -1,126 +1,102 @@
-"""A column of cells, as spans of one buffer of UTF-8, and what can be done to all at once."""
+"""What the cells of a column hold, and the whole numbers among them."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import IntFlag
-from typing import Any
+from enum import IntFlag, auto
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from unwarp.model import Bytes, Ints
-from unwarp.native import call
+from unwarp.decode.arrays import to_arrow, to_numpy
+from unwarp.model import Ints, Mask
 
 Counters = NDArray[np.uint64]
-ANY_GROUPS = 1
+#: What may stand between thousands.
+MARKS = ",. '\u00a0\u202f\u2019"
 
 
 class Kind(IntFlag):
-    """What a cell holds; mirrored in `cells.c`. A column's kinds are joined with `|`."""
+    """What a cell holds. A column's kinds are joined with `|`."""
 
-    EMPTY = 1
-    UNSIGNED = 2
-    NEGATIVE = 4  # its value is in two's complement
-    HEX = 8
-    REAL = 16
-    TEXT = 32
-    NUL = 64  # text with a zero byte in it
-
-
-@dataclass(frozen=True)
-class Cells:
-    """One cell for each row. Every span lies inside `text`."""
-
-    text: Bytes
-    starts: Ints
-    ends: Ints
-
-    @classmethod
-    def of_rows(cls, rows: NDArray[Any], lengths: Ints | int) -> Cells:
-        """Return the first `lengths` bytes of each item of an array."""
-        starts = np.arange(len(rows)) * rows.itemsize
-        return cls(np.ascontiguousarray(rows).view(np.uint8), starts, starts + lengths)
-
-    @classmethod
-    def of_numbers(cls, values: NDArray[Any], blank: NDArray[np.bool_] | None = None) -> Cells:
-        """Return numbers in decimal, and an empty cell where `blank` is set."""
-        if values.dtype == np.int64:  # NumPy takes ten times as long
-            text, lengths = np.empty(len(values), "S20"), np.empty(len(values), np.int64)
-            call("table_decimals", np.ascontiguousarray(values), len(values), text, lengths)
-        else:
-            text = values.astype("S")
-            lengths = np.strings.str_len(text)
-        return cls.of_rows(text, lengths if blank is None else lengths * ~blank)
-
-    def __len__(self) -> int:
-        return len(self.starts)
-
-    def __getitem__(self, row: int) -> str:
-        return self.text[self.starts[row] : self.ends[row]].tobytes().decode(errors="replace")
-
-    @property
-    def lengths(self) -> Ints:
-        return self.ends - self.starts
-
-    def take(self, rows: NDArray[Any]) -> Cells:
-        return Cells(self.text, self.starts[rows], self.ends[rows])
-
-    def _call(self, name: str, *arguments: Any) -> int:
-        starts, ends = np.ascontiguousarray(self.starts), np.ascontiguousarray(self.ends)
-        return call(name, self.text, starts, ends, len(self), *arguments)
-
-    def numbers(self, groups: int = 0) -> tuple[Bytes, Counters]:
-        """Return each cell's `Kind`, and its value if that is whole.
-
-        `groups` is the first byte of the mark between thousands, or `ANY_GROUPS` for a column
-        known to be whole, which reads `1,234,567` and `12.0` too.
-        """
-        kinds, values = np.empty(len(self), np.uint8), np.empty(len(self), np.uint64)
-        self._call("table_numbers", groups, kinds, values)
-        return kinds, values
-
-    def reals(self) -> NDArray[np.float64]:
-        """Return the values of cells that are all decimal numbers."""
-        width = int(self.lengths.max(initial=1))
-        padded = np.zeros(len(self) * width, np.uint8)
-        self._call("table_scatter", padded, len(padded), np.arange(len(self)) * width)
-        return padded.view(f"S{width}").astype(np.float64)
-
-    def distinct(self) -> tuple[Ints, Cells]:
-        """Return each cell's position among the distinct cells, and those."""
-        slots = np.zeros(2 << len(self).bit_length(), np.int64)
-        codes, firsts = np.empty((2, len(self)), np.int64)
-        count = self._call("table_distinct", slots, len(slots), codes, firsts)
-        return codes, self.take(firsts[:count])
-
-    def quoted(self) -> Cells:
-        """Return the cells as comma-separated text must spell them."""
-        text = np.empty(2 * int(self.lengths.sum()) + 2 * len(self), np.uint8)
-        edges = np.zeros(len(self) + 1, np.int64)
-        self._call("table_quote", text, edges)
-        return Cells(text, edges[:-1], edges[1:])
+    EMPTY = auto()
+    UNSIGNED = auto()
+    NEGATIVE = auto()  # its value is in two's complement
+    HEX = auto()
+    REAL = auto()
+    REAL_OR_HEX = auto()  # 1e5
+    COMMA = auto()  # 1,5
+    COMMA_OR_GROUPED = auto()  # 1,234
+    TEXT = auto()
 
 
-def joined(parts: Sequence[Cells | bytes], count: int) -> Cells:
-    """Return `count` cells, each made of its row's parts. Bytes are repeated in every row."""
-    zeros = np.zeros(count, np.int64)
-    columns = [
-        part
-        if isinstance(part, Cells)
-        else Cells(np.frombuffer(part, np.uint8), zeros, zeros + len(part))
-        for part in parts
-    ]
-    lengths = sum((column.lengths for column in columns), zeros)
-    ends = np.cumsum(lengths)
-    text, positions = np.empty(int(lengths.sum()), np.uint8), ends - lengths
-    for column in columns:
-        column._call("table_scatter", text, len(text), positions)
-    return Cells(text, ends - lengths, ends)
+WHOLE = Kind.UNSIGNED | Kind.NEGATIVE | Kind.HEX
+_FRACTIONS = {
+    Kind.REAL_OR_HEX: r"\d+[eE]\d+",
+    Kind.REAL: r"[+-]?((\d+\.\d*|\.\d+)([eE][+-]?\d+)?|\d+[eE][+-]?\d+|nan|NaN|inf)",
+    Kind.COMMA_OR_GROUPED: r"[+-]?[1-9]\d{0,2},\d{3}",
+    Kind.COMMA: r"[+-]?\d+,\d+([eE][+-]?\d+)?",
+}
 
 
-def csv_rows(columns: Sequence[Cells]) -> bytes:
-    """Return the rows as comma-separated lines."""
-    parts: list[Cells | bytes] = [part for column in columns for part in (column.quoted(), b",")]
-    return joined([*parts[:-1], b"\n"], len(columns[0])).text.tobytes()
+def matches(cells: pa.Array, pattern: str) -> Mask:
+    """Return which cells match a pattern from end to end."""
+    return to_numpy(pc.match_substring_regex(cells, f"(?s)^(?:{pattern})$"))
+
+
+def lengths(cells: pa.Array) -> Ints:
+    return to_numpy(pc.binary_length(cells))
+
+
+def only(cells: pa.Array, chosen: Mask) -> pa.Array:
+    return cells if chosen.all() else cells.filter(to_arrow(chosen))
+
+
+def distinct(cells: pa.Array) -> tuple[Ints, pa.Array]:
+    """Return each cell's position among the distinct cells, and those as text."""
+    encoded = cells.dictionary_encode()
+    return to_numpy(encoded.indices), encoded.dictionary.cast(pa.string())
+
+
+def numbers(cells: pa.Array, marks: str = "") -> tuple[NDArray[np.uint16], Counters]:
+    """Return each cell's `Kind`, and its value if that is whole.
+
+    `marks` may group thousands. All of `MARKS` is for a column that is known to be whole: then
+    `12.0` is read too, and `1.234` is not.
+    """
+    if pa.types.is_integer(cells.type):
+        kinds = np.where(to_numpy(cells) < 0, Kind.NEGATIVE.value, Kind.UNSIGNED.value)
+        return kinds.astype(np.uint16), to_numpy(cells).astype(np.uint64)
+    cells = cells.cast(pa.string())
+    plain = to_numpy(pc.ascii_is_decimal(cells)) & (lengths(cells) < 20)
+    kinds, values = np.full(len(cells), Kind.EMPTY, np.uint16), np.zeros(len(cells), np.uint64)
+    kinds[plain], values[plain] = Kind.UNSIGNED, to_numpy(only(cells, plain).cast(pa.uint64()))
+    is_whole = marks == MARKS
+    grouped = (rf"\d{{1,3}}([{m}]\d{{3}}){{{1 + (is_whole and m in ',.')},6}}" for m in marks)
+    decimal = "|".join([r"0*\d{1,20}", *grouped, *[r"\d{1,16}\.0"] * is_whole])
+    forms = {
+        Kind.UNSIGNED: f"[+-]?({decimal})",
+        Kind.HEX: "0[xX](0_*)*([0-9a-fA-F]_*){1,16}",
+        **_FRACTIONS,
+        Kind.TEXT: ".+",
+    }
+    left = ~plain & (lengths(cells) > 0)
+    for kind, pattern in forms.items():
+        if not left.any():
+            break
+        rows = np.flatnonzero(left)[matches(only(cells, left), pattern)]
+        kinds[rows], left[rows], found = kind, False, cells.take(to_arrow(rows))
+        if kind == Kind.HEX:
+            found = pc.replace_substring(found, "_", "")
+            if (lengths(found) > 18).any():
+                found = pc.replace_substring_regex(found, "^0[xX]0+(.{16})$", r"0x\1")
+            values[rows] = to_numpy(found.cast(pa.uint64()))
+        elif kind == Kind.UNSIGNED and len(rows):
+            digits = pc.replace_substring_regex(found, r"\.0$|[^\d-]", "") if marks else found
+            wide = digits.cast(pa.decimal128(38)).buffers()[1]
+            low, high = np.frombuffer(wide, np.int64, 2 * len(rows)).reshape(-1, 2).T
+            # Below 2^53, a counter that passed through a double, as in pandas, is still exact.
+            exact = ~to_numpy(pc.ends_with(found, ".0")) | (abs(low) < 2**53)
+            signs = [exact & (high == 0), exact & (high == -1) & (low < 0)]
+            kinds[rows] = np.select(signs, [Kind.UNSIGNED, Kind.NEGATIVE], Kind.TEXT)
+            values[rows] = low.view(np.uint64)
+    return kinds, values

@@ -7,21 +7,34 @@ absent field, so rows that fill different columns are different classes.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from unwarp.decode.arrays import to_arrow, to_numpy
+from unwarp.decode.rows import batch_of
 from unwarp.errors import UnwarpError
+from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import EVENT, Batch, Catalog, Ints, Request, Stream
 from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
-from unwarp.tables.binary import BinaryBlock, BinaryTable, Field
-from unwarp.tables.cells import Cells, Kind, joined
+from unwarp.tables.binary import BinaryTable
+from unwarp.tables.cells import MARKS, WHOLE, Kind, distinct, lengths, numbers, only
 from unwarp.tables.table import Block, Table
 from unwarp.time import NO_TIME
 
 MAX_CLASSES = 4096
-_ABOVE_INT64, _ABOVE_DOUBLE = 1 << 8, 1 << 9  # joined with a column's kinds
+# Joined with a column's kinds. The last three are about its numbers without 0x.
+_ABOVE_INT64, _ABOVE_DOUBLE, _ABOVE_NINE, _PADDED, _ENDS_IN_NINE = (1 << at for at in range(16, 21))
+
+_OPEN_BASE = Diagnosis(
+    "number-base/column",
+    Verdict.BENIGN,
+    "A column's numbers could be decimal or hexadecimal.",
+    "Some have zeros in front, or stand among numbers with 0x. None of them has a letter.",
+    "They were read as decimal. If they are hexadecimal, write 0x before each.",
+)
 
 #: An event's name, and for each field whether its cell is filled.
 _Shape = tuple[str, tuple[bool, ...]]
@@ -69,23 +82,20 @@ class DeviceStream(Stream):
         self._lower_case = time_column.islower() and not table.names[self.time_column].islower()
         self.rows = self.largest_ticks = 0
         self.is_ordered = True  # its counter never goes back
-        self._groups = self._thousands_mark()
+        self._is_text, self._mark = not isinstance(table, BinaryTable), ""
+        self.findings: list[Finding] = []
         self._survey()
-
-    def _thousands_mark(self) -> int:
-        """Return the mark that groups the counter's digits, which the fields may then use too."""
-        block = next(self.table.blocks(), None)
-        if block is None or isinstance(block, BinaryBlock):
-            return 0
-        grouped = re.fullmatch(r"\d{1,3}(\W)\d{3}(\1\d{3})+", block.cells(self.time_column)[-1])
-        return grouped[1].encode()[0] if grouped else 0
 
     def _survey(self) -> None:
         shapes: dict[_Shape, None] = {}
         kinds = dict.fromkeys(self._columns, 0)
         for block in self.table.blocks():
-            self.rows += len(block)
             ticks = block.counters(self.time_column)
+            if self._is_text and not self.rows:  # fields may group digits as the counter does
+                last = block.columns[self.time_column][-1].as_py()
+                grouped = re.fullmatch(rf"\d{{1,3}}([{MARKS}])\d{{3}}(\1\d{{3}})+", last)
+                self._mark = grouped[1] if grouped else ""
+            self.rows += len(block)
             self.is_ordered &= bool(
                 ticks[0] >= self.largest_ticks and (ticks[1:] >= ticks[:-1]).all()
             )
@@ -93,17 +103,34 @@ class DeviceStream(Stream):
             shapes |= dict.fromkeys(self._shapes(block)[1])
             if len(shapes) > MAX_CLASSES:
                 raise self._too_many_classes()
-            if not isinstance(block, BinaryBlock):
-                kinds = {
-                    at: seen | _kinds_in(block, at, self._groups) for at, seen in kinds.items()
-                }
+            for at in self._columns:
+                if self._is_text and not kinds[at] & Kind.TEXT:
+                    kinds[at] |= _kinds_in(block.columns[at], self._mark)
+        table = self.table
         self._types = [
-            _binary_type(self.table.layout.fields[at])
-            if isinstance(self.table, BinaryTable)
-            else _text_type(kinds[at])
-            for at in self._columns
+            table.fields[at].type if isinstance(table, BinaryTable) else self._text_type(at, seen)
+            for at, seen in kinds.items()
         ]
+        self.findings += self.table.findings
         self._make_classes(list(shapes))
+
+    def _text_type(self, column: int, kinds: int) -> FieldType:
+        """Return the type that holds cells of all these kinds and loses nothing."""
+        points = kinds & (Kind.REAL | Kind.REAL_OR_HEX)
+        commas = kinds & (Kind.COMMA | Kind.COMMA_OR_GROUPED)
+        if kinds & Kind.TEXT or (kinds & Kind.NEGATIVE and kinds & _ABOVE_INT64):
+            return String()
+        if points or commas:
+            may_be_comma = self.table.has_decimal_commas and self._mark != "," and not points
+            is_real = kinds & Kind.COMMA and may_be_comma if commas else kinds & Kind.REAL
+            return (
+                Float(64) if is_real and not kinds & (Kind.HEX.value | _ABOVE_DOUBLE) else String()
+            )
+        is_open = kinds & Kind.HEX or (kinds & _PADDED and not kinds & _ENDS_IN_NINE)
+        if is_open and kinds & _ABOVE_NINE:
+            detail = f'It is column "{self.table.names[column]}".'
+            self.findings.append(_OPEN_BASE.at(Place(self.table.source.label, detail=detail)))
+        return Integer(64, signed=bool(kinds & Kind.NEGATIVE), base=16 if kinds & Kind.HEX else 10)
 
     def _too_many_classes(self) -> UnwarpError:
         return UnwarpError(
@@ -123,11 +150,8 @@ class DeviceStream(Stream):
         for name, filled in shapes:
             present = tuple((texts[name] | np.array(filled, bool)).tolist())
             self._class_ids[name, filled] = classes.setdefault((name, present), len(classes))
-        self._present = np.array([present for _, present in classes], bool)
-        members, shared = (
-            list(zip(self._field_names(), self._types, strict=True)),
-            StreamClass(clock=self.clock),
-        )
+        self._members = members = list(zip(self._field_names(), self._types, strict=True))
+        shared = StreamClass(clock=self.clock)
         self.catalog = Catalog(
             [
                 EventClass(name, at, shared, Struct(tuple(members[i] for i in np.flatnonzero(has))))
@@ -150,31 +174,32 @@ class DeviceStream(Stream):
         column = self._name_column
         if column is None:
             return np.zeros(len(block), np.int64), [self.name]
-        if isinstance(block, BinaryBlock) and (raw := block.values(column)).dtype.kind in "ui":
-            codes, _ = Cells.of_rows(raw, raw.itemsize).distinct()
-            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-            cells = Cells.of_numbers(raw[firsts])
-        else:
-            codes, cells = block.cells(column).distinct()
+        codes, cells = distinct(block.columns[column])
         if len(cells) > MAX_CLASSES:
             raise self._too_many_classes()
-        names = []
-        for at, (kind, value) in enumerate(zip(*cells.numbers(), strict=True)):
-            numbered = kind in (Kind.UNSIGNED, Kind.NEGATIVE, Kind.HEX)
-            if kind in (Kind.EMPTY, Kind.NUL):
-                raise block.refuse(int(np.argmax(codes == at)), column, "an event's name")
-            if numbered and self._names and int(value) not in self._names:
-                advice = f"Add {cells[at]}=NAME to --names, or check the layout."
-                raise block.refuse(int(np.argmax(codes == at)), column, "a named number", advice)
-            unnamed = f"{self.table.names[column]}_{cells[at]}"
-            names.append(self._names.get(int(value), unnamed) if numbered else cells[at].strip())
+        names, written = (
+            [],
+            [each.decode(errors="replace") for each in cells.cast("binary").tolist()],
+        )
+        for at, (cell, kind, value) in enumerate(zip(written, *numbers(cells), strict=True)):
+            numbered, wrong = kind & WHOLE.value, None
+            if not cell or "\0" in cell:
+                wrong = "an event's name", ""
+            elif self._names and numbered and int(value) not in self._names:
+                wrong = "a named number", f"Add {cell}=NAME to --names, or check the layout."
+            elif self._names and not numbered and re.fullmatch(r"(?i)[a-f]|(?=.*\d)[\da-f]+", cell):
+                wrong = "numbers of one base", "If they are hexadecimal, write 0x before each."
+            if wrong:
+                raise block.refuse(int(np.argmax(codes == at)), column, *wrong)
+            unnamed = f"{self.table.names[column]}_{cell}"
+            names.append(self._names.get(int(value), unnamed) if numbered else cell.strip())
         return codes, names
 
     def _shapes(self, block: Block) -> tuple[Ints, list[_Shape]]:
         """Return the shapes in a block, and each row's position among them."""
         codes, names = self._event_names(block)
-        if not isinstance(block, BinaryBlock):
-            filled = [block.cells(column).lengths > 0 for column in self._columns]
+        if self._is_text:
+            filled = [lengths(block.columns[column]) > 0 for column in self._columns]
             if not all(column.all() for column in filled):
                 keys = np.column_stack([codes.astype("u2").view("u1").reshape(-1, 2), *filled])
                 rows = keys.view(f"V{keys.shape[1]}")[:, 0]
@@ -191,62 +216,36 @@ class DeviceStream(Stream):
             codes, shapes = self._shapes(block)
             if not self._class_ids.keys() >= set(shapes):
                 raise UnwarpError(self.table.source.label, "changed while it was being read")
-            class_ids = np.array([self._class_ids[shape] for shape in shapes])[codes]
-            records = self._pack(block, class_ids)
             events = np.zeros(len(block), EVENT)
             events["time_ns"] = events["earliest_ns"] = events["latest_ns"] = NO_TIME
             events["ticks"], events["timestamp_bits"] = block.counters(self.time_column), 64
-            events["offset"], events["class_id"] = block.offsets, class_ids
-            events["start"], events["size_bits"] = 8 * records.starts, 8 * records.lengths
-            yield Batch.of_records(self, events, records.text)
+            events["offset"] = block.offsets
+            events["class_id"] = np.array([self._class_ids[shape] for shape in shapes])[codes]
+            fields = zip(self._members, self._columns, strict=True)
+            columns = {name: self._values(block.columns[at], kind) for (name, kind), at in fields}
+            yield batch_of(self, events, columns)
 
-    def _pack(self, block: Block, class_ids: Ints) -> Cells:
-        """Return each row's fields, laid out as its class says."""
-        parts = []
-        for at, (column, kind) in enumerate(zip(self._columns, self._types, strict=True)):
-            present = self._present[:, at][class_ids]
-            if isinstance(kind, Integer | Float):
-                values = _values(block, column, kind, self._groups)
-                parts.append(Cells.of_rows(values, present * values.itemsize))
-            else:
-                ends = Cells.of_rows(np.zeros(len(block), np.uint8), present.astype(np.int64))
-                parts += [block.cells(column), ends]
-        return joined(parts, len(block))
-
-
-def _values(block: Block, column: int, kind: Integer | Float, groups: int) -> NDArray[Any]:
-    if isinstance(block, BinaryBlock):
-        values = block.values(column)
-        return values.astype(values.dtype.newbyteorder("<"))
-    kinds, values = block.numbers(column, groups)
-    if isinstance(kind, Integer):
-        return values.astype("<u8")
-    reals, fractions = values.view(np.int64).astype("<f8"), kinds == Kind.REAL.value
-    reals[fractions] = block.cells(column).take(fractions).reals()
-    return reals
+    def _values(self, cells: pa.Array, kind: FieldType) -> pa.Array:
+        if not self._is_text or isinstance(kind, String):
+            return cells
+        kinds, values = numbers(cells, self._mark)
+        if isinstance(kind, Integer):
+            return to_arrow(values)
+        reals, parts = values.view(np.int64).astype(float), kinds & (WHOLE | Kind.EMPTY).value == 0
+        written = pc.ascii_ltrim(pc.replace_substring(only(cells, parts), ",", "."), "+")
+        reals[parts] = to_numpy(written.cast(pa.float64()))
+        return to_arrow(reals)
 
 
-def _kinds_in(block: Block, column: int, groups: int) -> int:
-    kinds, values = block.numbers(column, groups)
-    seen = int(np.bitwise_or.reduce(kinds))
-    if seen & Kind.NUL:
-        raise block.refuse(int(np.argmax(kinds == Kind.NUL.value)), column, "no zero byte")
-    largest = values[kinds & (Kind.UNSIGNED | Kind.HEX).value != 0].max(initial=0)
-    return seen | _ABOVE_INT64 * bool(largest >= 2**63) | _ABOVE_DOUBLE * bool(largest > 2**53)
-
-
-def _text_type(kinds: int) -> FieldType:
-    """Return the type that holds cells of all these kinds and loses nothing."""
-    if kinds & Kind.TEXT or (kinds & Kind.NEGATIVE and kinds & _ABOVE_INT64):
-        return String()
-    if kinds & Kind.REAL:
-        return String() if kinds & (Kind.HEX.value | _ABOVE_DOUBLE) else Float(64)
-    return Integer(64, signed=bool(kinds & Kind.NEGATIVE), base=16 if kinds & Kind.HEX else 10)
-
-
-def _binary_type(field: Field) -> FieldType:
-    if field.form == "S":
-        return String()
-    if field.form == "f":
-        return Float(field.size_bits)
-    return Integer(8 * field.held_bytes, signed=field.form == "i")
+def _kinds_in(cells: pa.Array, mark: str) -> int:
+    kinds, values = numbers(cells, mark)
+    bare = kinds == Kind.UNSIGNED.value
+    largest = values[bare | (kinds == Kind.HEX.value)].max(initial=0)
+    signs = {
+        _ABOVE_INT64: largest >= 2**63,
+        _ABOVE_DOUBLE: largest > 2**53,
+        _ABOVE_NINE: (values[bare] > 9).any(),
+        _PADDED: (to_numpy(pc.starts_with(cells, "0")) & bare & (values > 0)).any(),
+        _ENDS_IN_NINE: (values[bare] % 10 == 9).any(),
+    }
+    return int(np.bitwise_or.reduce(kinds)) | sum(sign for sign, seen in signs.items() if seen)

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from unwarp.clock.evidence import Evidence, integers
+from unwarp.clock.evidence import Evidence
 from unwarp.errors import UnwarpError
-from unwarp.model import Ints, Mask
-from unwarp.tables import Block, Table, open_table
-from unwarp.tables.cells import ANY_GROUPS, Kind
-from unwarp.tables.table import column_key
-from unwarp.tables.text import TextBlock
+from unwarp.finding import Finding
+from unwarp.model import Mask
+from unwarp.schema import column_key
+from unwarp.tables import open_table
+from unwarp.tables.cells import distinct
+from unwarp.tables.table import Block, Table
 
 
 def _in_ns(*words: str) -> tuple[str, ...]:
@@ -44,7 +45,7 @@ _DIRECTIONS = "to_device or to_host"
 COUNTER_NAMES = _NAMES["ticks"]
 
 
-def read_evidence(path: str | PathLike[str]) -> Evidence:
+def read_evidence(path: str | PathLike[str]) -> tuple[Evidence, Sequence[Finding]]:
     """Read samples, arrivals, messages or pairs from CSV or JSON Lines; `-` is standard input."""
     table = open_table(path, expected=[name for names in _NAMES.values() for name in names])
     label = table.source.label
@@ -53,17 +54,14 @@ def read_evidence(path: str | PathLike[str]) -> Evidence:
     parts = []
     for block in table.blocks():
         values = (
-            _directions(block, column) if role == "direction" else readings(block, column)
+            _directions(block, column) if role == "direction" else block.readings(column)
             for role, column in zip(roles, columns, strict=True)
         )
-        part = _KINDS[roles](*values)
-        parts.append(
-            replace(part, row=block.rows["line"]) if isinstance(block, TextBlock) else part
-        )
+        parts.append(replace(_KINDS[roles](*values), row=block.numbers))
     if not parts:
         raise UnwarpError(label, "has a header but no rows of evidence", "One row is enough.")
     whole = Evidence.combined(parts)
-    return replace(whole, source=label, row_name="line", in_ns=_counts_ns(names))
+    return replace(whole, source=label, row_name="line", in_ns=_counts_ns(names)), table.findings
 
 
 def evidence_from(columns: Mapping[str, Any]) -> Evidence:
@@ -90,12 +88,6 @@ def arrival_column(table: Table) -> int | None:
     return table.column(name) if name and "ns" in column_key(name).split("_") else None
 
 
-def readings(block: Block, column: int) -> Ints:
-    """Return a column of clock readings, which may be negative or use all 64 bits."""
-    signed = (block.numbers(column, ANY_GROUPS)[0] == Kind.NEGATIVE.value).any()
-    return integers(block.integers(column) if signed else block.counters(column), "readings")
-
-
 def _named(names: Sequence[str], role: str) -> str | None:
     spelled = {column_key(name): name for name in names}
     return next((spelled[name] for name in _NAMES[role] if name in spelled), None)
@@ -120,10 +112,8 @@ def _recognise(names: Sequence[str], label: str) -> tuple[tuple[str, ...], list[
 
 
 def _directions(block: Block, column: int) -> Mask:
-    codes, words = block.cells(column).distinct()
-    meanings = []
-    for code in range(len(words)):
-        if (meaning := _TO_DEVICE.get(column_key(words[code]))) is None:
-            raise block.refuse(int(np.argmax(codes == code)), column, _DIRECTIONS)
-        meanings.append(meaning)
+    codes, words = distinct(block.columns[column])
+    meanings = [_TO_DEVICE.get(column_key(word)) for word in words.tolist()]
+    if None in meanings:
+        raise block.refuse(int(np.argmax(codes == meanings.index(None))), column, _DIRECTIONS)
     return np.array(meanings, bool)[codes]

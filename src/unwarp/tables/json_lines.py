@@ -1,59 +1,121 @@
 """JSON Lines: an object for each row. Every key that any row has is a column.
 
-Numbers stay text until they are asked for, so that none passes through a float.
+Arrow parses lines of flat objects, with their numbers put in quotes to keep them as written.
+The json module reads the rest: nested values, and objects that share or span lines.
 """
 
+import json
+import re
+from collections import deque
 from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
 
+from unwarp.decode.arrays import joined, texts
 from unwarp.errors import UnwarpError
-from unwarp.model import Ints, Records
-from unwarp.tables.cells import Cells
-from unwarp.tables.source import Text
-from unwarp.tables.table import MAX_COLUMNS, Block, Table
-from unwarp.tables.text import TextBlock, split
+from unwarp.model import Ints
+from unwarp.tables.cells import lengths, matches, only
+from unwarp.tables.source import Text, Window
+from unwarp.tables.table import CUT_ROW, MAX_COLUMNS, Block, Table
 
-_BLOCK_ROWS = 8192
+_BETWEEN = " \t\r\n[],\x1e"  # so one list of objects is read too
+_GAP = re.compile(f"[{re.escape(_BETWEEN)}]*")
+_FLAT = r'\{([^"{}\[]|"([^"\\]|\\.)*")*\}|'
+_BARE = r'":\s*([^\s"n,}][^\s",}]*|nan)'
+_ADVICE = 'Each line must look like {"ticks": 1250, "event": "dma_start"}.'
+
+_Rows = tuple[dict[str, pa.Array], Ints]  # columns by key, and where the rows start
 
 
 class JsonLinesTable(Table):
     """Opening it reads the file once, to learn its keys."""
 
     def __init__(self, text: Text) -> None:
-        self.source, self._text = text.source, text
-        self._columns: dict[str, int] = {}
-        for _ in self._members():
-            if len(self._columns) > MAX_COLUMNS:
-                raise UnwarpError(self.source.label, f"has more than {MAX_COLUMNS} different keys")
-        self.names = list(self._columns)
-
-    def _members(self) -> Iterator[tuple[Records, Ints, Cells]]:
-        """Yield rows, and the column and the value of each of their members."""
-
-        def room(size: int) -> tuple[Ints]:
-            return (np.empty((size // 4, 3), np.int64),)
-
-        for rows, text, (marks,) in split(self._text, "table_split_json", _BLOCK_ROWS, room):
-            if rows["problem"][-1]:
-                raise UnwarpError(
-                    f"{self.source.label}:{rows['line'][-1]}",
-                    "this row is not a whole JSON object",
-                    'Each line must look like {"ticks": 1250, "event": "dma_start"}.',
-                )
-            name_starts, value_starts, ends = marks[: rows["cells"][-1]].T
-            codes, keys = Cells(text, name_starts, value_starts).distinct()
-            known = self._columns
-            columns = [known.setdefault(keys[at].strip(), len(known)) for at in range(len(keys))]
-            yield rows, np.array(columns, np.int64)[codes], Cells(text, value_starts, ends)
+        self.source, self._text, self.findings = text.source, text, text.source.findings
+        self._keys: dict[str, pa.DataType] = {}
+        deque(self.blocks(), maxlen=0)
+        self.names = [key.strip() for key in self._keys]
 
     def blocks(self) -> Iterator[Block]:
-        for rows, columns, values in self._members():
-            owners = np.repeat(np.arange(len(rows)), np.diff(rows["cells"], prepend=0))
-            starts, ends = np.zeros((2, len(self.names), len(rows)), np.int64)
-            starts[columns, owners], ends[columns, owners] = values.starts, values.ends
-            block = TextBlock(self.source.label, self.names, rows, values.text, starts, ends)
-            if len(lost := np.flatnonzero(starts[columns, owners] != values.starts)):
-                cause = f'the key "{self.names[columns[lost[0]]]}" appears twice'
-                raise UnwarpError(block.place(owners[lost[0]]), cause, "Rename one of them.")
-            yield block
+        for window in self._text.windows():
+            for columns, starts in filter(None, (self._flat(window), self._any(window))):
+                self._keys |= dict.fromkeys(columns, pa.string())
+                if len(self._keys) > MAX_COLUMNS:
+                    cause = f"has more than {MAX_COLUMNS} different keys"
+                    raise UnwarpError(self.source.label, cause)
+                yield Block(self, [*columns.values()], window.offsets(starts), window.lines(starts))
+
+    def _flat(self, window: Window) -> _Rows | None:
+        """Read all whole lines, if each is a flat object or blank."""
+        edges = window.edges
+        lines = pc.ascii_trim(window.between(edges), _BETWEEN)
+        flat = matches(lines, _FLAT)
+        if window.is_open and not flat[-1]:
+            edges, lines, flat = edges[:-1], lines[:-1], flat[:-1]
+        if not flat.all() or not (kept := lengths(lines) > 0).any():
+            return None
+        data = joined(pc.replace_substring_regex(only(lines, kept), _BARE, r'":"\1"'), "\n")
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
+                pyarrow.json.ParseOptions(explicit_schema=pa.schema(self._keys)),
+            )
+        except pa.ArrowInvalid:
+            return None
+        window.used, (nothing,) = int(edges[-1]), texts([""])
+        columns = (each.combine_chunks().cast(pa.string()).fill_null(nothing) for each in table)
+        return dict(zip(table.column_names, columns, strict=True)), edges[:-1][kept]
+
+    def _any(self, window: Window) -> _Rows | None:
+        """Read the objects that are left."""
+        text, at, rows, starts = window.data[window.used :].decode(), 0, [], []
+        decoder = json.JSONDecoder(object_pairs_hook=_once, parse_float=Decimal, strict=False)
+        while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            window.used += start - at
+            try:
+                row, at = decoder.raw_decode(text, start)
+                rows.append({**row})
+            except KeyError as key:
+                cause = f'the key "{key.args[0]}" appears twice'
+                raise window.error(window.used, cause, "Rename one of them.") from None
+            except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
+                self._broken(window, text[start:], "}" in text[getattr(error, "pos", start) :])
+                break
+            starts.append(window.used)
+            window.used += len(text[start:at].encode())
+        else:
+            window.used += start - at
+        keys = dict.fromkeys([*self._keys, *(key for row in rows for key in row)])
+        marks = (", ", ": ") if '": ' in text else (",", ":")
+        spell = json.JSONEncoder(ensure_ascii=False, separators=marks, default=float).encode
+
+        def cell(value: Any) -> str:
+            return str(value) if type(value) in (str, int, Decimal) else spell(value)
+
+        columns = {
+            key: texts(["" if (value := row.get(key)) is None else cell(value) for row in rows])
+            for key in list(keys)[: MAX_COLUMNS + 1]
+        }
+        return (columns, np.array(starts)) if rows else None
+
+    def _broken(self, window: Window, rest: str, closes: bool) -> None:
+        """Unless more text may complete it, the object that starts `rest` is cut or wrong."""
+        is_whole = window.is_last and (closes or not window.is_open)
+        if is_whole or rest[0] != "{" or "\n{" in rest:
+            raise window.error(window.used, "this row is not a whole JSON object", _ADVICE)
+        if window.is_last:
+            cut = CUT_ROW.at(next(window.places(np.array([window.used]))))
+            self.findings = (*self.source.findings, cut)
+
+
+def _once(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(members)) < len(members):
+        keys = [key for key, _ in members]
+        raise KeyError(next(key for key in keys if keys.count(key) > 1))
+    return found

@@ -1,4 +1,4 @@
-"""The bytes of a table: a file that can be read twice, and its text as UTF-8."""
+"""The bytes of a table: a file that can be read twice, and its text as windows of UTF-8."""
 
 import codecs
 import shutil
@@ -7,28 +7,27 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
+from unwarp import limits
+from unwarp.encoding import encoding_of
 from unwarp.errors import UnwarpError
+from unwarp.finding import Place
 from unwarp.model import Ints
+from unwarp.unpack import unpacked
 
 CHUNK_BYTES = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_UNIT_BYTES = {"utf-16": 2, "utf-32": 4, "cp1252": 1}
+_HEAD_BYTES = 120_000  # the csv module reads no longer cell
 
 
 class Source:
-    """A file. Standard input (`-`) and pipes are copied to a temporary one."""
+    """A file, unpacked. Standard input (`-`) and pipes are copied to a temporary one."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
@@ -42,6 +41,8 @@ class Source:
         elif not self.path.is_file():
             with self.path.open("rb") as pipe:
                 self._spool(pipe)
+        self.path, self.findings = unpacked(self.path)
+        self.size = self.path.stat().st_size  # what a logger adds from now on is not read
 
     def _spool(self, pipe: BinaryIO) -> None:
         with tempfile.NamedTemporaryFile(prefix="unwarp-", delete=False) as copy:
@@ -49,64 +50,96 @@ class Source:
             weakref.finalize(self, self.path.unlink, missing_ok=True)
             shutil.copyfileobj(pipe, copy)
 
-    def read(self, offset: int, size: int) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(offset)
-            return file.read(size)
+    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[tuple[bytes, bool]]:
+        """Yield pieces, and whether each is the last. That takes in a short rest."""
+        for offset in range(0, max(self.size - size + 1, 1), size):
+            is_last = offset + 2 * size > self.size
+            with self.path.open("rb") as file:
+                file.seek(offset)
+                chunk = file.read(self.size - offset if is_last else size)
+            yield chunk, is_last
 
-    def chunks(self, offset: int = 0, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-        while chunk := self.read(offset, size):
-            offset += len(chunk)
-            yield chunk
 
-
-@dataclass(frozen=True)
 class Text:
-    """A source whose encoding is known."""
+    """A source that is text."""
 
-    source: Source
-    encoding: str
-    start: int  # past the byte order mark
-
-    @classmethod
-    def of(cls, source: Source) -> "Text":
-        head = source.read(0, 4096)
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return cls(source, encoding, len(mark))
-        for encoding, high, low in (("utf-16-le", 1, 0), ("utf-16-be", 0, 1)):
-            if head[high::2].count(0) > len(head) / 4 and 0 not in head[low::2]:
-                return cls(source, encoding, 0)
-        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-            raise UnwarpError(
-                source.label, "is a workbook or an archive", "Save or unpack it as CSV."
-            )
-        if 0 in head:
+    def __init__(self, source: Source) -> None:
+        self.source, head = source, next(source.chunks())[0][:_HEAD_BYTES]
+        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            cause = "is a workbook or an archive"
+            raise UnwarpError(source.label, cause, "Save or unpack it as CSV.")
+        telling = (chunk for chunk, _ in source.chunks(_HEAD_BYTES) if not chunk.isascii())
+        self.encoding = encoding_of(next(telling, head))
+        self.head = head.decode(self.encoding, "replace")
+        if "\0" in self.head.rstrip("\0" * ("\n" in self.head))[:4096]:
             raise UnwarpError(
                 source.label,
                 f"is not text: byte {head.index(0)} is zero",
                 "Describe binary records with --layout, as in '<ticks:u64,id:u32,kind:u16,_:u16'.",
             )
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            for chunk in source.chunks():
-                if not chunk.isascii() or decoder.getstate()[0]:
-                    decoder.decode(chunk)
-        except UnicodeDecodeError:
-            return cls(source, "cp1252", 0)
-        return cls(source, "utf-8", 0)
 
-    def chunks(self) -> Iterator[bytes]:
-        """Yield the text as UTF-8."""
+    def windows(self) -> Iterator["Window"]:
+        """Yield the text. Each window starts with what was not `used` of the one before."""
         decoder = codecs.getincrementaldecoder(self.encoding)("replace")
-        for chunk in self.source.chunks(self.start):
-            yield chunk if self.encoding == "utf-8" else decoder.decode(chunk).encode()
+        rest, line, offset = b"", 1, len("".encode(self.encoding))
+        for chunk, is_last in self.source.chunks():
+            data = rest + decoder.decode(chunk, is_last).encode()
+            data = data.rstrip(b"\0\x1a") if is_last else data  # unused space, and DOS's end mark
+            is_open = is_last and not data.endswith((b"\n", b"\r"))
+            yield (window := Window(self, data + b"\n" * is_last, line, offset, is_last, is_open))
+            rest, used = window.data[window.used :], np.array([window.used])
+            line, offset = int(window.lines(used)[0]), int(window.offsets(used)[0])
+            if len(rest) > limits.ROW_BYTES:
+                cause = f"this row does not end within {limits.ROW_BYTES >> 20} MiB"
+                advice = "Look for a quote or a bracket that is never closed."
+                raise UnwarpError(f"{self.source.label}:{line}", cause, advice)
 
-    def file_bytes(self, text: bytes, positions: Ints) -> Ints:
-        """Return how many bytes of the file lie before some positions in a piece of UTF-8."""
-        if self.encoding == "utf-8":
-            return positions
-        unit, data = _UNIT_BYTES[self.encoding[:6]], np.frombuffer(text, np.uint8)
-        units = (data & 0xC0 != 0x80).astype(np.int32) + (data >= 0xF0) * (unit == 2)
-        before: Ints = np.concatenate([[0], np.cumsum(units)])
-        return before[positions] * unit
+
+@dataclass
+class Window:
+    """Some text, and where it starts in its file. Positions count bytes of `data`."""
+
+    text: Text
+    data: bytes  # the last window ends with a newline of our own
+    line: int
+    offset: int
+    is_last: bool
+    is_open: bool  # the file's last line has no end
+    used: int = 0
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Where each whole line starts, and the last one ends: at LF, or a CR without LF."""
+        data = np.frombuffer(self.data, np.uint8)
+        ends = data == 10
+        if b"\r" in self.data:
+            ends[:-1] |= (data[:-1] == 13) & ~ends[1:]
+        return np.append(0, np.flatnonzero(ends) + 1)
+
+    def between(self, edges: Ints) -> pa.Array:
+        buffers = [None, pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.string(), len(edges) - 1, buffers)
+
+    def lines(self, positions: Ints) -> Ints:
+        return self.line - 1 + self.edges.searchsorted(positions, "right")
+
+    def offsets(self, positions: Ints) -> Ints:
+        encoding = self.text.encoding
+        if encoding.lower().startswith("utf-8"):
+            return self.offset + positions
+        unit = len("e".encode(encoding)) - len("".encode(encoding))
+        leads = np.frombuffer(self.data, np.uint8)
+        units = (leads & 0xC0 != 0x80).astype(np.int32) + (leads >= 0xF0) * (unit == 2)
+        before: Ints = np.append(0, np.cumsum(units))
+        return self.offset + before[positions] * unit
+
+    def places(self, positions: Ints) -> Iterator[Place]:
+        """Yield the places of the lines that start at these positions."""
+        found = (positions, self.lines(positions), self.offsets(positions))
+        for at, line, offset in zip(*found, strict=True):
+            words = self.data[at : at + 60].splitlines()[0].decode(errors="ignore")
+            yield Place(self.text.source.label, int(offset), detail=f"Line {line}: {words}")
+
+    def error(self, position: int, cause: str, advice: str) -> UnwarpError:
+        line = self.lines(np.array([position]))[0]
+        return UnwarpError(f"{self.text.source.label}:{line}", cause, advice)

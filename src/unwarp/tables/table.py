@@ -3,80 +3,85 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from unwarp.errors import UnwarpError
-from unwarp.finding import Finding
-from unwarp.model import Bytes, Ints
-from unwarp.tables.cells import ANY_GROUPS, Cells, Counters, Kind
+from unwarp.finding import Diagnosis, Finding, Verdict
+from unwarp.model import Ints
+from unwarp.schema import column_key
+from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers
 from unwarp.tables.source import Source
 
 MAX_COLUMNS = 1024
-BLOCK_ROWS = 65_536
 _SPREADSHEET_DIGITS = 15
 _ROUNDED = "A spreadsheet may have rounded it. Export the counter again as an integer."
 
+CUT_ROW = Diagnosis(
+    "truncated/cut-row",
+    Verdict.FAULT,
+    "The file ends in the middle of a row.",
+    "Its last line has no end, and lacks a part or has only the stump of a value. The writer was "
+    "stopped, or the file was copied while it was written.",
+    "That row was left out, and all others were kept. If it is whole, end it with a newline.",
+)
 
-def column_key(name: str) -> str:
-    """Return what is left of a name when letter case and word separators are ignored."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
-
-class Block(ABC):
+@dataclass(frozen=True)
+class Block:
     """Consecutive rows. A column is given by its position among the table's names."""
 
-    names: Sequence[str]
+    table: "Table"
+    #: Without nulls. Text is as written, without its quotes and the blanks around it.
+    columns: Sequence[pa.Array]
     offsets: Ints  # of each row in the file, in bytes
+    numbers: Ints  # of each row's line or record, from 1
 
     def __len__(self) -> int:
         return len(self.offsets)
 
-    @abstractmethod
-    def place(self, row: int) -> str:
-        """Return where a row is, for a message: `fpga.csv:1042`."""
-
-    @abstractmethod
-    def cells(self, column: int) -> Cells:
-        """Return the cells as written, without their quotes and the blanks around them."""
-
-    def numbers(self, column: int, groups: int = 0) -> tuple[Bytes, Counters]:
-        """Return what `Cells.numbers` does."""
-        return self.cells(column).numbers(groups)
-
     def refuse(self, row: int, column: int, wanted: str, advice: str = "") -> UnwarpError:
         """Return the error for a cell that does not hold what its column must."""
-        cell = self.cells(column)[row]
+        cell = str(self.columns[column][row].as_py())
         found = f'"{cell[:60]}"' if cell else "nothing"
-        cause = f'column "{self.names[column]}" must hold {wanted}, but this row has {found}'
-        return UnwarpError(self.place(row), cause, advice)
+        cause = f'column "{self.table.names[column]}" must hold {wanted}, but this row has {found}'
+        place = self.table.place.format(self.numbers[row], self.offsets[row])
+        return UnwarpError(self.table.source.label + place, cause, advice)
 
     def counters(self, column: int) -> Counters:
         """Return a column of whole numbers from 0 to 2^64 - 1."""
-        kinds, values = self._whole(column)
-        if len(rows := np.flatnonzero(kinds == Kind.NEGATIVE.value)):
-            advice = "A counter is unsigned. Export it again without a sign."
-            raise self.refuse(rows[0], column, "whole numbers from 0 up", advice)
-        return values
+        advice = "A counter is unsigned. Export it again without a sign."
+        return self._whole(column, False, "whole numbers from 0 up", advice)
 
     def integers(self, column: int) -> Ints:
         """Return a column of signed 64-bit whole numbers."""
-        kinds, values = self._whole(column)
-        if len(rows := np.flatnonzero((values >= 2**63) & (kinds != Kind.NEGATIVE.value))):
-            raise self.refuse(rows[0], column, "whole numbers below 2^63")
-        return values.view(np.int64)
+        return self._whole(column, True).view(np.int64)
 
-    def _whole(self, column: int) -> tuple[Bytes, Counters]:
-        kinds, values = self.numbers(column, ANY_GROUPS)
-        whole = Kind.UNSIGNED | Kind.NEGATIVE | Kind.HEX
-        if len(rows := np.flatnonzero(kinds & whole.value == 0)):
-            raise self.refuse(
-                rows[0], column, "whole numbers", _advice(self.cells(column)[rows[0]])
-            )
+    def readings(self, column: int) -> Ints:
+        """Return a column of clock readings, which may be negative or use all 64 bits."""
+        return self._whole(column, None).view(np.int64)
+
+    def _whole(
+        self,
+        column: int,
+        signed: bool | None,
+        wanted: str = "whole numbers below 2^63",
+        advice: str = "",
+    ) -> Counters:
+        kinds, values = numbers(self.columns[column], MARKS)
+        if len(rows := np.flatnonzero(kinds & WHOLE.value == 0)):
+            advice = _advice(str(self.columns[column][rows[0]].as_py()))
+            raise self.refuse(rows[0], column, "whole numbers", advice)
         if kinds[0] == Kind.UNSIGNED and _cut_to_spreadsheet_digits(values):
             wanted = f"exact numbers, not ones cut to {_SPREADSHEET_DIGITS} digits"
             raise self.refuse(0, column, wanted, _ROUNDED)
-        return kinds, values
+        negative = kinds == Kind.NEGATIVE.value
+        signed = bool(negative.any()) if signed is None else signed
+        if len(rows := np.flatnonzero((values >= 2**63) & ~negative if signed else negative)):
+            raise self.refuse(rows[0], column, wanted, advice)
+        return values
 
 
 def _advice(cell: str) -> str:
@@ -107,7 +112,9 @@ class Table(ABC):
 
     source: Source
     names: Sequence[str]  # as written, without the blanks around them
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Finding] = ()  # complete once all its blocks have been read
+    place = ":{0}"  # follows the file's name in a message; from a row's number and offset
+    has_decimal_commas = False  # whether 1,5 can be a number
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
@@ -130,21 +137,3 @@ class Table(ABC):
             cause = f'has no column "{name}"; its columns are {", ".join(self.names[:20])}'
             raise UnwarpError(self.source.label, cause, advice)
         return found
-
-    def counters(self, column: int) -> Counters:
-        """Return a whole column, as `Block.counters` reads it."""
-        parts = [block.counters(column) for block in self.blocks()]
-        return np.concatenate([np.empty(0, np.uint64), *parts])
-
-    def integers(self, column: int) -> Ints:
-        """Return a whole column, as `Block.integers` reads it."""
-        parts = [block.integers(column) for block in self.blocks()]
-        return np.concatenate([np.empty(0, np.int64), *parts])
-
-    def place(self, row: int) -> str:
-        """Return where a row is, counting from 0 over the whole table."""
-        for block in self.blocks():
-            if row < len(block):
-                return block.place(row)
-            row -= len(block)
-        return self.source.label
