@@ -16,4 +16,7 @@ FTRACE_FIELDS = 1024  # in one event format
 FTRACE_CHUNK_BYTES = 16 << 20  # a ring-buffer page, or a compressed chunk of them
 FTRACE_SYMBOL_BYTES = 128 << 20  # a larger table of kernel symbols is not used
 FTRACE_TEXT_KINDS = 8192  # event names, and lists of keys, in a text trace
+CAPTURE_RECORD_BYTES = 16 << 20  # a longer one is taken for damage
+CAPTURE_INTERFACES = 256  # in one section; each is read apart
+CAPTURE_HOLES = 100_000  # damaged places in one section
 KTRACE_PAYLOAD_BYTES = 8 << 20  # of one record; a longer one is taken for damage

@@ -186,6 +186,7 @@ class Request:
     end_ns: int | None = None
     fields: bool = True  # False: only times and classes will be looked at
     window_bytes: int = 1 << 20  # about how much to hold in memory at a time
+    digest_bytes: int = 0  # of each network packet, to know it again by: see `rules.sightings`
 
 
 class Retiming(ABC):

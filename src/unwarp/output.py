@@ -16,6 +16,8 @@ Stranger = Callable[[Path], Path | None]
 
 #: The folder inside an output that holds our own files. CTF readers do not look there.
 SIDE_FOLDER = "unwarp"
+#: How each file in it starts.
+SIDE_FILE = re.compile(rb'\{"format": ?"unwarp-')
 _DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 

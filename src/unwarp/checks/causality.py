@@ -128,6 +128,7 @@ def _check(pairs: Pairs, rests_ns: Mapping[str, int]) -> Iterator[Finding]:
             yield about(diagnosis).at_many(places, len(rows), worst_ns)
     if not len(pairs):
         detail = f"{pairs.unmatched:,} events have no partner; {pairs.ambiguous:,} are ambiguous."
+        detail = " ".join([detail, *pairs.remarks])
         files = [file for stream in pairs.clocks.streams for file in stream.files]
         yield about(_NO_PAIRS).at(Place(str(files[0]), detail=detail))
     elif len(pairs.doubtful):
@@ -136,7 +137,7 @@ def _check(pairs: Pairs, rests_ns: Mapping[str, int]) -> Iterator[Finding]:
 
 
 def _place(pairs: Pairs, row: int | np.intp, early_ns: int | None) -> Place:
-    ahead, behind = pairs.rule.events or ("its sending", "the segment")
+    ahead, behind = pairs.rule.events or ("its sending", "the packet")
     first = pairs.first[row]
     how = "is matched with" if early_ns is None else f"is {format_duration(early_ns)} before"
     detail = (

@@ -28,7 +28,7 @@ def one_line(finding: Finding) -> str:
     """Return a finding as a warning, with its first place."""
     place = finding.places[0]
     where = place.file if place.offset is None else f"{place.file}, byte {place.offset}"
-    return f"{where}: {finding.code}: {finding.summary}. {place.detail}".rstrip()
+    return f"{where}: {finding.code}: {finding.summary.rstrip('.')}. {place.detail}".rstrip()
 
 
 class Watch:

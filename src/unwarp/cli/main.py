@@ -73,7 +73,7 @@ def _command_advice(typed: str) -> str:
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="unwarp", message="unwarp %(version)s")
 def unwarp() -> None:
-    """Check, repair and align the timestamps of CTF, ktrace and ftrace traces.
+    """Check, repair and align the timestamps of traces and packet captures.
 
     \b
     Examples:

@@ -69,6 +69,12 @@ def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str,
 @click.option(
     "--same-clock", metavar="PATH", multiple=True, help="A trace that counts the reference's clock."
 )
+@click.option("--reference", metavar="NAME", help="The clock to take instead of the first.")
+@click.option(
+    "--to",
+    type=click.Choice(["ctf", "same"], case_sensitive=False),
+    help="Write all traces as CTF, or each in its own format. Devices' rows are always CTF.",
+)
 @limit_options
 @options.as_json
 @options.html
@@ -81,22 +87,26 @@ def command(
     match: tuple[str, ...],
     rules: tuple[str, ...],
     same_clock: tuple[str, ...],
+    reference: str | None,
+    to: str | None,
     limits: Limits | None,
     as_json: bool,
     html: str | None,
     force: bool,
     **device_flags: tuple[str, ...],
 ) -> int:
-    """Write the traces and the devices' events as CTF, on the clock of the first PATH.
+    """Write the traces and the devices' events on the clock of the first PATH.
 
-    Each moved event keeps its raw ticks, and gets the earliest and the latest time that the
-    evidence allows. One PATH ending in .toml is a job file that states all of this.
+    Each moved event gets the earliest and the latest time that the evidence allows. Packet
+    captures keep their format, and are lined up by the packets that they share. All else is
+    written as CTF. One PATH ending in .toml is a job file that states all of this.
 
     Give a device's flags once for all devices, or once for each, in order; --retime counts as
     the last device. Exits with 1 if a fault or something unexplained stands.
 
     \b
     Examples:
+      unwarp merge client.pcapng server.pcapng -o merged/
       unwarp merge trace/ --device fpga.csv --hz 125e6 -o merged/ \\
           --samples 'app:clock_sample(ticks,before_ns,after_ns)' \\
           --rule 'app:submit < dma_start < dma_done < app:complete by id'
@@ -123,6 +133,8 @@ def command(
         limits=limits,
         html=html,
         force=force,
+        to=to,
+        reference=reference,
     )
     if as_json:
         show_json(result_json(result))

@@ -53,6 +53,7 @@ _KTRACE_LAYOUT = Option(
 #: Asked in this order, until one is sure.
 REGISTRY = (
     Entry("ctf", "CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr)", marker="metadata"),
+    Entry("pcap", "pcap and pcapng captures"),
     Entry("ftrace", "trace.dat files and ftrace or systrace text"),
     Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),
 )

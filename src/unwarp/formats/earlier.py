@@ -12,9 +12,8 @@ from pathlib import Path
 from unwarp.errors import UnwarpError
 from unwarp.formats import is_trace_folder
 from unwarp.formats.find import open_traces
-from unwarp.output import SIDE_FOLDER
+from unwarp.output import SIDE_FILE, SIDE_FOLDER
 
-_SIDE_FILE = re.compile(rb'\{"format": ?"unwarp-')
 _EDIT_LOG = re.compile(rb'\{"format": "unwarp-edits"')
 _REPORT = re.compile(rb"\s*<!doctype html>.{,1000}<title>unwarp ", re.DOTALL)
 
@@ -58,7 +57,7 @@ def _stands_alone(file: Path) -> bool:
         except (OSError, ValueError):
             return False
         return b"event" in (schema.metadata or {}) and schema.names[-2:] == ["trace", "stream"]
-    return bool(_REPORT.match(head) or (file.parent.name == SIDE_FOLDER and _SIDE_FILE.match(head)))
+    return bool(_REPORT.match(head) or (SIDE_FOLDER in file.parent.parts and SIDE_FILE.match(head)))
 
 
 def _traces_at(file: Path, is_repair: bool) -> set[Path]:

@@ -9,8 +9,9 @@ from unwarp import formats
 from unwarp.errors import UnwarpError
 from unwarp.formats import REGISTRY, Entry
 from unwarp.formats.base import HEAD_BYTES, SURE
+from unwarp.formats.bounds import add_saved_bounds
 from unwarp.model import Trace
-from unwarp.output import SIDE_FOLDER, AnyPath
+from unwarp.output import SIDE_FILE, SIDE_FOLDER, AnyPath
 from unwarp.unpack import head_of, unpacked
 
 _SUPPORTED = f"unwarp reads {'; '.join(entry.title for entry in REGISTRY)}."
@@ -45,6 +46,7 @@ def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trac
             raise trace.obstacle
         trace.path = Path(str(trace.path))  # only its streams read through the unpacking
         trace.findings = [*unpacked(trace.path)[1], *trace.findings]
+        add_saved_bounds(trace)
     order = {path: position for position, path in enumerate(roots)}
     traces.sort(key=lambda trace: order[trace.path])
     _name(traces, roots)
@@ -56,7 +58,7 @@ def claimant(path: Path) -> Entry | None:
     if path.is_dir():
         return next((e for e in REGISTRY if e.marker and e.format.claims_folder(path)), None)
     head, best, most = head_of(path, HEAD_BYTES), None, 0.0
-    for entry in REGISTRY:
+    for entry in () if SIDE_FILE.match(head) else REGISTRY:
         if not entry.marker and most < SURE and (weight := entry.format.claim(head)) > most:
             best, most = entry, weight
     return best

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp import native
-from unwarp.model import Bytes, Ints
+from unwarp.model import Bytes, Ints, Mask
 
 _WINDOW_BYTES = 1 << 20
 
@@ -21,12 +21,12 @@ class Edits(NamedTuple):
     starts: Ints
     lengths: Ints
 
-    def rows(self, rows: slice) -> "Edits":
+    def rows(self, rows: slice | Mask) -> "Edits":
         old, new = (self.offsets[rows], self.sizes[rows]), (self.starts[rows], self.lengths[rows])
         return Edits(*old, self.data, *new)
 
 
-class _Queue:
+class Queue:
     def __init__(self, edits: Iterable[Edits]) -> None:
         self._rest = (each for each in edits if len(each.offsets))
         self._head = next(self._rest, None)
@@ -41,7 +41,7 @@ class _Queue:
 
 def splice(source: Path, target: Path, edits: Sequence[Iterable[Edits]]) -> None:
     """Write the copy in one pass. Each sequence of edits rises, and no two spans overlap."""
-    queues, position = [_Queue(each) for each in edits], 0
+    queues, position = [Queue(each) for each in edits], 0
     window = np.empty(_WINDOW_BYTES, np.uint8)
     with source.open("rb", buffering=0) as old, target.open("wb", buffering=0) as new:
         while size := old.readinto(window.data):

@@ -5,21 +5,22 @@ do, if an earlier merge put them on one timeline, or if the job says so. Clones 
 virtual machine, and boards with one firmware, have one identity too; their messages give them away.
 """
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from unwarp.clock.limits import Limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.formats import MARKERS, root_of
 from unwarp.formats.find import open_traces
-from unwarp.merging.job import Host
+from unwarp.merging.checking import Checked, checked
+from unwarp.merging.job import Host, Job
 from unwarp.merging.nodes import Node
 from unwarp.merging.same_clock import joined
-from unwarp.model import TIMELINE_KEY, Trace
+from unwarp.model import TIMELINE_KEY, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.retiming.shifts import Offset
 from unwarp.rules import Order, Pairs
@@ -45,10 +46,16 @@ _CLONED = Diagnosis(
 class Hosts:
     """`nodes` starts with the reference. `by_folder` has the first clock of each `Host`."""
 
-    inputs: list[Trace] = field(default_factory=list)  # as opened, named as in the output
+    #: Each clock of each trace, by its name in the output. The reference comes first.
+    checked: dict[str, Checked] = field(default_factory=dict)
+    wholes: dict[str, Trace] = field(default_factory=dict)  # the traces that those are parts of
     nodes: list[Node] = field(default_factory=list)
     by_folder: dict[str, Node] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[Trace]:
+        return [each.trace for each in self.checked.values()]
 
     def named(self, name: str | None) -> Node:
         """Return a host's clock, or without a name the reference."""
@@ -110,29 +117,70 @@ def _set_apart(folder: str, traces: Sequence[Trace]) -> None:
         stream.clock = replace(stream.clock, identity=identity)
 
 
-def open_hosts(hosts: Sequence[Host], limits: Limits, cloned: Collection[str]) -> Hosts:
-    """Return the hosts' clocks. A trace that is off its clock's first offset is moved to it."""
-    found, opened = Hosts(), dict[str, tuple[Host, list[Trace]]]()
-    for host in hosts:
+def _by_clock(trace: Trace) -> Iterator[Trace]:
+    """Yield a trace for each clock of a trace, named after both if there are several."""
+    groups: dict[int, list[Stream]] = defaultdict(list)
+    for timeline, stream in zip(Clocks.of([trace]).timelines.tolist(), trace.streams, strict=True):
+        groups[timeline].append(stream)
+    names: list[str] = []
+    for streams in groups.values():
+        assert streams[0].clock
+        names.append(folder_name(streams[0].clock.name, names))
+        part = replace(trace, streams=streams, findings=trace.findings if len(names) == 1 else ())
+        yield part.retimed(name=f"{trace.name}/{names[-1]}") if len(groups) > 1 else trace
+
+
+def _parts(job: Job, cloned: Collection[str], found: Hosts) -> dict[str, tuple[Host, list[Trace]]]:
+    """Open all the traces, and return each host with their parts, by its folder."""
+    opened: dict[str, tuple[Host, list[Trace]]] = {}
+    for host in job.hosts:
         folder, traces = _open(host, opened)
-        if twice := {t.path.resolve() for t in traces} & {t.path.resolve() for t in found.inputs}:
+        paths = {trace.path.resolve() for trace in found.wholes.values()}
+        if twice := paths & {trace.path.resolve() for trace in traces}:
             raise UnwarpError(min(twice), "is given twice")
         if folder in cloned:
             _set_apart(folder, traces)
             found.findings.append(_CLONED.at(Place(str(host.path))))
-        opened[folder] = host, traces
-        found.inputs += traces
+        parts = [(part, trace) for trace in traces for part in _by_clock(trace)]
+        found.wholes |= {part.name: trace for part, trace in parts}
+        opened[folder] = host, [part for part, _ in parts]
+    return opened
+
+
+def _reference_first(opened: dict[str, tuple[Host, list[Trace]]], name: str | None) -> list[str]:
+    """Return the folders, and put the reference's own traces in order too."""
+    if name is None:
+        return list(opened)
+    known = {t.name: (folder, t) for folder, (_, traces) in opened.items() for t in traces}
+    known |= {folder: (folder, traces[0]) for folder, (_, traces) in opened.items() if traces}
+    fits = [name] if name in known else [each for each in known if each.endswith(f"/{name}")]
+    if len(fits) != 1:
+        cause = f'{"several clocks are" if fits else "no clock is"} called "{name}"'
+        raise UnwarpError("--reference", cause, suggestion(name, known, "clocks"))
+    folder, trace = known[fits[0]]
+    opened[folder][1].sort(key=lambda each: each is not trace)
+    return sorted(opened, key=lambda each: each != folder)
+
+
+def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
+    """Return the hosts' clocks. A trace that is off its clock's first offset is moved to it."""
+    found, limits = Hosts(), job.limits
+    opened = _parts(job, cloned, found)
+    folders = _reference_first(opened, job.reference)
+    for trace in (trace for folder in folders for trace in opened[folder][1]):
+        # Times that evidence quotes would no longer fit a trace that was shifted.
+        found.checked[trace.name] = checked(trace, may_shift=not job.quotes_times)
+        found.findings += found.checked[trace.name].report.findings
     clocks, nodes, at = Clocks.of(found.inputs), dict[int, Node](), 0
-    for folder, (host, traces) in opened.items():
+    for folder in folders:
+        host, traces = opened[folder][0], [found.checked[t.name].trace for t in opened[folder][1]]
         if not traces:
             found.by_folder[folder] = reference = next(iter(nodes.values()))
             reference.notes.append(f"{host.path} holds no events, and was left out.")
         alone = len(set(clocks.timelines[at : at + sum(len(t.streams) for t in traces)])) == 1
         for trace in traces:
-            timeline, *others = set(clocks.timelines[at : at + len(trace.streams)].tolist())
-            shift_ns, at = int(clocks.shifts_ns[at]), at + len(trace.streams)
-            if others:
-                raise UnwarpError(trace.path, "its streams count different clocks")
+            timeline, shift_ns = int(clocks.timelines[at]), int(clocks.shifts_ns[at])
+            at += len(trace.streams)
             clock = trace.streams[0].clock
             assert clock
             if host.same_clock and nodes and timeline not in nodes:
@@ -158,5 +206,6 @@ def open_hosts(hosts: Sequence[Host], limits: Limits, cloned: Collection[str]) -
                 trace.retimed(Offset(shift_ns) if shift_ns else None, timeline=node.name)
             )
             found.by_folder.setdefault(folder, node)
+    found.by_folder = {folder: found.by_folder[folder] for folder in opened}
     found.nodes = list(dict.fromkeys(nodes.values()))
     return found

@@ -27,7 +27,7 @@ class Inputs:
 
 def open_inputs(job: Job, cloned: Collection[str] = ()) -> Inputs:
     """`cloned` names the hosts' folders that have clocks of their own, whatever they claim."""
-    hosts = open_hosts(job.hosts, job.limits, cloned)
+    hosts = open_hosts(job, cloned)
     inputs = Inputs(hosts, list(hosts.nodes), findings=Findings(hosts.findings))
     for host, node in zip(job.hosts, hosts.by_folder.values(), strict=True):
         if host.samples is not None:

@@ -54,6 +54,14 @@ class Job:
     limits: Limits = field(default_factory=Limits)
     output: str | PathLike[str] | None = None
     file: Path | None = None  # that stated it
+    to: str | None = None  # "ctf" or "same"; by default, as each format prefers
+    reference: str | None = None  # the name of a clock to take instead of the first
+
+    @property
+    def quotes_times(self) -> bool:
+        """Whether some evidence holds times that a host's clock showed."""
+        devices = (each.samples or each.arrival_column or each.retime for each in self.devices)
+        return any(devices) or any(each.samples for each in self.hosts)
 
     @property
     def files(self) -> list[Path]:

@@ -157,6 +157,7 @@ def unlinked_error(strays: Sequence[Node], reference: Node, links: Sequence[Pair
     if links:
         tallies = (f"'{p.rule}' has {len(p):,} pairs and {p.ambiguous:,} ambiguous" for p in links)
         advice.append(f"No matched pair leads there: {'; '.join(tallies)}.")
+        advice += [remark for pairs in links for remark in pairs.remarks]
     if any(node.is_device for node in strays):
         advice.append(
             "A device is joined by reads of its counter (--samples), by the times at which its "

@@ -42,6 +42,7 @@ def _invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
     paths = [path_word(host.path) for host in asked.hosts]
     words = [*_device_words(asked.devices), *flagged("--match", asked.match)]
     words += flagged("--same-clock", (host.path for host in asked.hosts if host.same_clock))
+    words += flagged("--to", [asked.to]) + flagged("--reference", [asked.reference])
     beyond_flags = (
         any(getattr(party, name) for party in parties for name in _WITHOUT_FLAG)
         or any(host.samples for host in asked.hosts)

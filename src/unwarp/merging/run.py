@@ -1,15 +1,15 @@
 """Run a job: check the inputs, link the clocks, place and write the events, check the output."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from unwarp import formats
 from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
-from unwarp.finding import Finding, Verdict
-from unwarp.formats.base import universal
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
 from unwarp.merging import linking
@@ -21,32 +21,25 @@ from unwarp.merging.nodes import Node
 from unwarp.merging.nudging import Nudge, nudges
 from unwarp.merging.placing import Placing
 from unwarp.merging.result import MergedClock, MergeResult, RuleOutcome
-from unwarp.merging.writing import Counted, write_maps
-from unwarp.model import TIMELINE_KEY, Ints, Request, Stream, Trace, later
+from unwarp.merging.writing import kept_in_kind, write
+from unwarp.model import Ints, Request, Trace, later
 from unwarp.output import check_target, staged
-from unwarp.progress import Task
-from unwarp.retiming.order import Sorted
 from unwarp.rules import Matcher, Order, Pairs, Rule, match
+from unwarp.rules.matching import offered_by
 from unwarp.rules.ordering import Ordering
-from unwarp.schema import derived_identity
-
-#: Faults in what the writer makes afresh.
-_CURED = ("bad-packet-bounds", "stale-index")
 
 
 def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
-    evidence = list(dict.fromkeys(map(Rule.parse, job.match)))
-    rules = list(dict.fromkeys([*evidence, *map(Rule.parse, job.rules)]))
+    stated = [list(map(Rule.parse, texts)) for texts in (job.match, job.rules)]
     check_target(output, force, job.files, stranger_in)
 
-    inputs, before = _linked(job, evidence, rules)
-    nodes = inputs.nodes
+    inputs, evidence, rules, before = _linked(job, stated[0], stated[1])
+    nodes, kept = inputs.nodes, kept_in_kind(job, inputs)
     moves = _nudges(nodes, evidence)
     placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
     with staged(output, force, job.files, stranger_in) as folder:
-        _write(folder, inputs, placings)
-        write_maps(folder, nodes)
+        write(folder, inputs, placings, kept)
     for placing in placings:
         link = placing.node.link
         findings.extend([*(link.clock_map.findings if link else ()), *placing.findings()])
@@ -54,16 +47,28 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     written = open_traces([output])
     report, known = diagnose(written)[0], {finding.code for finding in findings.worst_first()}
     findings.extend(finding for finding in report.findings if finding.code not in known)
+    converted = (trace for trace in inputs.hosts.wholes.values() if trace not in kept)
+    if any(formats.named(trace.format).merges_in_kind for trace in converted):
+        # What only its own format offers as evidence is not in the output.
+        written = [trace for placing in placings for trace in placing.traces(nodes[0].name)]
     after = match(written, rules)
     rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
     findings.extend(check_pairs(after, rests_ns))
     roles = [rule in evidence for rule in rules for _ in rule.links()]
     result = MergeResult(
         *(report.events, report.first_ns, report.last_ns, findings.worst_first(), output),
-        clocks=[_described(placing) for placing in placings],
+        clocks=[_described(placing, {t.path for t in kept}) for placing in placings],
         rules=list(map(RuleOutcome, roles, before, map(Ordering.of, after))),
     )
     return result, inputs
+
+
+def _carried(nodes: Sequence[Node]) -> list[Rule]:
+    """Return the evidence that the traces of two clocks carry, if one of those has no other."""
+    offers = {node: offered_by(node.streams) for node in nodes}
+    counts = Counter(rule for own in offers.values() for rule in own)
+    needed = (rule for node in nodes[1:] if not (node.link or node.stated) for rule in offers[node])
+    return [rule for rule in needed if counts[rule] > 1]
 
 
 def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]:
@@ -76,23 +81,28 @@ def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]
 
 
 def _linked(
-    job: Job, evidence: Sequence[Rule], rules: Sequence[Rule], cloned: Collection[str] = ()
-) -> tuple[Inputs, list[Ordering]]:
-    """Open the inputs and link every clock, or raise. Also return how the rules stood before."""
+    job: Job, matched: Sequence[Rule], others: Sequence[Rule], cloned: Collection[str] = ()
+) -> tuple[Inputs, list[Rule], list[Rule], list[Ordering]]:
+    """Open the inputs and link every clock, or raise.
+
+    Also return the rules that were evidence, all the rules, and how those stood before.
+    """
     inputs = open_inputs(job, cloned)
     nodes, placed = inputs.nodes, list[Node]()
+    evidence = list(dict.fromkeys(matched or _carried(nodes)))
+    rules = list(dict.fromkeys([*evidence, *others]))
     matcher = first = Matcher(_placed_traces(nodes, []), rules)
     while True:
         links = [pairs for rule in evidence for pairs in matcher.pairs(rule)]
         if more := clones(job.hosts, inputs.hosts, links).difference(cloned):
-            return _linked(job, evidence, rules, {*cloned, *more})
+            return _linked(job, matched, others, {*cloned, *more})
         linking.link(nodes, linking.messages_in(links, nodes, placed))
         for node in nodes:
             if node not in placed:
                 anchor(node, nodes, links)
         joined = [node for node in nodes if linking.reaches(node, nodes[0])]
         if len(joined) == len(nodes):
-            return inputs, _as_given(first, nodes, rules)
+            return inputs, evidence, rules, _as_given(first, nodes, rules)
         # A device's events are evidence for others only once they have times and bounds.
         devices = [node for node in joined if node.is_device]
         if devices == placed or not evidence:
@@ -133,45 +143,9 @@ def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule]) -> Mapping[int, Nud
     return nudges(senders, sent_ns, receivers, received_ns, reference=0)
 
 
-def _cured(finding: Finding) -> Finding:
-    if finding.code not in _CURED:
-        return finding
-    return replace(finding, verdict=Verdict.BENIGN, advice="The merged trace has this made afresh.")
-
-
-def _write(folder: Path, inputs: Inputs, placings: Sequence[Placing]) -> None:
-    """Check each input on its own, since its clock's quarrels with others are now settled."""
-    # Rough times may put rising readings in any lap.
-    lapped = {node.name for node in inputs.nodes if node.rough_ns and node.limits.bits < 64}
-    ordered: set[Stream] = {s for s in inputs.files if s.is_ordered and s.name not in lapped}
-    events, firsts_ns = sum(stream.rows for stream in inputs.files), {}
-    for trace in inputs.hosts.inputs:
-        report, found = diagnose([trace])
-        inputs.findings.extend(map(_cured, report.findings))
-        ordered |= {each.stream.original for each in found if each.survey.is_sorted}
-        events, firsts_ns[trace.name] = events + report.events, report.first_ns
-    reference, first = inputs.nodes[0], inputs.hosts.inputs[0]
-    clock, earliest_ns = first.streams[0].clock, reference.first_ns()
-    timeline = first.environment.get(TIMELINE_KEY) or (clock and clock.identity)
-    timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
-    task = Task("writing", events)
-    for placing in placings:
-        for trace in placing.traces(timeline):
-            is_input = trace.name in firsts_ns
-            node, bounds = placing.node, bool(placing.node.link) or not is_input
-            own_ns = None if node.link else firsts_ns.get(trace.name)
-            known = () if not is_input and trace.format != "table" else ordered
-            streams = [
-                s if s.original in known else s.retimed(Sorted(folder)) for s in trace.streams
-            ]
-            trace = replace(trace, streams=streams).retimed(Counted(task))
-            zero_ns = None if node.link else node.origins_ns[trace.name]
-            first_ns = earliest_ns if own_ns is None else own_ns
-            universal().take(folder / trace.name, trace, zero_ns, first_ns, bounds)
-
-
-def _described(placing: Placing) -> MergedClock:
+def _described(placing: Placing, unsorted: Collection[Path]) -> MergedClock:
     node, tallies = placing.node, placing.tallies.values()
+    is_sorted = not all(trace.path in unsorted for trace in node.traces)
     return MergedClock(
         node.name,
         traces=tuple(trace.name for trace in node.traces),
@@ -179,6 +153,6 @@ def _described(placing: Placing) -> MergedClock:
         map=node.link.clock_map if node.link else None,
         placed_events=sum(tally.events for tally in tallies),
         extrapolated_events=sum(tally.outside for tally in tallies),
-        reordered_events=sum(tally.reordered for tally in tallies),
+        reordered_events=sum(tally.reordered for tally in tallies) * is_sorted,
         notes=tuple(node.notes),
     )

@@ -1,14 +1,23 @@
 """Write the placed traces, and the maps beside them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from unwarp import formats
 from unwarp.clock import stored
-from unwarp.merging.nodes import Node
-from unwarp.model import Batch, Request, Retiming, Stream
+from unwarp.errors import UnwarpError
+from unwarp.formats.base import Rewrite, universal
+from unwarp.formats.copies import write_copy
+from unwarp.merging.inputs import Inputs
+from unwarp.merging.job import Job
+from unwarp.merging.placing import Placing
+from unwarp.model import TIMELINE_KEY, Batch, Request, Retiming, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.progress import Task
+from unwarp.retiming.order import Sorted
+from unwarp.schema import derived_identity
 
 
 @dataclass(frozen=True)
@@ -24,10 +33,62 @@ class Counted(Retiming):
             self.task.advance(len(batch))
 
 
-def write_maps(folder: Path, nodes: Sequence[Node]) -> None:
-    """Save each clock's map onto its parent."""
-    for node in nodes:
+def kept_in_kind(job: Job, inputs: Inputs) -> set[Trace]:
+    """Return the traces that are written in their own formats. The others are converted."""
+    if job.to not in (None, "ctf", "same"):
+        raise UnwarpError("--to", f'"{job.to}" is neither ctf nor same')
+    kept, wholes = set(), inputs.hosts.wholes
+    sources = {t.path for node in inputs.nodes for t in node.traces if t.name not in wholes}
+    for trace in wholes.values():
+        own = formats.named(trace.format)
+        if own is universal() or job.to == "ctf" or not (job.to or own.merges_in_kind):
+            continue
+        if trace.is_writable and trace.path not in sources:
+            kept.add(trace)
+        elif job.to:
+            why = "it gives events to --retime" if trace.is_writable else "that is only read"
+            raise UnwarpError(trace.path, f"cannot keep its format: {why}", "Leave out --to.")
+    return kept
+
+
+def write(folder: Path, inputs: Inputs, placings: Sequence[Placing], kept: set[Trace]) -> None:
+    """Write every clock's traces and its map."""
+    hosts, checked = inputs.hosts, inputs.hosts.checked
+    # Rough times may put rising readings in any lap.
+    lapped = {node.name for node in inputs.nodes if node.rough_ns and node.limits.bits < 64}
+    ordered: set[Stream] = {s for s in inputs.files if s.is_ordered and s.name not in lapped}
+    events = sum(s.rows for s in inputs.files) + sum(e.report.events for e in checked.values())
+    first, earliest_ns = hosts.inputs[0], inputs.nodes[0].first_ns()
+    clock = first.streams[0].clock
+    timeline = first.environment.get(TIMELINE_KEY) or (clock and clock.identity)
+    timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
+    counted, placed = Counted(Task("writing", events)), defaultdict[Trace, list[Stream]](list)
+    for placing in placings:
+        node = placing.node
+        for trace in placing.traces(timeline):
+            if (whole := hosts.wholes.get(trace.name)) and whole in kept:
+                placed[whole] += trace.retimed(counted).streams
+                continue
+            own = checked.get(trace.name)
+            known, sort = own.ordered if own else ordered, Sorted(folder)
+            streams = [s if s.original in known else s.retimed(sort) for s in trace.streams]
+            trace = replace(trace, streams=streams).retimed(counted)
+            zero_ns = None if node.link else node.origins_ns[trace.name]
+            own_ns = own.report.first_ns if own and not node.link else None
+            first_ns, bounds = earliest_ns if own_ns is None else own_ns, bool(node.link) or not own
+            universal().take(folder / trace.name, trace, zero_ns, first_ns, bounds)
         if node.link:
             path = folder / SIDE_FOLDER / f"{node.name}.json"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(stored.dumps(node.link.clock_map), "utf-8")
+    for whole, streams in placed.items():
+        by_name = {stream.name: stream for stream in streams}
+        trace = whole.retimed(timeline=timeline)
+        trace.streams = [by_name[stream.name] for stream in whole.streams]
+        reports = (checked[name].report for name, each in hosts.wholes.items() if each is whole)
+        findings = [finding for report in reports for finding in report.findings]
+        write_copy(Rewrite(trace, _always(folder / whole.name), findings))
+
+
+def _always(target: Path) -> Callable[[Path], Path]:
+    return lambda _: target

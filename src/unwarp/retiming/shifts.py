@@ -42,7 +42,7 @@ class Shifts(Retiming):
         edges, sums = total_shift(self.shifts)
         lasting_edges, lasting = total_shift([each for each in self.shifts if each.stop is None])
         # The usual window, since salvage depends a little on it, and so would the ordinals.
-        for batch in stream.batches(Request(fields=request.fields)):
+        for batch in stream.batches(replace(request, window_bytes=Request.window_bytes)):
             events, packets = batch.events, batch.packets.copy()
             ordinals = np.arange(done, done + len(events))
             change_ns = _add(clock, events["ticks"], sums[edges.searchsorted(ordinals, "right")])

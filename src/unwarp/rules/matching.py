@@ -5,40 +5,55 @@ from itertools import product
 
 import numpy as np
 
-from unwarp.model import Ints, Trace
-from unwarp.rules import tcp
+from unwarp.errors import UnwarpError
+from unwarp.model import Ints, Stream, Trace, later
+from unwarp.rules import segments, sightings
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import find_classes, find_fields
-from unwarp.rules.occurrences import Selection, Words, collect
+from unwarp.rules.occurrences import Selection, Words, collect, in_file_order
 from unwarp.rules.pairing import Pairing, Side, pair
 from unwarp.rules.pairs import Pairs
 from unwarp.rules.rule import TCP, Rule
+from unwarp.rules.tcp import pair_packets
 
 _Term = tuple[str, tuple[tuple[str, ...], ...]]  # an event's name, and the keys read from it
-_TCP_TERMS: list[_Term] = [("sent", ()), ("received", ())]
+_SIGHTED: _Term = "sighted", ()
 
 
 def _terms(rule: Rule) -> list[_Term]:
-    return _TCP_TERMS if rule == TCP else [(name, rule.keys) for name in rule.events]
+    return [_SIGHTED] if rule == TCP else [(name, rule.keys) for name in rule.events]
+
+
+def offered_by(streams: Sequence[Stream]) -> set[Rule]:
+    """Return the rules for which some streams carry evidence, without a user's word for it."""
+    is_tapped = any(isinstance(stream, sightings.Tapped) for stream in streams)
+    return {TCP} if is_tapped or segments.classes_in(streams) else set()
 
 
 class Matcher:
     """Reads the traces once, for all the rules. Its owner may then change times and clocks."""
 
     def __init__(self, traces: Sequence[Trace], rules: Sequence[Rule]) -> None:
-        self.clocks, self._words = Clocks.of(traces), Words()
+        self.clocks, self._words, self._unsampled = Clocks.of(traces), Words(), 0
         wanted: dict[_Term, tuple[Selection, int]] = {}
         for rule in rules:
             chosen = zip(_terms(rule), self._selections(rule), strict=True)
-            width = tcp.COLUMNS if rule == TCP else len(rule.keys)
+            width = sightings.WORDS if rule == TCP else len(rule.keys)
             wanted |= {term: (each, width) for term, each in chosen}
         found = collect(self.clocks, list(wanted.values()))
         self.occurrences = dict(zip(wanted, found, strict=True))
+        if TCP in rules:
+            more, self._unsampled = sightings.tapped(self.clocks)
+            self.occurrences[_SIGHTED] = in_file_order([self.occurrences[_SIGHTED], *more])
 
     def _selections(self, rule: Rule) -> Sequence[Selection]:
         streams, place = self.clocks.streams, f"rule '{rule}'"
         if rule == TCP:
-            return tcp.selections(streams, self._words)
+            if TCP not in offered_by(streams):
+                advice = "Record net_dev_queue and net_if_receive_skb with lttng-modules 2.9 or "
+                advice += "later, or give packet captures."
+                raise UnwarpError(place, "no trace has events with TCP headers", advice)
+            return [segments.selection(streams, self._words)]
         fields = [
             find_fields(find_classes(streams, n, place), rule.keys, place) for n in rule.events
         ]
@@ -49,34 +64,27 @@ class Matcher:
         return [self._link(link) for link in rule.links()]
 
     def _link(self, rule: Rule) -> Pairs:
-        first, second = (self.occurrences[term] for term in _terms(rule))
-        found = Pairing()
+        sides, found = [self.occurrences[term] for term in _terms(rule)], Pairing()
+        first, second = sides[0], sides[-1]
         if rule == TCP:
-            tcp.pair_segments(first, second, self.clocks, found)
+            pair_packets(first, self.clocks, found)
         else:
-            self._pair_sources(*Side.both(first, second, len(rule.keys)), found)
+            self._pair_sources(*Side.both(first, second), found)
         firsts, seconds = _joined(found.first), _joined(found.second)
         order = np.lexsort((firsts, seconds))
-        firsts, seconds = firsts[order], seconds[order]
-        paired = ambiguous = 0
-        for side, rows, contested in (
-            (first, firsts, found.contested_first),
-            (second, seconds, found.contested_second),
-        ):
-            states = np.zeros(len(side), np.int8)
-            states[_joined(contested)] = 1
-            states[rows] = 2
-            ambiguous, paired = ambiguous + (states == 1).sum(), paired + (states == 2).sum()
+        firsts, seconds, slack_ns = firsts[order], seconds[order], _joined(found.slack_ns)[order]
+        states = [np.zeros(len(side), np.int8) for side in sides]
+        states[0][_joined(found.contested_first)] = states[-1][_joined(found.contested_second)] = 1
+        states[0][firsts] = states[-1][seconds] = 2
+        unmatched, ambiguous, _ = np.bincount(np.concatenate(states), minlength=3).tolist()
+        ends = first.events.take(firsts), second.events.take(seconds)
+        ends[1]["latest_ns"] = later(ends[1]["latest_ns"], slack_ns)
         return Pairs(
-            rule,
-            self.clocks,
-            first.events.take(firsts),
-            second.events.take(seconds),
-            first.keys[firsts, : len(rule.keys)],
+            *(rule, self.clocks, *ends),
+            sightings.keys_in(first.keys[firsts]) if rule == TCP else first.keys[firsts],
             self._words.spell,
-            unmatched=int(len(first) + len(second) - paired - ambiguous),
-            ambiguous=int(ambiguous),
-            doubtful=second.events.take(_joined(found.doubtful)),
+            *(unmatched, ambiguous, second.events.take(_joined(found.doubtful))),
+            *(slack_ns, found.remarks, self._unsampled * (rule == TCP)),
         )
 
     def _pair_sources(self, first: Side, second: Side, into: Pairing) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp.decode.columns import Column, Numbers, by_class, columns
-from unwarp.model import Batch, Ints, Records, Request, later
+from unwarp.model import Batch, Ints, Records, Request, concatenated, later
 from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
 from unwarp.schema import RAW_TICKS, EventClass, Location, Scope
@@ -93,30 +93,36 @@ def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list
                 for found, (selection, _) in zip(parts, selections, strict=True):
                     if read := selection.get(batch.catalog[class_id]):
                         kept, keys = read(batch, class_id, rows)
-                        events = _located(batch, class_id, kept, int(clocks.shifts_ns[number]))
-                        events["latest_ns"] = later(events["latest_ns"], clocks.rests_ns[number])
-                        events["stream"], events["position"] = number, position + kept
+                        events = located(clocks, number, position, batch, kept)
+                        events["raw_ticks"] = _raw_ticks(batch, class_id, kept)
                         found.append(Occurrences(events, keys))
             position += len(batch)
         task.advance(1)
-    return [_in_file_order(found) for found in parts]
+    return [in_file_order(found) for found in parts]
 
 
-def _located(batch: Batch, class_id: int, rows: Ints, shift_ns: int) -> Records:
+def located(clocks: Clocks, stream: int, position: int, batch: Batch, rows: Ints) -> Records:
+    """Return some rows of a batch that starts at a position in its stream."""
     chosen, events = batch.events.take(rows), np.zeros(len(rows), OCCURRENCE)
     for name in ("time_ns", "earliest_ns", "latest_ns"):
-        events[name] = later(chosen[name], shift_ns)
+        events[name] = later(chosen[name], clocks.shifts_ns[stream])
+    events["latest_ns"] = later(events["latest_ns"], clocks.rests_ns[stream])
+    events["stream"], events["position"] = stream, position + rows
     events["ticks"], events["offset"] = chosen["ticks"], chosen["offset"]
     events["file"] = batch.packets["file"][chosen["packet"]]
-    if RAW_TICKS in dict(batch.catalog[class_id].stream_class.common_context.members):
-        fields = {RAW_TICKS: Location(Scope.COMMON_CONTEXT, (RAW_TICKS,))}
-        if isinstance(raw := columns(batch, class_id, rows, fields)[RAW_TICKS], Numbers):
-            events["raw_ticks"] = raw.values
     return events
 
 
-def _in_file_order(parts: list[Occurrences]) -> Occurrences:
-    events = np.concatenate([part.events for part in parts])
+def _raw_ticks(batch: Batch, class_id: int, rows: Ints) -> NDArray[np.uint64]:
+    if RAW_TICKS in dict(batch.catalog[class_id].stream_class.common_context.members):
+        fields = {RAW_TICKS: Location(Scope.COMMON_CONTEXT, (RAW_TICKS,))}
+        if isinstance(raw := columns(batch, class_id, rows, fields)[RAW_TICKS], Numbers):
+            return raw.values
+    return np.zeros(len(rows), np.uint64)
+
+
+def in_file_order(parts: list[Occurrences]) -> Occurrences:
+    events = concatenated([part.events for part in parts], OCCURRENCE)
     keys = np.concatenate([part.keys for part in parts])
     parts.clear()
     order = np.lexsort((events["position"], events["stream"]))

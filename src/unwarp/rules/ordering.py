@@ -47,6 +47,7 @@ class Ordering:
     latencies_ns: Ints = field(repr=False)  # the difference of the two times
     least_ns: Ints = field(repr=False)  # the smallest int64 for an open side
     most_ns: Ints = field(repr=False)  # the largest int64 for an open side
+    unsampled: int = 0  # packets of long captures that were not looked at
 
     @classmethod
     def of(cls, pairs: Pairs) -> "Ordering":
@@ -58,13 +59,14 @@ class Ordering:
             reversed=int((verdicts == Order.REVERSED).sum()),
             unknown=int((verdicts == Order.UNKNOWN).sum()),
             unrelated=int((~pairs.related() & (verdicts == Order.UNKNOWN)).sum()),
-            backwards=int((pairs.comparable() & (latencies < 0)).sum()),
+            backwards=int((pairs.comparable() & (latencies < -pairs.slack_ns)).sum()),
             unmatched=pairs.unmatched,
             ambiguous=pairs.ambiguous,
             times_ns=pairs.first["time_ns"].copy(),
             latencies_ns=latencies,
             least_ns=least,
             most_ns=most,
+            unsampled=pairs.unsampled,
         )
 
     @property
@@ -90,7 +92,8 @@ class Ordering:
     def as_json(self) -> dict[str, Any]:
         """Return the counts and the main quantiles."""
         counts = ("rule", "pairs", "certain", "reversed", "unknown", "unrelated", "backwards")
-        return {name: getattr(self, name) for name in (*counts, "unmatched", "ambiguous")} | {
+        left_out = ("unmatched", "ambiguous", "unsampled")
+        return {name: getattr(self, name) for name in (*counts, *left_out)} | {
             "latency": {name: vars(each) for name, each in self._latencies().items()}
         }
 
@@ -108,6 +111,8 @@ class Ordering:
             lines.append(
                 f"Left out: {self.unmatched:,} events with no partner, {self.ambiguous:,} ambiguous"
             )
+        if self.unsampled:
+            lines.append(f"These are a sample: {self.unsampled:,} more packets were not matched.")
         if self.unrelated < self.pairs:
             lines += [f"latency {name:<7}{each}" for name, each in self._latencies().items()]
         return lines

@@ -28,9 +28,8 @@ class Side:
     streams: Ints
 
     @classmethod
-    def both(cls, first: Occurrences, second: Occurrences, keys: int) -> tuple["Side", "Side"]:
-        """Return two sides, whose events are told apart by so many of their first keys."""
-        numbers = number_keys(first.keys[:, :keys], second.keys[:, :keys])
+    def both(cls, first: Occurrences, second: Occurrences) -> tuple["Side", "Side"]:
+        numbers = number_keys(first.keys, second.keys)
         ahead, behind = (
             cls(np.arange(len(own)), own, events["time_ns"], events["stream"].astype(np.int64))
             for own, events in zip(numbers, (first.events, second.events), strict=True)
@@ -60,10 +59,13 @@ class Pairing:
     contested_first: list[Ints] = field(default_factory=list)
     contested_second: list[Ints] = field(default_factory=list)
     doubtful: list[Ints] = field(default_factory=list)
+    slack_ns: list[Ints] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
-    def add(self, first: Ints, second: Ints) -> None:
+    def add(self, first: Ints, second: Ints, slack_ns: Ints | None = None) -> None:
         self.first.append(first)
         self.second.append(second)
+        self.slack_ns.append(np.zeros_like(first) if slack_ns is None else slack_ns)
 
     def contest(self, first: Ints, second: Ints) -> None:
         self.contested_first.append(first)

@@ -1,6 +1,6 @@
 """Matched events, and what their times and bounds say about which came first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -33,6 +33,9 @@ class Pairs:
     unmatched: int  # they have no partner
     ambiguous: int  # they have several that would do
     doubtful: Records  # the ambiguous second events that may have come before their partner
+    slack_ns: Ints  # how much sooner than the first each second event may rightly be
+    remarks: Sequence[str]  # why events were set aside
+    unsampled: int  # packets of long captures that were not looked at
 
     def __len__(self) -> int:
         return len(self.first)
@@ -61,7 +64,8 @@ class Pairs:
 
     def received_ns(self) -> Ints:
         """Return the second events' times, or for a coarse stamp the end of its tick."""
-        return later(self.second["time_ns"], self.clocks.rests_ns[self.second["stream"]])
+        rests_ns = self.clocks.rests_ns[self.second["stream"]]
+        return later(self.second["time_ns"], rests_ns + self.slack_ns)
 
     def _by_own_clock(self) -> Ints:
         """Return 1 or -1 where an order needs no bounds, or else 0.
