@@ -284,6 +284,10 @@ class _Unchanged(Retiming):
         return stream.batches(request)
 
 
+#: Two streams, and the least time from a cause in the first to its effect in the second.
+Latency = tuple[Stream, Stream, int]
+
+
 @dataclass(eq=False)
 class Trace:
     """Streams that were recorded together. They may count different clocks."""
@@ -324,6 +328,13 @@ class Trace:
 
     def inspect(self) -> Sequence[Finding]:
         """Run the checks that only this format knows. They may read the streams."""
+        return ()
+
+    def latencies(self) -> Sequence[Latency]:
+        """Return how closely its format's own effects follow their causes in other streams.
+
+        While some come before them, pairs are unsure, and only those that prove that are given.
+        """
         return ()
 
     def clock_maps(self) -> Iterable[tuple[Stream, Iterable[Any], int]]:

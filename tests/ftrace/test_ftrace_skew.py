@@ -1,12 +1,14 @@
 """Skew between CPUs, on a simulated scheduler whose true times are known."""
 
+import json
 import random
 import re
 
 import pytest
 
+import unwarp
 from make_trace_dat import WAKEUP, WAKING, Instance, Machine, TraceDat
-from support.ftrace import read, verdicts
+from support.ftrace import read, reported, verdicts
 from support.needs import shared
 
 M = Machine()
@@ -112,3 +114,69 @@ def test_skew_put_into_a_real_trace_is_found(tmp_path):
 
     assert verdicts(findings) == [("causality", "fault")]
     assert 400_000 < findings[0].worst_ns < 500_000
+    assert unwarp.fix(path, output=tmp_path / "out").ok
+    pairs = zip(
+        read(tmp_path / "out")[0], read(shared("ftrace/android-systrace-1.txt"))[0], strict=True
+    )
+    assert max(abs(fixed.time_ns - true.time_ns) for fixed, true in pairs) < 20_000
+
+
+def lives(ahead_us, left_out=(), pids=range(2000, 2040), apart_us=30_000):
+    """Return text in which CPU 0 creates and frees tasks that run on CPU 1."""
+    rows = []
+    for number, pid in enumerate(pids):
+        for delay_us, cpu, text in (
+            (0, 0, f"sched_process_fork: pid=9 child_pid={pid}"),
+            (20, 0, f"sched_wakeup_new: pid={pid}"),
+            (60, 1, f"sched_switch: prev_pid=0 prev_state=R ==> next_pid={pid}"),
+            (950, 1, f"sched_switch: prev_pid={pid} prev_state=X ==> next_pid=0"),
+            (2000, 0, f"sched_process_free: pid={pid}"),
+        ):
+            time_us = 10**8 + number * apart_us + delay_us + cpu * ahead_us
+            if not any(word in text for word in left_out):
+                rows.append((time_us, f"sh-9 [00{cpu}] {time_us / 10**6:.6f}: {text}\n"))
+    return "".join(line for _, line in sorted(rows))
+
+
+@pytest.mark.parametrize(
+    ("ahead_us", "left_out", "worst_us"),
+    [
+        (3000, (), 1950),
+        (3000, ("fork", "new"), 1950),
+        (5_000_000, (), 4_998_950),
+        (-3000, ("fork",), 2960),
+        (-3000, ("new", "free"), 2940),
+    ],
+)
+def test_a_task_that_runs_outside_its_life_shows_skew(ahead_us, left_out, worst_us, tmp_path):
+    (tmp_path / "trace").write_text(lives(ahead_us, left_out))
+
+    (finding,) = unwarp.check(tmp_path / "trace").findings
+
+    assert (finding.code, finding.verdict, finding.count) == ("causality", "fault", 40)
+    assert finding.worst_ns == 1000 * worst_us
+    assert finding.places[0].values["cpu_ahead"] == (ahead_us > 0)
+    assert unwarp.fix(tmp_path / "trace", output=tmp_path / "out").ok
+
+
+@pytest.mark.parametrize("left_out", [(), ("fork", "new"), ("free",)])
+def test_a_pid_that_is_used_again_is_no_alarm(left_out, tmp_path):
+    (tmp_path / "trace").write_text(lives(0, left_out, [7, 8, 9] * 9, apart_us=500_000))
+
+    assert unwarp.check(tmp_path / "trace").findings == []
+
+
+@pytest.mark.parametrize("wake", [WAKING, WAKEUP])
+@pytest.mark.parametrize("skew_ns", [-100_000, 15_000, 400_000])
+def test_fix_shifts_the_skewed_cpu_to_within_the_latency(skew_ns, wake, tmp_path):
+    events = schedule(1, wake=wake)
+    findings_of(events, tmp_path, skew_ns)
+
+    repair = unwarp.fix(tmp_path / "trace.dat", output=tmp_path / "out")
+
+    (edit,) = map(json.loads, repair.log.read_text().splitlines()[1:])
+    assert edit["min_shift_ns"] <= -skew_ns <= edit["max_shift_ns"] < edit["min_shift_ns"] + 12_000
+    true = sorted((cpu, time_ns) for cpu, time_ns, _ in events)
+    errors = {row[1] - ns for row, (_, ns) in zip(reported(tmp_path / "out"), true, strict=True)}
+    assert (errors, edit["guess"]) == ({0, skew_ns + edit["shift_ticks"]}, True)
+    assert "causality" not in {finding.code for finding in repair.findings}

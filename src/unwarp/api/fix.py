@@ -11,7 +11,7 @@ from unwarp.api.arguments import Strings, strings
 from unwarp.api.check import check_traces
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.falls import Counter
-from unwarp.finding import Finding
+from unwarp.finding import Finding, Remedy
 from unwarp.formats import is_trace_folder
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
@@ -67,6 +67,7 @@ def fix(
         from unwarp.checks.causality import check_rules
 
         before = before.with_findings(check_rules(traces, match))
+    if match or any(f.code == "causality" and Remedy.FIX in f.remedies for f in before.findings):
         plan.add_offsets(traces, diagnoses, match)
     with staged(target, force, roots, stranger) as new:
         log = plan.write_repaired(traces, diagnoses, before.findings, roots, new)

@@ -54,7 +54,7 @@ def command(
     force: bool,
     as_json: bool,
 ) -> int:
-    """Repair CTF or ktrace traces into a copy of the same layout, then check that copy.
+    """Repair traces into a copy of the same layout, then check that copy.
 
     Every edit is logged with its old and new value, and a guess is labelled as one. The input
     is never changed. Exits with 1 if a fault, or something unexplained, still stands.

@@ -59,7 +59,10 @@ def roots_of(paths: Sequence[Path]) -> dict[Path, Path]:
 def add_offsets(
     traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis], rules: Sequence[str]
 ) -> None:
-    """Add to the diagnoses the shift for each CPU that makes the rules hold."""
+    """Add to the diagnoses the shift for each CPU that makes the rules, and the formats', hold.
+
+    A format pairs events without a key, so what only it calls for is a guess.
+    """
     from unwarp.checks.causality import SKEWED
     from unwarp.repair.skew import find_offsets
 
@@ -77,7 +80,8 @@ def add_offsets(
             place = Place(str(found.stream.files[0]), None, abs(offset.ns), first_ns, values=known)
             ticks = -(-abs(offset.ns) * found.stream.clock.frequency // SECOND)
             ticks = ticks if offset.ns > 0 else -ticks
-            found.shifts.append(Shift(0, None, ticks, SKEWED.id, len(known) < 2, place))
+            guess = len(known) < 2 or not rules
+            found.shifts.append(Shift(0, None, ticks, SKEWED.id, guess, place))
 
 
 def _log_salvage(log: Log, finding: Finding) -> None:

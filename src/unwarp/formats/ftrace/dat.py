@@ -10,7 +10,7 @@ from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place
 from unwarp.formats.ftrace import damage
-from unwarp.formats.ftrace.contents import Buffer, Contents, check_page_size
+from unwarp.formats.ftrace.contents import Contents, check_page_size
 from unwarp.formats.ftrace.cpus import PACKET_CONTEXT, UNKNOWN_CPU
 from unwarp.formats.ftrace.cursor import Cursor
 from unwarp.formats.ftrace.formats import COMMON_CONTEXT, Formats, parse_formats
@@ -19,8 +19,8 @@ from unwarp.formats.ftrace.sources import Source
 from unwarp.formats.ftrace.text import open_text
 from unwarp.formats.ftrace.version6 import read_version6
 from unwarp.formats.ftrace.version7 import read_version7
-from unwarp.formats.ftrace.wakeups import check_skew
-from unwarp.model import COUNTS_KEY, Trace
+from unwarp.formats.ftrace.wakeups import check_skew, latencies
+from unwarp.model import COUNTS_KEY, Latency, Trace
 from unwarp.schema import StreamClass
 
 _MAGIC = b"\x17\x08\x44tracing"
@@ -36,18 +36,23 @@ def recognises(head: bytes) -> bool:
 class DatTrace(Trace):
     """A trace.dat."""
 
-    instances: list[tuple[Buffer, list[PageStream]]] = field(default_factory=list)
+    streams: Sequence[PageStream]
+    instances: list[tuple[str, slice]] = field(default_factory=list)  # clock, and streams
     counters: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def inspect(self) -> Sequence[Finding]:
         findings = list(self._unmarked_losses())
-        for buffer, streams in self.instances:
-            findings += check_skew(streams, buffer.clock, [*self.findings, *findings])
+        for clock, own in self.instances:
+            findings += check_skew(self.streams[own], clock, [*self.findings, *findings])
         return findings
+
+    def latencies(self) -> Sequence[Latency]:
+        known = [*self.findings, *self._unmarked_losses()]
+        return [each for _, own in self.instances for each in latencies(self.streams[own], known)]
 
     def _unmarked_losses(self) -> Iterator[Finding]:
         """Report what the kernel's counters add to the losses that the pages show."""
-        streams = {stream.name: stream for _, own in self.instances for stream in own}
+        streams = {stream.name: stream for stream in self.streams}
         for name, counters in self.counters.items():
             for key, lost in counters.items():
                 if key == "overrun" and name in streams:
@@ -144,7 +149,6 @@ def open_trace(path: Path) -> Trace:
             formats[buffer.clock] = parse_formats(contents.formats, shared, *machine)
             if unit := contents.timing.unit(buffer.clock):
                 contents.environment[COUNTS_KEY] = unit
-        own = []
         for position, (cpu, extent) in enumerate(buffer.cpus):
             label = f"unknown{position}" if cpu == UNKNOWN_CPU else f"cpu{cpu}"
             name = _stream_name(buffer.name, label)
@@ -153,8 +157,7 @@ def open_trace(path: Path) -> Trace:
             layout = (buffer.page_size, clock, formats[buffer.clock], tables)
             streams[name] = PageStream(name, cpu, extent, *layout)
             streams[name].counters = counters.get(name, {})
-            own.append(streams[name])
-        instances.append((buffer, own))
+        instances.append((buffer.clock, slice(len(streams) - len(buffer.cpus), len(streams))))
     contents.formats, contents.options = [], []  # megabytes that every pickled stream would carry
     environment: dict[str, int | str] = {"tracer_name": "ftrace", "file_version": contents.version}
     if clocks := ", ".join(filter(None, formats)):

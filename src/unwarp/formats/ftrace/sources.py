@@ -15,13 +15,13 @@ from typing import TypeVar
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place
+from unwarp.formats.base import HEAD_BYTES
 from unwarp.formats.ftrace import damage
 from unwarp.formats.ftrace.compression import SIGNATURES, Extent, read_at
 from unwarp.formats.pasting import ESCAPE, LOG_PREFIX
 from unwarp.model import Ints
 
 _Position = TypeVar("_Position", int, Ints)
-HEAD_BYTES = 64 << 10
 _BLOCK_BYTES = 1 << 20
 _DEFLATED = re.compile(rb"(?:.{0,200}\n)?TRACE:\r?\n(?=" + SIGNATURES["zlib"] + rb")")
 _HTML = re.compile(r"\s*<(!doctype html|html|head)", re.IGNORECASE)

@@ -14,9 +14,10 @@ import numpy as np
 from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings, Place
+from unwarp.formats.base import HEAD_BYTES
 from unwarp.formats.ftrace import damage
 from unwarp.formats.ftrace.cpus import PACKET_CONTEXT, unique_members
-from unwarp.formats.ftrace.sources import HEAD_BYTES, Source, Windows
+from unwarp.formats.ftrace.sources import Source, Windows
 from unwarp.formats.pasting import PROSE, place_of_line
 from unwarp.model import Catalog, Ints, Records, concatenated
 from unwarp.native import call

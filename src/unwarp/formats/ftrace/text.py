@@ -17,9 +17,9 @@ from unwarp.finding import Finding
 from unwarp.formats.ftrace.cpus import CpuStream
 from unwarp.formats.ftrace.sources import Source, Windows, find_source, is_html, lines_of, readable
 from unwarp.formats.ftrace.survey import HAS_COUNTS, Survey, survey
-from unwarp.formats.ftrace.wakeups import check_skew
+from unwarp.formats.ftrace.wakeups import check_skew, latencies
 from unwarp.formats.losses import Losses
-from unwarp.model import COUNTS_KEY, EVENT, Batch, Request, Trace
+from unwarp.model import COUNTS_KEY, EVENT, Batch, Latency, Request, Trace
 from unwarp.native import call
 
 _PAGE = re.compile(r'Android System Trace|linuxPerfData|class="trace-data"|^# tracer: ', re.M)
@@ -92,6 +92,9 @@ class TextTrace(Trace):
 
     def inspect(self) -> Sequence[Finding]:
         return check_skew(self.streams, "", self.findings)
+
+    def latencies(self) -> Sequence[Latency]:
+        return latencies(self.streams, self.findings)
 
 
 def open_text(source: Source) -> Trace:

@@ -11,16 +11,18 @@
  *
  * Two more things are impossible in a whole trace, though they do not say which CPU is ahead:
  * a task on two CPUs at once, and a sleeping task that is woken twice without running.
+ *
+ * Nor does a task run before it is created or after it is freed, unless its pid is used again.
  */
 #include <stdint.h>
 
 /* `wakeups.py` mirrors these. */
-enum kind { SWITCH_TO_SLEEP, SWITCH, WAKE_NEW, WAKING, WAKEUP };
-enum sign { LATE_WAKEUP, TWO_CPUS, TWO_WAKEUPS };
+enum kind { SWITCH_TO_SLEEP, SWITCH, FORGET, CREATE, FREE, WAKING, WAKEUP };
+enum sign { LATE_WAKEUP, TWO_CPUS, TWO_WAKEUPS, NOT_ALIVE, IN_ORDER };
 
 struct step {
     int64_t time_ns, offset;
-    int32_t kind, cpu /* position of the stream */, pid /* woken, or next */, other;
+    int32_t kind, cpu /* position of the stream */, pid /* the subject, or next */, other;
     /* `other`: a switch's previous pid; where a task last ran (WAKING) or will run (WAKEUP). */
 };
 
@@ -45,21 +47,19 @@ struct task {
     int32_t steady_runs; /* since more than one wake-up came between two runs */
     struct step run, candidate;
     struct step rouser; /* the wake-up since it went to sleep; its pid is 0 if there is none */
+    struct step left, life; /* its last switch out; its creation, freeing or first run. Likewise */
 };
 
-_Static_assert(sizeof(struct task) == 128 && sizeof(struct cpu) == 160, "wakeups.py must match");
+_Static_assert(sizeof(struct task) == 192 && sizeof(struct cpu) == 160, "wakeups.py must match");
 
-/* An idle CPU can take this long to leave a shallow sleep state. */
-#define IDLE_EXIT_NS 100000
-#define LINKS_TO_TRUST 3
-/*
- * On a CPU that is ahead, a task's runs trail its wake-ups and may follow each other directly,
- * so spare wake-ups are kept. Needless ones would hide skew for ever, so they expire.
- */
-#define RUNS_TO_EXPIRE 16
 #define MOST_WAKEUPS 1000
 
+struct rules {
+    int64_t idle_exit_ns, links_to_trust, runs_to_expire, tells_order;
+};
+
 struct follower {
+    struct rules rules;
     struct task *tasks;
     int64_t task_count;
     struct cpu *cpus;
@@ -76,10 +76,19 @@ static struct task *task_of(struct follower *follower, int32_t pid)
     return task;
 }
 
+/* Note two steps on different CPUs, of which the first must have happened first. */
+static void note(struct follower *follower, enum sign sign, const struct step *first,
+                 const struct step *second)
+{
+    if (first->pid && second->pid && first->cpu != second->cpu &&
+        (sign == IN_ORDER ? follower->rules.tells_order : first->time_ns > second->time_ns))
+        follower->found[follower->count++] = (struct reversal){sign, *first, *second};
+}
+
 static void confirm(struct follower *follower, struct task *task, const struct step *wake)
 {
-    if (task->links++ >= 0 && wake->time_ns > task->run.time_ns)
-        follower->found[follower->count++] = (struct reversal){LATE_WAKEUP, *wake, task->run};
+    if (task->links++ >= 0)
+        note(follower, LATE_WAKEUP, wake, &task->run);
     task->is_owed = task->has_candidate = 0;
 }
 
@@ -135,11 +144,15 @@ static void run(struct follower *follower, const struct step *step)
     struct task *task = task_of(follower, step->pid);
     struct cpu *cpu = &follower->cpus[step->cpu];
     int from_idle = !step->other;
+    note(follower, IN_ORDER, &task->rouser, step);
+    note(follower, IN_ORDER, task->life.kind == CREATE && !task->left.pid ? &task->life : &task->left, step);
+    if (!task->life.pid)
+        task->life = *step;
     if (task->has_candidate) {
         uint64_t woken_ns = (uint64_t)task->candidate.time_ns;
         uint64_t wait_ns = (uint64_t)step->time_ns - woken_ns;
         if (from_idle && step->cpu == task->run.cpu &&
-            cpu->last_switch_ns <= task->candidate.time_ns && wait_ns > IDLE_EXIT_NS &&
+            cpu->last_switch_ns <= task->candidate.time_ns && wait_ns > (uint64_t)follower->rules.idle_exit_ns &&
             wait_ns > woken_ns - (uint64_t)task->run.time_ns) {
             confirm(follower, task, &task->candidate);
             task->wakeups = 0;
@@ -155,14 +168,14 @@ static void run(struct follower *follower, const struct step *step)
         if (task->is_owed)
             give_up(follower, task);
         if (task->state == UNSEEN)
-            task->links = -LINKS_TO_TRUST;
+            task->links = -(int32_t)follower->rules.links_to_trust;
         task->run = *step;
         task->is_owed = 1;
     } else if (task->state == ASLEEP) {
         task->links = 0;
     }
     task->wakeups -= task->wakeups > task->spare || (task->wakeups && task->state == ASLEEP);
-    if (task->wakeups && ++task->steady_runs > RUNS_TO_EXPIRE)
+    if (task->wakeups && ++task->steady_runs > follower->rules.runs_to_expire)
         task->wakeups = 0;
     task->state = AWAKE, task->cpu = step->cpu, task->spare = task->wakeups;
     task->rouser.pid = 0;
@@ -180,26 +193,48 @@ static void switch_tasks(struct follower *follower, const struct step *step)
     if (cpu->unseen_run.run.pid)
         follower->found[follower->count++] = cpu->unseen_run;
     cpu->unseen_run.run.pid = 0;
-    if (step->other && step->kind == SWITCH_TO_SLEEP) {
+    if (step->other) {
         struct task *previous = task_of(follower, step->other);
-        if (previous->state == UNSEEN || previous->cpu == step->cpu)
+        if (step->kind == SWITCH_TO_SLEEP && (previous->state == UNSEEN || previous->cpu == step->cpu))
             previous->state = ASLEEP;
+        previous->left = *step, previous->left.pid = step->other;
+        if (previous->life.kind == FREE) {
+            note(follower, NOT_ALIVE, &previous->left, &previous->life);
+            previous->life.kind = FORGET;
+        }
     }
     if (step->pid)
         run(follower, step);
     cpu->last_switch_ns = step->time_ns, cpu->running_pid = step->pid, cpu->elsewhere.pid = 0;
 }
 
-/* Take steps in time order. Returns how many reversals they complete: at most three each. */
-int64_t unwarp_ftrace_follow(const struct step *steps, int64_t count, struct task *tasks,
-                             int64_t task_count, struct cpu *cpus, struct reversal *found)
+static void begin_or_end(struct follower *follower, const struct step *step)
 {
-    struct follower follower = {tasks, task_count, cpus, found, 0};
+    struct task *task = task_of(follower, step->pid);
+    if (step->kind == FREE) {
+        /* Before Linux 5.4, one that is preempted as it exits may be freed before it runs again. */
+        int may_wait = task->left.pid && task->left.kind == SWITCH &&
+                       follower->cpus[task->cpu].running_pid != step->pid;
+        note(follower, IN_ORDER, &task->left, step);
+        task->life = *step, task->life.kind = may_wait ? FORGET : FREE;
+        return;
+    }
+    if (step->kind == CREATE && task->life.kind <= SWITCH)
+        note(follower, NOT_ALIVE, step, &task->life);
+    *task = (struct task){.pid = step->pid, .wakeups = 1, .life = *step};
+}
+
+/* Take steps in time order. Returns how many cases they complete: at most six each. */
+int64_t unwarp_ftrace_follow(const struct rules *rules, const struct step *steps, int64_t count,
+                             struct task *tasks, int64_t task_count, struct cpu *cpus,
+                             struct reversal *found)
+{
+    struct follower follower = {*rules, tasks, task_count, cpus, found, 0};
     for (const struct step *step = steps; step < steps + count; step++) {
-        if (step->kind == WAKE_NEW)
-            *task_of(&follower, step->pid) = (struct task){.pid = step->pid, .wakeups = 1};
-        else if (step->kind >= WAKING)
+        if (step->kind >= WAKING)
             wake(&follower, step);
+        else if (step->kind >= FORGET)
+            begin_or_end(&follower, step);
         else
             switch_tasks(&follower, step);
     }

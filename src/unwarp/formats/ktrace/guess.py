@@ -14,14 +14,10 @@ import numpy as np
 from unwarp.formats.ktrace.frames import FRAME, read_bytes, walk
 from unwarp.formats.ktrace.layout import Layout
 from unwarp.formats.ktrace.types import Kind
+from unwarp.guesses import kernels
 from unwarp.model import Bytes, Records
-from unwarp.time import SECOND
 
 _SAMPLE_BYTES, _SAMPLES = 64 << 10, 16
-_PLAUSIBLE = 6  # the evidence of a record with a fitting payload, or with a usual time
-_CHAINED = 8  # the evidence of a record that ends where the next one, or the file, does
-_MANY_PAIRS = 16
-_DAY_NS, _USUAL_DATE_NS = 86_400 * SECOND, 10**8 * SECOND
 
 
 class Guess(NamedTuple):
@@ -38,16 +34,19 @@ def _frames(sample: Bytes, layout: Layout) -> Records:
 def _convinces(frames: Records) -> bool:
     """Return whether these records are more than other binary data yields by chance."""
     evidence, ends = frames["evidence"], frames["offset"] + frames["size"]
-    dated = frames["time_ns"] >= _USUAL_DATE_NS
-    opens = frames["offset"][0] == 0 and evidence[0] >= _PLAUSIBLE
+    dated = frames["time_ns"] >= kernels.USUAL_DATE_NS
+    plausible = evidence >= kernels.PLAUSIBLE_POINTS
+    opens = frames["offset"][0] == 0 and plausible[0]
     # Two neighbours, of which one is a call or a return whose length is what it says.
-    strict = np.isin(frames["kind"], (Kind.CALL, Kind.RETURN)) & (evidence >= _PLAUSIBLE)
-    pairs = (frames["offset"][1:] == ends[:-1]) & (np.abs(np.diff(frames["time_ns"])) < _DAY_NS)
-    pairs &= (evidence[1:] >= _PLAUSIBLE) & (evidence[:-1] >= _PLAUSIBLE)
+    strict = np.isin(frames["kind"], (Kind.CALL, Kind.RETURN)) & plausible
+    pairs = (frames["offset"][1:] == ends[:-1]) & (
+        np.abs(np.diff(frames["time_ns"])) < kernels.NEIGHBOURS_NS
+    )
+    pairs &= plausible[1:] & plausible[:-1]
     return bool(
         (opens and (dated[0] or pairs[:1].any()))
         or (pairs & dated[1:] & (strict[1:] | strict[:-1])).any()
-        or np.count_nonzero(pairs) >= _MANY_PAIRS
+        or np.count_nonzero(pairs) >= kernels.MANY_NEIGHBOURS
     )
 
 
@@ -59,7 +58,7 @@ def guess_layout(sample: Bytes, layouts: Sequence[Layout]) -> Guess | None:
         usual = int(np.count_nonzero(frames["header"] == 0))
         starts = np.append(frames["offset"][1:], len(sample))
         chained = np.count_nonzero(frames["offset"] + frames["size"] == starts)
-        evidence = int(frames["evidence"].sum()) + _CHAINED * int(chained)
+        evidence = int(frames["evidence"].sum()) + kernels.CHAINED_POINTS * int(chained)
         scores.append((evidence, usual) if usual else (0, 0))
     best = max(scores)
     if best[0] <= 0:

@@ -18,12 +18,11 @@ import numpy as np
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.formats.ktrace.frames import FRAME
 from unwarp.formats.ktrace.types import System
+from unwarp.guesses.kernels import LONGEST_EMUL_NS, LONGEST_RACE_NS
 from unwarp.model import Records, concatenated
 from unwarp.native import call
 from unwarp.time import NO_TIME, format_duration
 
-LONGEST_EMUL_NS = 10**6  # building two records takes microseconds
-LONGEST_RACE_NS = 10**7  # a writer may be preempted, or wait for the disk
 HORIZON = 4096
 
 _CHECKED = "Checked: each thread's own records are in order, and the clock then runs on. "

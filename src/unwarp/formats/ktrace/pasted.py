@@ -30,13 +30,12 @@ from unwarp.formats.ktrace.pasted_lines import (
 from unwarp.formats.ktrace.stream import events_of
 from unwarp.formats.ktrace.types import Kind, System
 from unwarp.formats.pasting import PROSE, place_of_line
+from unwarp.guesses.kernels import ELAPSED_LINES, ELAPSED_SHARE, USUAL_DATE_NS
 from unwarp.model import Batch, Catalog, Ints, Records, Request, Stream, Trace
 from unwarp.schema import Clock, EventClass, StreamClass
-from unwarp.time import SECOND
 
 _MENDED = re.compile(rb"[ \t]-0\.\d{6,9}[ \t]+[A-Z]{2}")
 _FREEBSD = re.compile(rb"\.\d{6,9}[ \t]+(?:PFLT|PRET|CAP|SCTL)\b")
-_DATE_NS = 10**8 * SECOND  # a longer time is a date
 _FURTHEST_NS = 4 * 10**18
 _EXECVE = 59
 # These lines name no call, so a frame's `name` holds what is uncertain about its step.
@@ -80,10 +79,10 @@ def _counts_from_start(lines: Lines) -> bool:
     """Return whether the only column is that of -E, which grows where that of -R wanders."""
     times_ns = readings_ns(lines.last_times)[0]
     return bool(
-        len(times_ns) >= 20
+        len(times_ns) >= ELAPSED_LINES
         and (lines.first_times == lines.last_times).all()
         and (times_ns[3:] >= 0).all()
-        and np.mean(np.diff(times_ns) > 0) >= 0.9
+        and np.mean(np.diff(times_ns) > 0) >= ELAPSED_SHARE
     )
 
 
@@ -105,7 +104,7 @@ class PastedStream(Stream):
                 place = place_of_line(path, start * self._text.unit_bytes, line)
                 self.skipped.add((_UNREAD if looks_like_one else PROSE).at(place))
         self._elapsed = first is not None and _counts_from_start(first)
-        dated = first is not None and readings_ns(first.first_times)[0][0] >= _DATE_NS
+        dated = first is not None and readings_ns(first.first_times)[0][0] >= USUAL_DATE_NS
         # A relative time may be negative, and one near zero is no sign of a counter's reset.
         self._zero_ticks = 0 if dated else _FURTHEST_NS
         clock = WALL_CLOCK if dated else Clock("kdump", offset_ticks=-_FURTHEST_NS)
@@ -131,7 +130,7 @@ class PastedStream(Stream):
 
             dates_ns = readings_ns(lines.first_times)[0]
             plainly_ns, by_fields_ns = readings_ns(lines.last_times)
-            dated = dates_ns >= _DATE_NS
+            dated = dates_ns >= USUAL_DATE_NS
             values_ns = np.where(dated, dates_ns, plainly_ns if self._mended else by_fields_ns)
             frames["name"][~dated & (values_ns != plainly_ns)] = _TWO_READINGS
             stands_alone = dated | self._elapsed
