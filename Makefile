@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .SECONDARY: $(SOURCES:%.c=build/plain/%.o)
 
 demo: $(VENV)/.has-base library
-	$(BIN)/unwarp merge examples/fpga-job/trace --device examples/fpga-job/fpga.csv --hz 125e6 \
+	$(BIN)/unwarp merge examples/fpga-job/trace --device examples/fpga-job/fpga.csv --hz 125e6 --no-daemon \
 	    --samples 'app:clock_sample(ticks,before_ns,after_ns)' \
 	    --rule 'app:submit < dma_start < dma_done < app:complete by id' \
 	    -o merged --html report.html --force

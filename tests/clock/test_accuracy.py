@@ -37,7 +37,7 @@ def test_the_example_fpga_needs_only_its_nominal_rate():
     text = subprocess.check_output([program("babeltrace2"), FPGA_JOB / "trace"], text=True)
     rows = re.findall(r"ticks = (\d+), before_ns = (\d+), after_ns = (\d+)", text)
 
-    clock_map = unwarp.sync(Evidence.samples(*np.array(rows, np.int64).T), 125e6)
+    clock_map = unwarp.sync(Evidence.samples(*np.array(rows, np.int64).T), 125e6, no_daemon=True)
 
     placed = clock_map.apply(column(FPGA_JOB / "fpga.csv", 0))
     outcome = Outcome(placed, column(FPGA_JOB / "truth.csv", 3))

@@ -80,7 +80,7 @@ def test_arrivals_leave_the_early_side_open_until_a_greatest_latency_closes_it()
     clocks = Clocks()
     evidence, events = clocks.arrivals(3000), clocks.instants(500, 1, 99)
 
-    unlimited = clocks.judge(unwarp.sync(evidence, 125e6), events)
+    unlimited = clocks.judge(unwarp.sync(evidence, 125e6, no_daemon=True), events)
     limited = clocks.judge(unwarp.sync(evidence, 125e6, max_latency_ns=21 * MS), events)
 
     assert (unlimited.placed.earliest_ns == OPEN_EARLY).all()
@@ -107,21 +107,22 @@ def test_a_counter_that_may_stop_bounds_a_reading_by_the_samples_on_either_side(
     first_ticks=st.sampled_from([10**12, TODAY, 2**63 - 10**5, 2**64 - 10**5]),
     rows=st.sampled_from([1, 2, 5, 46, 700]),
     kind=st.sampled_from(["samples", "messages", "arrivals"]),
+    no_daemon=st.booleans(),
 )
 def test_true_time_lies_within_the_bounds_and_the_estimate_never_falls(
-    seed, hz, ppm, first_ticks, rows, kind
+    seed, hz, ppm, first_ticks, rows, kind, no_daemon
 ):
     clocks = Clocks(seed, hz, seconds=30, ppm=ppm, first_ticks=first_ticks)
     evidence = (
         clocks.samples(rows / 30)[:rows] if kind == "samples" else getattr(clocks, kind)(rows)
     )
 
-    clock_map = unwarp.sync(evidence[clocks.random.permutation(rows)], hz)
+    clock_map = unwarp.sync(evidence[clocks.random.permutation(rows)], hz, no_daemon=no_daemon)
 
     outcome = clocks.judge(clock_map, clocks.instants(2000, -30, 60))
     assert (outcome.outside, clock_map.findings) == (0, ())
     assert (np.diff(outcome.placed.time_ns) >= 0).all()
-    if (kind, rows) == ("samples", 700):
+    if (kind, rows, no_daemon) == ("samples", 700, True):
         assert clocks.judge(clock_map, clocks.instants(99, 0, 29)).median_width < 1200 + 2e9 / hz
 
 
@@ -130,6 +131,7 @@ def test_no_message_arrives_before_it_left(hz):
     clocks = Clocks(hz=hz)
     sent = clocks.instants(2000) // (10 * MS) * 10 * MS
     sent = np.unique(sent)
+    sent += clocks.random.integers(0, MS, len(sent))  # or the reference would show a tick
     out = clocks.random.random(len(sent)) < 0.5
     ticks, host = clocks.ticks(sent).view(np.int64), clocks.host(sent)  # no latency at all
     evidence = Evidence.messages(out, np.where(out, host, ticks), np.where(out, ticks, host))
@@ -145,8 +147,8 @@ def test_a_chain_of_maps_composes_the_bounds():
     second, third = Clocks(1, hz=1e9, first_ticks=TODAY), Clocks(2, hz=125e6, ppm=-60)
     reads = third.instants(2000)
     on_second = (second.ticks(reads + leg).view(np.int64) for leg in (-500, 500))
-    inner = unwarp.sync(Evidence.samples(third.ticks(reads), *on_second), 125e6)
-    outer = unwarp.sync(second.messages(3000), 1e9)
+    inner = unwarp.sync(Evidence.samples(third.ticks(reads), *on_second), 125e6, no_daemon=True)
+    outer = unwarp.sync(second.messages(3000), 1e9, no_daemon=True)
     events = third.instants(1000, 1, 99)
 
     first_hop = inner.apply(third.ticks(events))

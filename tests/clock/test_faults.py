@@ -1,5 +1,7 @@
 """Steps, slews, resets, wrong rows and wrong limits are reported, and the bounds still hold."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from unwarp import Evidence
 from unwarp.clock.summary import notes
 
 SEEDS = range(4)
+sync = partial(unwarp.sync, no_daemon=True)
 
 
 def evidence_of(clocks, kind):
@@ -27,7 +30,7 @@ def test_a_step_of_the_reference_makes_one_cut(kind, step_ns, shuffled):
     evidence = evidence_of(clocks, kind)
     rows = clocks.random.permutation(len(evidence)) if shuffled else slice(None)
 
-    clock_map = unwarp.sync(evidence[rows], 125e6)
+    clock_map = sync(evidence[rows], 125e6)
 
     (cut,) = clock_map.cuts
     assert (cut.kind, codes(clock_map)) == ("step", ["clock-step"])
@@ -42,7 +45,7 @@ def test_messages_in_flight_across_a_step_do_not_multiply_the_cut(step_ns):
     for seed in SEEDS:
         clocks = Clocks(seed, seconds=2, steps={1: step_ns})
 
-        clock_map = unwarp.sync(clocks.messages(20_000), 125e6)
+        clock_map = sync(clocks.messages(20_000), 125e6)
 
         assert len(clock_map.cuts) == 1
         assert clocks.judge(clock_map, clocks.instants(20_000)).outside == 0
@@ -51,7 +54,7 @@ def test_messages_in_flight_across_a_step_do_not_multiply_the_cut(step_ns):
 def test_setting_the_date_costs_no_precision():
     clocks = Clocks(first_ns=SECOND, steps={50.04: TODAY})
 
-    outcome = clocks.judge(unwarp.sync(clocks.samples(), 125e6), clocks.instants(2000))
+    outcome = clocks.judge(sync(clocks.samples(), 125e6), clocks.instants(2000))
 
     assert outcome.outside == 0
     assert np.percentile(outcome.errors, 99) < 100
@@ -64,7 +67,7 @@ def test_a_reset_backwards_or_forwards_makes_one_cut(kind, bits, value):
     for seed in SEEDS:
         clocks = Clocks(seed, bits=bits, first_ticks=1000, resets={41.33 + seed: value})
 
-        clock_map = unwarp.sync(evidence_of(clocks, kind), 125e6, bits=bits)
+        clock_map = sync(evidence_of(clocks, kind), 125e6, bits=bits)
 
         outcome = clocks.judge(clock_map, clocks.instants(20_000))
         assert (len(clock_map.cuts), outcome.outside) == (1, 0)
@@ -76,8 +79,8 @@ def test_a_reset_shows_in_arrivals_alone_but_a_backlog_is_not_one():
     at = steady.instants(3000)
     flushed = np.where(np.arange(3000) % 2, at + 50 * US, (at // (5 * SECOND) + 1) * 5 * SECOND)
 
-    assert codes(unwarp.sync(reset.arrivals(3000), 125e6)) == ["clock-reset"]
-    assert codes(unwarp.sync(Evidence.arrivals(steady.ticks(at), flushed + TODAY), 125e6)) == []
+    assert codes(sync(reset.arrivals(3000), 125e6)) == ["clock-reset"]
+    assert codes(sync(Evidence.arrivals(steady.ticks(at), flushed + TODAY), 125e6)) == []
 
 
 @pytest.mark.parametrize("step_ns", [2 * MS, -2 * MS, -300 * MS])
@@ -85,7 +88,7 @@ def test_a_reset_shows_in_arrivals_alone_but_a_backlog_is_not_one():
 def test_a_step_shows_in_the_least_delay_of_arrivals(step_ns, longest_ns):
     clocks = Clocks(steps={50.04: step_ns})
 
-    clock_map = unwarp.sync(clocks.arrivals(10_000), 125e6, max_latency_ns=longest_ns)
+    clock_map = sync(clocks.arrivals(10_000), 125e6, max_latency_ns=longest_ns)
 
     outcome = clocks.judge(clock_map, clocks.instants(5000))
     assert (len(clock_map.cuts), clock_map.rejected_rows, outcome.outside) == (1, 0, 0)
@@ -96,13 +99,13 @@ def test_a_queue_that_stands_for_a_while_is_not_a_step():
     evidence = Clocks().arrivals(10_000)
     evidence.after_ns[3000:6000] += 5 * MS
 
-    assert codes(unwarp.sync(evidence, 125e6)) == []
+    assert codes(sync(evidence, 125e6)) == []
 
 
 def test_a_counter_that_steps_back_between_two_samples_leaves_repeated_values_undecided():
     clocks = Clocks(resets={50.3: 2**40 + int(49.7 * 125e6)})
 
-    clock_map = unwarp.sync(clocks.samples(1), 125e6)
+    clock_map = sync(clocks.samples(1), 125e6)
 
     assert clocks.judge(clock_map, clocks.instants(5000, 48, 53)).outside == 0
 
@@ -111,8 +114,8 @@ def test_a_step_in_bare_pairs_is_found_but_a_stray_pair_is_not_one():
     stepped, evidence = Clocks(steps={50.1: 30 * MS}), Clocks().pairs(200)
     evidence.before_ns[77] += 30 * MS
 
-    assert codes(unwarp.sync(stepped.pairs(200), 125e6)) == ["clock-step"]
-    assert codes(unwarp.sync(evidence, 125e6)) == []
+    assert codes(sync(stepped.pairs(200), 125e6)) == ["clock-step"]
+    assert codes(sync(evidence, 125e6)) == []
 
 
 @pytest.mark.parametrize("rows", [(0, 700, 1999), (500, 501, 502), tuple(range(5, 2000, 97))])
@@ -121,7 +124,7 @@ def test_wrongly_matched_messages_are_rejected_without_a_cut(rows):
         clocks = Clocks(seed)
         early_ns = {row: int(10 ** clocks.random.uniform(5.7, 8)) for row in rows}
 
-        clock_map = unwarp.sync(clocks.messages(2000, early_ns), 125e6)
+        clock_map = sync(clocks.messages(2000, early_ns), 125e6)
 
         (finding,) = clock_map.findings
         assert (finding.code, clock_map.cuts) == ("rejected-evidence", ())
@@ -136,7 +139,7 @@ def test_wrongly_matched_messages_are_rejected_without_a_cut(rows):
 def test_wrong_messages_do_not_hide_a_step_or_add_to_it():
     clocks = Clocks(steps={50: -15 * MS})
 
-    clock_map = unwarp.sync(clocks.messages(2000, {300: 9 * MS, 950: 70 * MS, 1500: MS}), 125e6)
+    clock_map = sync(clocks.messages(2000, {300: 9 * MS, 950: 70 * MS, 1500: MS}), 125e6)
 
     assert (len(clock_map.cuts), clock_map.rejected_rows) == (1, 3)
     assert clocks.judge(clock_map, clocks.instants(5000)).outside == 0
@@ -150,7 +153,7 @@ def test_failed_reads_are_rejected(bits):
     evidence.ticks[600] += 10_000
     evidence.after_ns[800] = evidence.before_ns[800] - 1
 
-    clock_map = unwarp.sync(evidence, 125e6, bits=bits)
+    clock_map = sync(evidence, 125e6, bits=bits)
 
     (finding,) = clock_map.findings
     assert {place.values["row"] for place in finding.places} == {101, 401, 601, 801}
@@ -160,7 +163,7 @@ def test_failed_reads_are_rejected(bits):
 
 
 def test_two_messages_that_contradict_each_other_make_a_cut_since_neither_is_the_stray():
-    clock_map = unwarp.sync(Evidence.messages([True, False], [5000, 20], [10, 1000]), 1e9)
+    clock_map = sync(Evidence.messages([True, False], [5000, 20], [10, 1000]), 1e9)
 
     assert (len(clock_map.cuts), clock_map.rejected_rows) == (1, 0)
 
@@ -170,7 +173,7 @@ def test_rows_of_garbage_are_rejected_before_they_overflow():
     evidence = clocks.arrivals(500)
     evidence.ticks[100], evidence.after_ns[200] = 0x7EADBEEF_DEADBEEF, -(2**63) + 5
 
-    clock_map = unwarp.sync(evidence, 125e6)
+    clock_map = sync(evidence, 125e6)
 
     assert (clock_map.cuts, clock_map.rejected_rows) == ((), 2)
     assert clocks.judge(clock_map, clocks.instants(500)).median_error < 50 * US
@@ -179,7 +182,7 @@ def test_rows_of_garbage_are_rejected_before_they_overflow():
 def test_a_reference_that_steps_and_steps_back_is_not_taken_for_wrong_rows():
     clocks = Clocks(steps={50.04: 5 * MS, 50.64: -5 * MS})
 
-    clock_map = unwarp.sync(clocks.samples(), 125e6)
+    clock_map = sync(clocks.samples(), 125e6)
 
     assert (len(clock_map.cuts), clock_map.rejected_rows) == (2, 0)
     assert clocks.judge(clock_map, clocks.instants(3000, 49, 52)).outside == 0
@@ -189,7 +192,7 @@ def test_a_reference_that_steps_and_steps_back_is_not_taken_for_wrong_rows():
 def test_a_wrong_nominal_rate_is_named_with_the_measured_one(hz, widest):
     clocks = Clocks()
 
-    clock_map = unwarp.sync(clocks.samples(), hz)
+    clock_map = sync(clocks.samples(), hz)
 
     assert "125,004,6" in clock_map.findings[0].places[0].detail
     outcome = clocks.judge(clock_map, clocks.instants(2000))
@@ -200,7 +203,7 @@ def test_a_wrong_nominal_rate_is_named_with_the_measured_one(hz, widest):
 def test_a_rate_change_limit_that_is_too_tight_cuts_the_map_and_is_widened_openly():
     clocks = Clocks()
 
-    clock_map = unwarp.sync(clocks.samples(), 125e6, max_rate_change_ppb_s=200)
+    clock_map = sync(clocks.samples(), 125e6, max_rate_change_ppb_s=200)
 
     assert codes(clock_map) == ["clock-step"]
     assert len(clock_map.cuts) > 10
@@ -209,7 +212,7 @@ def test_a_rate_change_limit_that_is_too_tight_cuts_the_map_and_is_widened_openl
 
 
 def test_a_wrap_that_was_not_stated_suggests_the_width():
-    clock_map = unwarp.sync(Clocks(bits=32).samples(), 125e6)
+    clock_map = sync(Clocks(bits=32).samples(), 125e6)
 
     assert "--bits 32" in clock_map.findings[0].places[0].detail
 
@@ -219,8 +222,8 @@ def test_a_gap_too_long_to_count_laps_is_reported_unless_the_rate_limit_decides(
     samples = clocks.samples(20)
     evidence, events = Evidence.combined([samples[:1000], samples[7000:]]), clocks.instants(10**5)
 
-    loose = unwarp.sync(evidence, 1e6, bits=16)
-    tight = unwarp.sync(evidence, 1e6, bits=16, max_rate_error_ppm=20)
+    loose = sync(evidence, 1e6, bits=16)
+    tight = sync(evidence, 1e6, bits=16, max_rate_error_ppm=20)
 
     assert (codes(loose), codes(tight)) == (["undecided-lap"], [])
     assert clocks.judge(loose, events).outside == clocks.judge(tight, events).outside == 0

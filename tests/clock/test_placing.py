@@ -11,7 +11,7 @@ LAP_NS = 2**32 * 8
 
 
 def fitted(clocks):
-    return unwarp.sync(clocks.samples(), clocks.hz, bits=clocks.bits)
+    return unwarp.sync(clocks.samples(), clocks.hz, bits=clocks.bits, no_daemon=True)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_the_overview_shows_the_true_rate_in_a_size_that_does_not_grow():
     evidence = clocks.samples()
     evidence.ticks[5000] += 10_000
 
-    clock_map = unwarp.sync(evidence, 125e6)
+    clock_map = unwarp.sync(evidence, 125e6, no_daemon=True)
 
     stretches = clock_map.overview(400)
     assert [len(stretch.time_ns) for stretch in stretches] == pytest.approx([140, 260], abs=1)

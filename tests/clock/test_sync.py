@@ -42,9 +42,8 @@ def test_a_speed_too_small_to_count_with_is_a_stop(folder):
 
 
 def test_apply_prints_the_events_with_times_and_the_limits_go_to_standard_error(folder):
-    done = run(
-        "sync", "samples.csv", "--hz", "1MHz", "--min-latency", "100ns", "--apply", "events.csv"
-    )
+    limits = "--min-latency", "100ns", "--no-daemon"
+    done = run("sync", "samples.csv", "--hz", "1MHz", *limits, "--apply", "events.csv")
 
     assert done.stdout.startswith('event,ticks,time_ns,earliest_ns,latest_ns\n"a, b",5000500,')
     for row, second in zip(rows_of(done.stdout), (5, 10), strict=True):

@@ -64,7 +64,7 @@ def assert_placed(folder, true_ns, worst_ns):
 
 @pytest.mark.parametrize("device", [[CSV], [FPGA_JOB / "fpga.bin", *BINARY]], ids=["csv", "binary"])
 def test_the_fpga_job_meets_its_targets(tmp_path, device, rows, true_ns):
-    flags = ["--hz", "125e6", "--samples", SAMPLES, "--rule", RULE, "--json"]
+    flags = ["--hz", "125e6", "--no-daemon", "--samples", SAMPLES, "--rule", RULE, "--json"]
     report = json.loads(run("merge", TRACE, "--device", *device, *flags, "-o", tmp_path).stdout)
 
     assert assert_placed(tmp_path, true_ns, worst_ns=200) <= 1500
@@ -80,7 +80,7 @@ def test_the_fpga_job_meets_its_targets(tmp_path, device, rows, true_ns):
 
 
 def test_order_gives_intervals_that_hold_the_true_latencies(tmp_path, true_ns):
-    piped = ["--device", "-", "--hz", "125MHz", "--samples", SAMPLES]
+    piped = ["--device", "-", "--hz", "125MHz", "--no-daemon", "--samples", SAMPLES]
     done = run("merge", TRACE, *piped, "-o", tmp_path, input=CSV.read_text())
     submitted = [event["time_ns"] for event in dumped(TRACE, "--event", "app:submit")]
 
@@ -107,6 +107,7 @@ def test_a_device_is_placed_by_matched_events_alone(tmp_path, rows, true_ns, mod
         write_host(tmp_path / "host", host, offset_ns=OFFSET_NS),
         devices=[Device(write_csv(tmp_path / "late.csv", late), hz=125e6)],
         match="net_dev_queue < dma_start < dma_done < net_if_receive_skb by skbaddr=id",
+        limits=Limits(no_daemon=True),
         output=tmp_path / "out",
     )
 
@@ -125,7 +126,7 @@ def test_a_wrapping_counter_is_placed_from_a_file_and_from_its_saved_map(
     ]
     narrow = write_csv(tmp_path / "n.csv", [{**r, "ticks": int(r["ticks"]) % 2**28} for r in rows])
     write_csv(tmp_path / "evidence.csv", evidence)
-    flags = ["--hz", "125e6", "--bits", 28]
+    flags = ["--hz", "125e6", "--bits", 28, "--no-daemon"]
     run("sync", tmp_path / "evidence.csv", *flags, "-o", tmp_path / "map.json")
 
     for source, stated in (("evidence.csv", flags), ("map.json", [])):
@@ -184,7 +185,7 @@ def test_matched_rows_decide_laps_unless_a_stray_one_is_next_to_a_silence(
     narrow = [{**rows[at], "ticks": int(rows[at]["ticks"]) % 2**26} for at in kept]
     narrow[stray]["event"] = "other"
     path = write_csv(tmp_path / "d.csv", narrow)
-    device = Device(path, hz=125e6, samples=stated, limits=Limits(bits=26))
+    device = Device(path, hz=125e6, samples=stated, limits=Limits(bits=26, no_daemon=True))
 
     result = unwarp.merge(TRACE, devices=[device], match=RULE, output=tmp_path / "out")
 
@@ -284,7 +285,7 @@ def test_a_device_is_placed_through_another(tmp_path, rows, true_ns):
         for number, time in enumerate(between.tolist())
     ]
     devices = ["--device", CSV, "--device", write_csv(tmp_path / "dram.csv", second)]
-    flags = ["--hz", "125e6", "--hz", "100e6", "--samples", SAMPLES, "--samples", ""]
+    flags = ["--hz", "125e6", "--hz", "100e6", "--samples", SAMPLES, "--samples", "", "--no-daemon"]
 
     run(
         "merge",
@@ -322,6 +323,7 @@ def test_awkward_names_stay_plain_names(tmp_path, samples):
 
 def test_a_broken_rule_is_a_fault_of_the_result(tmp_path):
     flags = ["--hz", "125e6", "--samples", SAMPLES, "--rule", "app:complete < dma_done by id"]
+    flags += ["--no-daemon"]
 
     done = run("merge", TRACE, "--device", CSV, *flags, "--json", "-o", tmp_path, status=1)
 

@@ -14,6 +14,7 @@ from unwarp import Host, Limits
 SEGMENT = re.compile(
     r"(local_out|local_in|dev_queue|receive_skb).*( seq = .*ack_seq = \w+).*(flags = \w+)"
 )
+CRYSTALS = Limits(no_daemon=True)
 CHAIN = {("a", "b"): 20_000, ("b", "a"): 30_000, ("b", "c"): 20_000, ("c", "b"): 20_000}
 
 
@@ -61,7 +62,7 @@ def test_hosts_that_nothing_relates_have_no_known_order():
 def test_a_chain_of_three_hosts_composes_its_bounds(tmp_path):
     hosts = simulate_hosts(tmp_path, CHAIN)
 
-    result = unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
+    result = unwarp.merge(*hosts, match="tcp", limits=CRYSTALS, output=tmp_path / "out")
 
     assert result.findings == []
     assert [clock.path for clock in result.clocks] == [(), ("a",), ("b", "a")]
@@ -100,7 +101,7 @@ def test_one_way_messages_bound_a_slewed_host(tmp_path):
 
 def test_a_slew_that_breaks_a_stated_limit_is_a_fault(tmp_path):
     a, b, _ = simulate_hosts(tmp_path, CHAIN, messages=500, slew_ppm=500)
-    steady = Host(b, limits=Limits(max_rate_change_ppb_s=9000))
+    steady = Host(b, limits=Limits(max_rate_change_ppb_s=10_000))
 
     result = unwarp.merge(a, steady, match="tcp", output=tmp_path / "out")
 
@@ -137,9 +138,11 @@ def test_a_triangle_whose_maps_disagree_is_nudged(tmp_path):
 
 def test_a_merged_pair_is_merged_again_and_its_bounds_add_up(tmp_path):
     a, b, c = simulate_hosts(tmp_path, CHAIN)
-    unwarp.merge(b, c, match="tcp", output=tmp_path / "pair")
+    unwarp.merge(b, c, match="tcp", limits=CRYSTALS, output=tmp_path / "pair")
 
-    result = unwarp.merge(a, tmp_path / "pair", match="tcp", output=tmp_path / "out")
+    result = unwarp.merge(
+        a, tmp_path / "pair", match="tcp", limits=CRYSTALS, output=tmp_path / "out"
+    )
 
     assert result.ok
     assert (latencies_ns(tmp_path / "out") > 0).sum() == 6000

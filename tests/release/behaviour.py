@@ -128,7 +128,7 @@ def _merge(folder, arguments, moved, rule, within_ns, counts):
 
 def _merge_device(file, flags, folder):
     device = ["--device", FPGA_JOB / file, "--hz", "125e6", "--samples", _SAMPLES, *flags]
-    arguments = [FPGA_JOB / "trace", *device, "--rule", _JOB]
+    arguments = [FPGA_JOB / "trace", *device, "--rule", _JOB, "--no-daemon"]
     return _merge(folder, arguments, "fpga", _JOB, 25, ("pairs", "certain", "reversed", "unknown"))
 
 

@@ -25,6 +25,7 @@ class Clocks:
     first_ns: int = TODAY
     resets: dict = field(default_factory=dict)  # second: the counter's new value
     steps: dict = field(default_factory=dict)  # second: ns added to the reference
+    slews: dict = field(default_factory=dict)  # (second, second): ppm added to the reference's rate
 
     def __post_init__(self):
         self.random = np.random.default_rng(self.seed)
@@ -47,6 +48,9 @@ class Clocks:
 
     def host(self, instants):
         stepped = sum((instants >= second * SECOND) * ns for second, ns in self.steps.items())
+        for (begin_s, end_s), ppm in self.slews.items():
+            seconds = (instants / SECOND).clip(begin_s, end_s) - begin_s
+            stepped += (seconds * ppm * 1000).astype(np.int64)
         return instants + stepped + self.first_ns
 
     def instants(self, count, begin_s=0, end_s=None):

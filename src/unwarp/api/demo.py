@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unwarp.api.merge import merge
 from unwarp.api.open import open as open_timeline
+from unwarp.clock.limits import Limits
 from unwarp.formats.earlier import files_in, stranger_in
 from unwarp.formats.find import open_traces
 from unwarp.merging.job import Device
@@ -51,9 +52,16 @@ def demo(folder: AnyPath = ".", *, force: bool = False) -> Demo:
         truth = simulation.record(stage / trace.name)
         rows = (f"{name},{request},{true_ns}\n" for (name, request), true_ns in truth.items())
         (stage / table.name).write_text(_TRUTH_HEADER + "".join(rows))
+    limits = Limits(no_daemon=True)  # the simulated counter follows the host's clock, slewed or not
     fpga = Device(retime=[simulation.RETIME], hz=simulation.HZ, samples=simulation.SAMPLES)
     merged = merge(
-        trace, devices=[fpga], rules=simulation.RULE, output=output, html=report, force=force
+        trace,
+        devices=[fpga],
+        limits=limits,
+        rules=simulation.RULE,
+        output=output,
+        html=report,
+        force=force,
     )
     before, after = (score(open_timeline(path), truth) for path in (trace, output))
     return Demo(trace, table, report, merged, before, after)

@@ -55,14 +55,15 @@ def sync(
             )
         clock_map = stored.load(saved)
     else:
-        clock_map = _fitted(sources, hz, replace(limits or Limits(), **stated))
+        limits = replace(limits or Limits(), **stated)
+        clock_map = _fitted(sources, hz, limits)
     if output is not None:
         with staged(Path(output), force, paths) as target:
             target.write_text(stored.dumps(clock_map))
     if report:
         from unwarp.report.html.pages import sync_page
 
-        report.write(sync_page(sources, clock_map))
+        report.write(sync_page(sources, limits, clock_map))
     return clock_map
 
 

@@ -80,7 +80,7 @@ def _commands(done: "Demo") -> str:
     return f"""\
 To do the same yourself:
   unwarp check {trace} --rule '{START} < {COMPLETE} by id'
-  unwarp merge {trace} --retime '{RETIME}' --hz {HZ // 10**6}e6 \\
+  unwarp merge {trace} --retime '{RETIME}' --hz {HZ // 10**6}e6 --no-daemon \\
       --samples '{SAMPLES}' \\
       --rule '{RULE}' \\
       -o {merged} --html {report} --force

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from unwarp.clock.limits import Limits
+from unwarp.clock.limits import Limits, steered
 from unwarp.errors import UnwarpError
 from unwarp.time import parse_duration, parse_frequency
 
@@ -38,13 +38,14 @@ _FLAGS = {
     "max_rate_error_ppm": (
         "--max-rate-error",
         _Parsed("PPM", float),
-        f"How far its rate may be from --hz.  [default: {_DEFAULT.max_rate_error_ppm:g}]",
+        f"How far its rate may be from --hz.  [default: {steered(_DEFAULT).max_rate_error_ppm:g}; "
+        f"with --no-daemon, {_DEFAULT.max_rate_error_ppm:g}]",
     ),
     "max_rate_change_ppb_s": (
         "--max-rate-change",
         _Parsed("PPB_PER_S", _or_none(float)),
         "How fast its rate may change; none: it may jump.  "
-        f"[default: {_DEFAULT.max_rate_change_ppb_s:g}]",
+        f"[default: none; with --no-daemon, {_DEFAULT.max_rate_change_ppb_s:g}]",
     ),
     "min_speed": (
         "--min-speed",
@@ -71,8 +72,11 @@ def limit_options(command: Callable[..., int]) -> Callable[..., int]:
     def with_limits(**options: Any) -> int:
         given = {name: value for name in _FLAGS if (value := options.pop(name)) is not None}
         stated: dict[str, Any] = {k: None if v == "none" else v for k, v in given.items()}
+        stated |= {"no_daemon": True} if options.pop("no_daemon") else {}
         return command(**options, limits=Limits(**stated) if stated else None)
 
+    text = "Nothing slewed or stepped the hosts' clocks, so a crystal's narrow limits hold."
+    click.option("--no-daemon", is_flag=True, help=text)(with_limits)
     for name, (flag, kind, text) in reversed(_FLAGS.items()):
         click.option(flag, name, type=kind, help=text)(with_limits)
     return with_limits

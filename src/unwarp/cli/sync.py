@@ -98,7 +98,7 @@ def command(
         from unwarp.report.html.pages import sync_page
 
         flags = {"--apply": events, "--time-column": time_column, "--start": start}
-        report.write(sync_page(evidence, clock_map, findings, flags))
+        report.write(sync_page(evidence, limits, clock_map, findings, flags))
     with redirect_stdout(sys.stderr):
         _report(clock_map, placer, findings, as_json)
     return 0

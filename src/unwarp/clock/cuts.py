@@ -34,8 +34,11 @@ class Partition:
     hopeless: bool  # contradictions are everywhere; `pieces` may stop short
 
 
-def partition(turns: Windows, is_message: Mask, slopes: Slopes) -> Partition:
-    """Split rows, sorted by ticks, wherever they contradict the limits."""
+def partition(turns: Windows, is_message: Mask, slopes: Slopes, smooth: bool) -> Partition:
+    """Split rows, sorted by ticks, wherever they contradict the limits.
+
+    `smooth` says that a slew explains them all, so that no short piece is the echo of a step.
+    """
     search, count = _Search(turns, is_message, slopes), len(turns.ticks)
     starts, resume = [0], 0
     while True:
@@ -60,7 +63,7 @@ def partition(turns: Windows, is_message: Mask, slopes: Slopes) -> Partition:
     hopeless = len(starts) > 3 and len(starts) * _ROWS_PER_CUT > count
     pieces.reverse()
     return Partition(
-        pieces if hopeless else search.without_echoes(pieces), search.skipped, hopeless
+        pieces if hopeless or smooth else search.without_echoes(pieces), search.skipped, hopeless
     )
 
 

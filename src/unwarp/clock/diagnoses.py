@@ -21,6 +21,15 @@ SHIFT = Diagnosis(
     "good; evidence of this kind cannot tell which.",
     "Events at a cut get the bounds of both sides. Bracketed samples would decide.",
 )
+SLEWED = Diagnosis(
+    "clock-rate/slewed",
+    Verdict.BENIGN,
+    "A clock seems to change its rate as it does when a time daemon slews it.",
+    "The evidence is not that of a free-running crystal. Checked: a clock within the printed "
+    "limits fits it, and where the map is cut, the bounds cover a step too.",
+    "Bounds are wider between rows of evidence. If no daemon ran, say --no-daemon: a change of "
+    "rate is then a fault.",
+)
 RESET = Diagnosis(
     "clock-reset/in-evidence",
     Verdict.FAULT,
@@ -67,4 +76,4 @@ UNDECIDED = Diagnosis(
     (Remedy.STATE_START,),
 )
 #: A stored map names these by code and verdict alone, so no two may share both.
-OF_MAPS = (STEP, SHIFT, RESET, LOST_LAPS, WRONG_RATE, REJECTED)
+OF_MAPS = (STEP, SHIFT, SLEWED, RESET, LOST_LAPS, WRONG_RATE, REJECTED)

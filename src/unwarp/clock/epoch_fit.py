@@ -1,33 +1,34 @@
 """Fit one run of the counter: cut it where it must be cut, then bound and estimate each piece.
 
-Limits that the evidence disproves are never used for bounds. A piece that breaks them gets
-wider ones, which the map keeps and every summary prints.
+Cuts, wrong rows and the estimate come from a crystal's limits, which make them sharp. Where a
+daemon may steer a clock, the bounds are then proved again from wider ones. Limits that the evidence
+disproves are never used for bounds: a piece that breaks them gets others, which the map keeps.
 """
 
 import math
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from itertools import pairwise
+from operator import attrgetter
 
 import numpy as np
 
 from unwarp.clock import diagnoses
-from unwarp.clock.bounds import Contradiction, Windows, envelope
+from unwarp.clock.bounds import Contradiction, Windows, distinct, envelope, reach
 from unwarp.clock.cuts import partition
 from unwarp.clock.epochs import Run
 from unwarp.clock.estimate import causal, estimated, too_quick
 from unwarp.clock.evidence import Evidence, Kind
-from unwarp.clock.limits import ANY_RATE_PPM, Limits
+from unwarp.clock.limits import ANY_RATE_PPM, Limits, steered
 from unwarp.clock.map import Cut
-from unwarp.clock.segment import Epoch, Segment, place
-from unwarp.clock.shifts import steady_pieces
+from unwarp.clock.segment import TICKS, Epoch, Segment, place
+from unwarp.clock.shifts import largest_move, steady_pieces
 from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Finding, Place
+from unwarp.guesses import evidence as guess
 from unwarp.model import Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_seconds
-
-#: The rate limit once something is known to steer a clock. chrony slews by up to 83,333 ppm.
-_STEERED_PPM = 100_000.0
 
 _ROWS_TO_TEST_A_RATE = 4
 _FEW_CUTS = 2  # with more, the limit on rate change is tried at these multiples:
@@ -40,30 +41,95 @@ class EpochFit:
 
     def __init__(self, run: Run, limits: Limits, hz: Fraction) -> None:
         self.run, self.limits, self.hz = run, limits, hz
+        self._ordinary, self._fastest = steered(limits), steered(limits, guess.KERNEL_PPM)
+        self.bounding = self._ordinary  # the least that the bounds must allow for
         self._cause = diagnoses.SHIFT  # of cuts, until a contradiction proves one
         self.cuts: list[Cut] = []
         self.findings: list[Finding] = []
         self.used, self.rejected = run.rows, run.rows[:0]
-        segments = self._bounded()
+        self._tick_ns = float(SECOND / hz)
+        segments = self._bounded(self._likeliest())
         if (self.rejected.kind != Kind.SAMPLE).any():
             segments = [self._without_suspects(segment) for segment in segments]
         segments = [estimated(s, self._between(s.first, s.last), hz) for s in segments]
+        self._pieces = segments
+        self._has_fast_piece = guess.KERNEL_PPM in (s.limits.max_rate_error_ppm for s in segments)
+        self._steps: list[Segment] = []  # those that begin at a cut which is no slew
         for index in range(1, len(segments)):
             segments[index - 1 : index + 1] = self._hand_over(*segments[index - 1 : index + 1])
+        if self._fastest != self._ordinary and not limits.halts:
+            edges = np.searchsorted(self.used.ticks, [s.first for s in self._steps]).tolist()
+            for start, stop in pairwise([0, *edges, len(self.used)]):
+                if (move := largest_move(self.used[start:stop], self._tick_ns)).is_fast:
+                    self.bounding = self._fastest
+                    if move.is_lasting:
+                        self._report_slew(self.used, start + move.row, "The offset moves fast.")
+
+    @property
+    def rejects_a_slew(self) -> bool:
+        """Whether the rows that were left out are only those of a daemon's slewing."""
+        is_slewed = any(finding.id == diagnoses.SLEWED.id for finding in self.findings)
+        may_be = is_slewed or (self.rejected.kind != Kind.SAMPLE).all()
+        return bool(may_be) and self._is_slew(self.run.rows, self.bounding)
+
+    def _likeliest(self) -> Limits:
+        """Return the limits to estimate by. One-way evidence can disprove none."""
+        if self.used.is_one_way and (move := largest_move(self.used, self._tick_ns)).is_clear:
+            return self._fastest if move.is_fast and move.is_lasting else self._ordinary
+        return self.limits
+
+    def finish(self, limits: Limits) -> Epoch:
+        """Return the epoch, with bounds that allow for these limits too."""
+        segments = self._pieces
+        if limits != self.limits:
+            segments = [self._widened(segment, limits) for segment in segments]
         ends = [segment.handover - 1 for segment in segments[1:]] + [OPEN_LATE]
         segments = [
-            causal(segment, self._between(segment.handover, end), hz)
+            causal(segment, self._between(segment.handover, end), self.hz)
             for segment, end in zip(segments, ends, strict=True)
         ]
-        self.epoch = Epoch(run.origin, tuple(segments))
+        self.epoch = Epoch(self.run.origin, tuple(segments))
+        return self.epoch
+
+    def _widened(self, segment: Segment, limits: Limits) -> Segment:
+        """Return the same estimate with the bounds of a steered clock."""
+        own, rows = segment.limits, self._between(segment.first, segment.last)
+        change = limits.max_rate_change_ppb_s and own.max_rate_change_ppb_s
+        for ppm in (limits.max_rate_error_ppm, own.max_rate_error_ppm):
+            with suppress(Contradiction):
+                wider = replace(own, max_rate_error_ppm=ppm, max_rate_change_ppb_s=change)
+                if own.max_rate_error_ppm < ANY_RATE_PPM and wider != own:
+                    bounds = self._segment(rows, wider, segment.begin, segment.end).knots
+                    ticks = distinct(bounds[:, TICKS], segment.knots[:, TICKS])
+                    time_ns = segment.place(self.hz, ticks).time_ns
+                    segment = replace(segment, knots=bounds, limits=wider)
+                    return segment.with_estimate(self.hz, ticks, time_ns)
+                break
+        return segment
+
+    def _obeys(self, rows: Evidence, limits: Limits) -> bool:
+        slopes = limits.slopes(self.hz)
+        turns = Windows(rows.ticks, *rows.window(limits)).at_turn(slopes)
+        return reach(turns, np.zeros(len(rows), bool), 0, len(rows), slopes) == len(rows)
+
+    def _is_slew(self, rows: Evidence, fastest: Limits) -> bool:
+        """Whether a daemon explains rows that no crystal does. The bounds then allow for it."""
+        for limits in dict.fromkeys((self._ordinary, fastest)):
+            if limits != self.limits and self._obeys(rows, limits):
+                self.bounding = max(self.bounding, limits, key=attrgetter("max_rate_error_ppm"))
+                return True
+        return False
+
+    def _report_slew(self, rows: Evidence, row: int, detail: str) -> None:
+        self.findings.append(diagnoses.SLEWED.at(row_place(rows, row, None, detail)))
 
     def _between(self, first: int, last: int) -> Evidence:
         ticks = self.used.ticks
         return self.used[np.searchsorted(ticks, first) : np.searchsorted(ticks, last, "right")]
 
-    def _bounded(self) -> list[Segment]:
-        rows, limits = self.used, self.limits
-        pieces = [(0, len(rows))] if limits.halts else steady_pieces(rows, float(SECOND / self.hz))
+    def _bounded(self, limits: Limits) -> list[Segment]:
+        rows = self.used
+        pieces = [(0, len(rows))] if limits.halts else steady_pieces(rows, self._tick_ns)
         with suppress(Contradiction):
             edges = [OPEN_EARLY, *(int(rows.ticks[stop - 1]) for _, stop in pieces)]
             ends = [*(int(rows.ticks[start]) for start, _ in pieces[1:]), OPEN_LATE]
@@ -74,26 +140,30 @@ class EpochFit:
         self._cause = diagnoses.STEP
         choices = [limits]
         slopes = limits.slopes(self.hz)
-        if math.isfinite(slopes.bend) and limits.max_rate_error_ppm < _STEERED_PPM:
-            choices.append(replace(limits, max_rate_error_ppm=_STEERED_PPM))
+        if math.isfinite(slopes.bend) and limits.max_rate_error_ppm < guess.KERNEL_PPM:
+            choices.append(replace(limits, max_rate_error_ppm=guess.KERNEL_PPM))
             slopes = choices[-1].slopes(self.hz)._replace(bend=slopes.bend)
         readings, is_message = Windows(rows.ticks, *rows.window(limits)), rows.kind != Kind.SAMPLE
-        found = partition(readings.at_turn(slopes), is_message, slopes)
+        smooth = self._fastest != self.limits and self._obeys(rows, self._fastest)
+        found = partition(readings.at_turn(slopes), is_message, slopes, smooth)
         if len(found.pieces) > _FEW_CUTS + 1 and (freer := self._freer(rows)):
             choices = [freer]
             found = replace(found, pieces=[*found.pieces[:-1], (found.pieces[-1][0], len(rows))])
+        elif found.hopeless and smooth and self._is_slew(rows, self._fastest):
+            self._report_slew(rows, found.pieces[1][0], "The rate changes again and again.")
+            return [self._segment(rows, self.bounding, OPEN_EARLY, OPEN_LATE)]
         elif found.hopeless:
             self._report_contradictions([start for start, _ in found.pieces[1:]])
             choices = [replace(limits, max_rate_error_ppm=ANY_RATE_PPM, min_speed=0.0)]
             slopes = choices[0].slopes(self.hz)
-            found = partition(readings.at_turn(slopes), is_message, slopes)
+            found = partition(readings.at_turn(slopes), is_message, slopes, False)
         self.used, self.rejected = rows[~found.rejected], rows[found.rejected]
         kept = np.append(0, np.cumsum(~found.rejected)).tolist()
         pieces = [(kept[start], kept[stop]) for start, stop in found.pieces]
         segments = self._segments([piece for piece in pieces if piece[0] < piece[1]], choices)
         widest = max(segments, key=lambda segment: segment.last - segment.first)
         if widest.limits.max_rate_error_ppm != limits.max_rate_error_ppm:
-            self._report_rate(widest)
+            self._report_rate(widest, segments)
         return segments
 
     def _freer(self, rows: Evidence) -> Limits | None:
@@ -178,7 +248,17 @@ class EpochFit:
         cut = Cut("slew" if crossing else "step", int(before[0]), int(after[1]), jump)
         self.cuts.append(cut)
         row = self._between(right.first, right.last)
-        self.findings.append(self._cause.at(cut_place(cut, row, what)))
+        # A lone jump is a step. A fast slew leaves rows between its ends, at a rate of their own.
+        is_fast = crossing or self._has_fast_piece
+        if self._cause is diagnoses.STEP:
+            across = self._between(left.first, right.last)
+            is_slew = self._is_slew(across, self._fastest if is_fast else self._ordinary)
+        else:
+            most_ns = (cut.end_ns - cut.begin_ns) * guess.ADJTIME_PPM * 1e-6
+            is_slew = self._ordinary != self.limits and abs(jump) <= most_ns
+        self._steps += [] if is_slew else [right]
+        cause = diagnoses.SLEWED if is_slew else self._cause
+        self.findings.append(cause.at(cut_place(cut, row, what)))
         handover = left.last + max(math.ceil(share * (right.first - left.last)), 1)
         # A counter that stepped back between two rows looks the same, and repeats its values.
         repeated = math.ceil(jump * self.hz / SECOND)
@@ -198,19 +278,28 @@ class EpochFit:
         self.cuts += cuts
         self.findings.append(diagnoses.STEP.at_many(places, len(cuts), None))
 
-    def _report_rate(self, segment: Segment) -> None:
+    def _report_rate(self, segment: Segment, segments: list[Segment]) -> None:
         rows = self._between(segment.first, segment.last)
         first_ns, last_ns = rows.host_ns[[0, -1]].tolist()
         measured = (segment.last - segment.first) * SECOND / max(last_ns - first_ns, 1)
         rests = "only that it never runs backwards"
-        if segment.limits.max_rate_error_ppm == _STEERED_PPM:
-            rests = f"a rate within {_STEERED_PPM:,.0f} ppm"
+        if segment.limits.max_rate_error_ppm == guess.KERNEL_PPM:
+            rests = f"a rate within {guess.KERNEL_PPM:,.0f} ppm"
         hertz = round(measured, 3 if measured < 1e6 else 0)
         detail = (
             f"It averages {hertz:,.12g} Hz, {(measured / self.hz - 1) * 1e6:+,.0f} ppm from the "
-            f"stated rate. The bounds assume {rests}."
+            "stated rate."
         )
-        self.findings.append(diagnoses.WRONG_RATE.at(row_place(rows, 0, None, detail)))
+        # A slew comes to an end, and a wrong rate does not.
+        tested = (self._between(s.first, s.last) for s in segments)
+        ends = any(
+            len(r) >= _ROWS_TO_TEST_A_RATE and self._obeys(r, self._ordinary) for r in tested
+        )
+        if self._is_slew(rows, self._fastest if ends else self._ordinary):
+            self._report_slew(rows, 0, detail)
+        else:
+            detail += f" The bounds assume {rests}."
+            self.findings.append(diagnoses.WRONG_RATE.at(row_place(rows, 0, None, detail)))
 
     def rejected_places(self) -> list[Place]:
         rows = self.rejected

@@ -6,11 +6,13 @@ counter rising are left to `cuts.py`.
 """
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
 from unwarp.clock.evidence import Evidence, Kind
-from unwarp.clock.limits import Limits, Slopes
+from unwarp.clock.limits import Limits, steered
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
@@ -18,7 +20,6 @@ _NEIGHBOURS = 5  # rows on each side of a drop whose median confirms it
 _ONE_WAY_ROWS = 65_536  # a backlog of late arrivals is taken to clear within so many rows
 _JUMP_OVER_JITTER = 100
 _LATEST_NS = 2.0**62  # the year 2116
-_STEERING = 0.1  # no time daemon changes a clock's rate by more than this share
 #: A wrapping counter that jumps by more than its period over this has lost count of its laps.
 _LAP_SHARE = 16
 
@@ -37,7 +38,7 @@ def signed(ticks: Ints, bits: int) -> Ints:
     return ticks << (64 - bits) >> (64 - bits)
 
 
-def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run], Evidence]:
+def split(evidence: Evidence, limits: Limits, hz: Fraction) -> tuple[list[Run], Evidence]:
     """Return the epochs in order, and the rows that no epoch can use."""
     earliest, latest = evidence.window(limits)
     usable = earliest <= latest
@@ -48,10 +49,10 @@ def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run]
     rows = evidence[usable] if len(unusable) else evidence
     if not len(rows):
         return [], unusable
-    line = _in_order(rows, limits, slopes)
+    line = _in_order(rows, limits, hz)
     if (spikes := line.spikes()).any():
         unusable = Evidence.combined([unusable, line.rows[spikes]])
-        line = _Line(line.rows[~spikes], limits, slopes)
+        line = _Line(line.rows[~spikes], limits, hz)
     lost = set(line.undecided.tolist())
     starts = [0, *sorted(lost | set(line.resets()))]
     runs = []
@@ -59,7 +60,7 @@ def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run]
         # A row that is decades from the middle one of its epoch is garbage, and would overflow.
         middle = start + int(np.argsort(line.ticks[start:stop], kind="stable")[(stop - start) // 2])
         distance = np.abs((line.ticks[start:stop] - line.ticks[middle]).astype(np.float64))
-        near = distance * max(slopes.nominal, 1) < _LATEST_NS / 4
+        near = distance * max(float(SECOND / hz), 1) < _LATEST_NS / 4
         part, origin = line.rows[start:stop], start + int(near.argmax())
         part = replace(part, ticks=line.ticks[start:stop] - line.ticks[origin])
         if not near.all():
@@ -70,16 +71,16 @@ def split(evidence: Evidence, limits: Limits, slopes: Slopes) -> tuple[list[Run]
     return runs, unusable
 
 
-def _in_order(rows: Evidence, limits: Limits, slopes: Slopes) -> "_Line":
+def _in_order(rows: Evidence, limits: Limits, hz: Fraction) -> "_Line":
     """Sort by reference time, unless that clock stepped back and another order is far smoother."""
-    by_host = _Line(rows[np.argsort(rows.host_ns, kind="stable")], limits, slopes)
+    by_host = _Line(rows[np.argsort(rows.host_ns, kind="stable")], limits, hz)
     if len(rows) < 3 or (np.diff(by_host.ticks) >= 0).all():
         return by_host
-    as_given = _Line(rows, limits, slopes)
+    as_given = _Line(rows, limits, hz)
     others = [as_given] if as_given.travel() <= 2 * by_host.travel() else [by_host]
     if limits.bits == 64:
         by_ticks = np.argsort(rows.ticks - by_host.rows.ticks[0], kind="stable")
-        others.append(_Line(rows[by_ticks], limits, slopes))
+        others.append(_Line(rows[by_ticks], limits, hz))
     jitter = min(line.jitter() for line in (by_host, *others))
     best = min(others, key=lambda line: line.roughness(jitter))
     return best if 2 * best.roughness(jitter) < by_host.roughness(jitter) else by_host
@@ -88,7 +89,8 @@ def _in_order(rows: Evidence, limits: Limits, slopes: Slopes) -> "_Line":
 class _Line:
     """Rows in one order, with the counter unwrapped along it."""
 
-    def __init__(self, rows: Evidence, limits: Limits, slopes: Slopes) -> None:
+    def __init__(self, rows: Evidence, limits: Limits, hz: Fraction) -> None:
+        slopes, slewed = limits.slopes(hz), steered(limits).slopes(hz)
         self.rows, self._limits, self._slopes = rows, limits, slopes
         self._host = rows.host_ns
         elapsed = np.diff(self._host).astype(np.float64)
@@ -96,7 +98,7 @@ class _Line:
         self.undecided: Ints = np.empty(0, np.int64)
         if limits.bits < 64:
             period = 2.0**limits.bits
-            fewest, most = elapsed / slopes.most, elapsed / slopes.least
+            fewest, most = elapsed / slewed.most, elapsed / slewed.least
             laps = ((fewest + most) / 2 - steps) / period
             rival = (1 - np.abs(laps - np.rint(laps))) * period
             undecided = rival <= np.abs(most - fewest) / 2
@@ -142,12 +144,14 @@ class _Line:
     def spikes(self) -> Mask:
         """Mark samples far from both neighbours, which agree: torn or failed reads."""
 
+        steering = guess.KERNEL_PPM * 1e-6
+
         def conflict(distance: int) -> Mask:
             elapsed = np.abs(self._host[distance:] - self._host[:-distance])
             fell = self._low[:-distance] - self._high[distance:]
             rose = self._low[distance:] - self._high[:-distance]
-            drift = max(_STEERING, 1 - self._slopes.nominal / self._slopes.most)
-            fall = max(_STEERING, self._slopes.nominal / self._slopes.least - 1)
+            drift = max(steering, 1 - self._slopes.nominal / self._slopes.most)
+            fall = max(steering, self._slopes.nominal / self._slopes.least - 1)
             far: Mask = (fell > fall * elapsed) | (rose > drift * elapsed)
             return far
 

@@ -153,6 +153,11 @@ class Evidence:
         """One reading of the reference for each row."""
         return np.where(self.before_ns == OPEN_EARLY, self.after_ns, self.before_ns)
 
+    @property
+    def is_one_way(self) -> bool:
+        """Whether every row leaves the same side open."""
+        return bool((self.before_ns == OPEN_EARLY).all() or (self.after_ns == OPEN_LATE).all())
+
     def window(self, limits: Limits) -> tuple[Ints, Ints]:
         """Return when each reading of the counter was taken, at the earliest and the latest."""
         has_before = (self.before_ns != OPEN_EARLY) & (self.kind != Kind.PAIR)

@@ -34,7 +34,7 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
     if not len(evidence):
         raise UnwarpError(evidence.source, "there are no rows of evidence", "One is enough.")
     hz = Fraction(hz)
-    runs, unusable = split(evidence, limits, limits.slopes(hz))
+    runs, unusable = split(evidence, limits, hz)
     if not runs:
         raise UnwarpError(
             evidence.source,
@@ -43,7 +43,8 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
             "Check the order of the columns, their unit, and --min-latency.",
         )
     fits = [EpochFit(run, limits, hz) for run in runs]
-    epochs, findings, cuts = [one.epoch for one in fits], Findings(), []
+    limits = max((one.bounding for one in fits), key=lambda each: each.max_rate_error_ppm)
+    epochs, findings, cuts = [one.finish(limits) for one in fits], Findings(), []
     for index, one in enumerate(fits):
         if index:
             cuts.append(_join(epochs, index, fits[index - 1], one, findings))
@@ -53,7 +54,9 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
     if count := len(unusable) + sum(map(len, rejected)):
         places = _unusable_places(unusable) + [p for one in fits for p in one.rejected_places()]
         worst = max((p.magnitude_ns for p in places if p.magnitude_ns is not None), default=None)
-        findings.add(diagnoses.REJECTED.at_many(places, count, worst))
+        is_slew = not len(unusable) and all(one.rejects_a_slew for one in fits if len(one.rejected))
+        diagnosis = diagnoses.SLEWED if is_slew else diagnoses.REJECTED
+        findings.add(diagnosis.at_many(places, count, worst))
     kinds = np.bincount(evidence.kind, minlength=len(Kind))
     return ClockMap(
         hz=hz,
@@ -87,7 +90,7 @@ def _join(
     )
     # If the reference stepped back, its readings understate the time between the two rows.
     least = usual * (2 if begin_ns > end_ns else _LONGEST_GAP)
-    room = max(math.ceil(1.01 * longest_ns / left.limits.slopes(hz).least), least) + 1
+    room = max(math.ceil(1.01 * longest_ns / left.bounding.slopes(hz).least), least) + 1
     epochs[index - 1] = replace(before, end=before.last + min(room, _MOST_ROOM))
     epochs[index] = replace(after, begin=after.first - min(room, _MOST_ROOM))
     last, first = (

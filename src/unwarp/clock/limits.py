@@ -1,11 +1,12 @@
 """What a user states about a clock. Every bound is a proof from these limits alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unwarp.errors import UnwarpError
+from unwarp.guesses import evidence as guess
 from unwarp.time import SECOND, format_duration
 
 ANY_RATE_PPM = 1e12
@@ -21,16 +22,24 @@ class Slopes(NamedTuple):
     bend: float  # ns per tick squared; infinite if the rate may jump
 
 
+class _Unstated(float):
+    """A default. It equals the same number stated, but gives way where a clock is steered."""
+
+
 @dataclass(frozen=True)
 class Limits:
-    """How a counter may behave against the reference clock. The defaults suit any crystal."""
+    """How a counter may behave against the reference clock. The defaults suit any crystal.
+
+    A rate limit that is not stated is widened to cover a time daemon, unless `no_daemon`.
+    """
 
     bits: int = 64  # the counter's width
-    max_rate_error_ppm: float = 500.0  # how far its rate may be from the nominal one
-    max_rate_change_ppb_s: float | None = 10_000.0  # None: the rate may jump
+    max_rate_error_ppm: float = _Unstated(500)  # how far its rate may be from the nominal one
+    max_rate_change_ppb_s: float | None = _Unstated(10_000)  # None: the rate may jump
     min_speed: float = 1.0  # of the full rate, when halted; below 1, the rate may jump
     min_latency_ns: int = 0  # of a message, an arrival, and each leg of a bracketed read
     max_latency_ns: int | None = None
+    no_daemon: bool = False  # nothing slewed or stepped either clock
 
     def __post_init__(self) -> None:
         change, longest = self.max_rate_change_ppb_s, self.max_latency_ns
@@ -94,3 +103,19 @@ class Limits:
         if self.max_latency_ns is not None:
             latency += f" and at most {format_duration(self.max_latency_ns)}"
         return ", ".join([*parts, latency])
+
+
+def steered(limits: Limits, ppm: float = guess.SLEWED_PPM) -> Limits:
+    """Return the limits where a daemon may slew by so much. Those that were stated stay."""
+    wider: dict[str, Any] = {"max_rate_error_ppm": ppm, "max_rate_change_ppb_s": None}
+    unstated = (name for name in wider if isinstance(getattr(limits, name), _Unstated))
+    return limits if limits.no_daemon else replace(limits, **{n: wider[n] for n in unstated})
+
+
+def stated_words(limits: Limits) -> list[str]:
+    """Return the words that state the same limits on a command line."""
+    words, usual = ["--no-daemon"] * limits.no_daemon, astuple(Limits())
+    for flag, value, default in zip(limits.flags().items(), astuple(limits), usual, strict=False):
+        if value != default or isinstance(default, _Unstated) != isinstance(value, _Unstated):
+            words += flag
+    return words

@@ -29,7 +29,7 @@ class ClockMap:
     """Turns readings of a counter into reference times with bounds. `fit` makes one."""
 
     hz: Fraction  # the counter's nominal rate
-    limits: Limits  # as stated
+    limits: Limits  # as stated, or as widened for a time daemon
     epochs: tuple[Epoch, ...] = field(repr=False)
     cuts: tuple[Cut, ...]
     findings: tuple[Finding, ...] = field(repr=False)

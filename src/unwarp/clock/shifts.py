@@ -1,13 +1,17 @@
-"""Find jumps of the offset where no limit can prove one: in bare pairs and one-way evidence.
+"""Find steps and fast slews of the offset where no limit can prove one.
 
-A jump must stand far above the noise and last. That is statistics and not proof, but a cut
-only ever widens the bounds, whereas a step that is missed makes them false.
+A change must stand above the noise and last. That is statistics and not proof, but what is found
+only ever widens the bounds, whereas what is missed makes them false.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from unwarp.clock.evidence import Evidence, Kind
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints
+from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _FEWEST_POINTS = 8
 _JUMP_OVER_NOISE = 30
@@ -30,6 +34,50 @@ def steady_pieces(rows: Evidence, tick_ns: float) -> list[tuple[int, int]]:
         jumps = _without_congestion(_jumps(x[points], delays[points], tick_ns, _LASTING))
     starts = [0, *(int(points[at]) for at in jumps)]
     return list(zip(starts, [*(int(points[at - 1]) + 1 for at in jumps), len(rows)], strict=True))
+
+
+class Move(NamedTuple):
+    """The largest change of the least delay from one second to the next, beyond its drift."""
+
+    row: int = 0
+    size_ns: float = 0
+    is_clear: bool = False  # of the jitter
+    is_lasting: bool = False  # as a slew is, and a queue is not
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether ordinary slewing may not cover it."""
+        return self.size_ns > guess.SLEW_HINT_NS
+
+
+def largest_move(rows: Evidence, tick_ns: float) -> Move:
+    """Return the move that every direction shows. A queue holds up only one."""
+    sides = [
+        (np.flatnonzero((readings != is_open) & (rows.kind != Kind.PAIR)), readings, sign)
+        for readings, is_open, sign in (
+            (rows.after_ns, OPEN_LATE, 1),
+            (rows.before_ns, OPEN_EARLY, -1),
+        )
+    ]
+    moves, most_drift = [], guess.SLEW_HINT_NS / guess.SLEW_NS
+    allowed = (guess.WANDER_PPM if rows.is_one_way else guess.ADJTIME_PPM) * 1e-6
+    for at, readings, sign in sides:
+        x = (rows.ticks[at] - rows.ticks[0]) * tick_ns
+        starts = np.flatnonzero(np.diff(x // guess.SLEW_NS, prepend=-1))
+        if len(starts) < 2:
+            continue
+        levels = np.minimum.reduceat(delays := sign * (readings[at] - readings[at[0]] - x), starts)
+        drift = np.clip(_drift(x[starts], levels, tick_ns), -most_drift, most_drift)
+        levels = np.minimum.reduceat(delays - drift * x, starts)
+        # One late second between two others is a stall.
+        levels[1:-1] = np.minimum(levels[1:-1], np.maximum(levels[:-2], levels[2:]))
+        steps = abs(np.diff(levels))
+        excess = steps - np.diff(x[starts]) * allowed - tick_ns
+        is_clear = excess.max() > guess.MOVE_OVER_NOISE * np.quantile(steps, 0.25)
+        net = abs(levels[:_LASTING].min() - levels[-_LASTING:].min())
+        row = int(at[starts[excess.argmax() + 1]])
+        moves.append(Move(row, excess.max(), is_clear, is_clear and 2 * net > np.ptp(levels)))
+    return min(moves, key=lambda move: move.size_ns, default=Move())
 
 
 def _drift(x: Floats, y: Floats, tick_ns: float) -> float:

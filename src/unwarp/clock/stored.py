@@ -160,6 +160,7 @@ def _parse(document: dict[str, Any]) -> ClockMap:
 
 def _parse_limits(stored: dict[str, Any]) -> Limits:
     _integer(stored, "bits")
+    stored = {"no_daemon": False} | stored  # the first maps of version 1 lack it
     return Limits(**{name: stored[name] for name in asdict(Limits())})
 
 

@@ -8,9 +8,14 @@ import numpy as np
 from unwarp.clock.map import ClockMap
 from unwarp.clock.overview import margins, spaced
 from unwarp.clock.segment import place
+from unwarp.guesses import evidence as guess
 from unwarp.time import SECOND, format_duration
 
 _PROBES = 4001
+_SLEWS = {
+    guess.SLEWED_PPM: "The limits cover a time daemon's ordinary slewing.",
+    guess.KERNEL_PPM: "The evidence hints at a fast slew, so the limits are the kernel's.",
+}
 _NOUNS = {
     "sample": "sample{s}",
     "arrival": "arrival{s}",
@@ -67,6 +72,9 @@ def notes(clock_map: ClockMap) -> list[str]:
         if limits.max_latency_ns is None:
             side = "earliest" if late else "latest"
             found.append(f"The {side} time is open; --max-latency would close it.")
+    if limits.max_rate_change_ppb_s is None and not limits.no_daemon:
+        covered = _SLEWS.get(limits.max_rate_error_ppm)
+        found += [f"{covered} If no daemon ran, --no-daemon narrows them."] if covered else []
     if limits.halts:
         found.append("Where the counter halted between two rows is a guess; the bounds are not.")
     if limits.bits < 64 or len(clock_map.epochs) > 1:

@@ -12,3 +12,20 @@ TICK_GAPS = 6
 TICK_ROUNDING_NS = 2
 #: A clock that counts interrupts is steered by changing its tick, by 500 ppm either way.
 TICK_STEERING = 1e-3
+
+# A steered clock. Its bounds rest on one of these two rates, which the result prints.
+
+#: On each of two hosts, the kernel lets a daemon correct the rate by 500 ppm and slew by 500 more.
+SLEWED_PPM = 2000.0
+#: The most by which Linux lets a daemon change its tick. chrony slews by up to 83,333 ppm.
+KERNEL_PPM = 100_000.0
+#: Neither chrony nor the kernel's PLL takes an offset out in less time.
+SLEW_NS = 10**9
+#: So an offset that moves by less in that time hints at no more than half of `SLEWED_PPM`.
+SLEW_HINT_NS = 10**6
+#: Across a silence, a crystal's wander and the error of its measured rate add this much.
+WANDER_PPM = 100
+#: Two-way evidence is cut at a lone jump, so there only more than `adjtime`'s pace is a hint.
+ADJTIME_PPM = 600
+#: A move of the least delay is no jitter if it is so many times the usual one.
+MOVE_OVER_NOISE = 10

@@ -37,6 +37,7 @@ _LIMITS: _Types = {
     "min_speed": _NUMBER,
     "min_latency": (str,),
     "max_latency": (str,),
+    "no_daemon": (bool,),
 }
 _TYPE_NAMES = {
     int: "a whole number",

@@ -10,14 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from unwarp.clock.diagnoses import STEP, WRONG_RATE
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
-from unwarp.clock.limits import Limits
-from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import figures
 from unwarp.errors import UnwarpError
-from unwarp.finding import Diagnosis, Place, Verdict
 from unwarp.merging.nodes import Link, Node
 from unwarp.model import Ints
 from unwarp.rules import Pairs
@@ -25,18 +21,6 @@ from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _OPEN_WIDTH_NS = 1e15  # worse than any bounded link, yet a short open chain beats a long one
 _PROBES = 1000
-#: On each of two hosts, the kernel lets a daemon correct the rate by 500 ppm and slew by 500 more.
-_SLEWED_PPM = 2000.0
-
-_SLEWED = Diagnosis(
-    "clock-rate/slewed",
-    Verdict.BENIGN,
-    "A host's clock changes its rate as it does when a time daemon slews it.",
-    "No free-running crystal fits the evidence. Checked: one whose rate may jump within "
-    f"{_SLEWED_PPM:,.0f} ppm does, with no step. The bounds rest on that limit instead.",
-    "Bounds are wider between messages. If a clock may have been stepped there, as when a virtual "
-    "machine is paused, state --max-rate-change: the map is then cut instead.",
-)
 
 #: For a clock and another that could be its parent, the messages between them.
 Messages = Mapping[tuple[Node, Node], Evidence]
@@ -96,7 +80,7 @@ def link(nodes: Sequence[Node], messages: Messages) -> None:
             parent, evidence = node.stated
             more = [messages[node, parent]] if (node, parent) in messages else []
             rows = Evidence.combined([evidence, *more]) if more else evidence
-            node.link = Link(parent, _fit(rows, node))
+            node.link = _fit(rows, node, parent)
     offers: dict[tuple[Node, Node], tuple[float, Link]] = {}
     widths_ns: dict[Node, float] = defaultdict(float)
     while True:
@@ -109,36 +93,17 @@ def link(nodes: Sequence[Node], messages: Messages) -> None:
             return
         for child, parent in usable:
             if (child, parent) not in offers:
-                offer = Link(parent, _fit(messages[child, parent], child))
+                offer = _fit(messages[child, parent], child, parent)
                 width_ns = widths_ns[parent] + _width_ns(offer, child, messages)
                 offers[child, parent] = width_ns, offer
         child, parent = min(usable, key=lambda key: offers[key][0])
         widths_ns[child], child.link = offers[child, parent]
 
 
-def _fit(evidence: Evidence, node: Node) -> ClockMap:
-    """Unless its rate's limits were stated, a host that is no free crystal may be slewed."""
-    limits = node.limits
-    rates = {(own.max_rate_error_ppm, own.max_rate_change_ppb_s) for own in (limits, Limits())}
-    if node.is_device or len(rates) > 1:
-        return fit(evidence, limits, node.hz)
-    freer = replace(limits, max_rate_error_ppm=_SLEWED_PPM, max_rate_change_ppb_s=None)
-    if (evidence.before_ns == OPEN_EARLY).all() or (evidence.after_ns == OPEN_LATE).all():
-        return fit(evidence, freer, node.hz)  # one-way evidence could never show a slew
-    crystal = fit(evidence, limits, node.hz)
-    if not (breaches := _breaches(crystal)):
-        return crystal
-    slewed = fit(evidence, freer, node.hz)
-    if _breaches(slewed) or slewed.rejected_rows > crystal.rejected_rows:
-        return crystal
-    places = [replace(place, magnitude_ns=None, detail="") for place in breaches]
-    return replace(slewed, findings=(*slewed.findings, _SLEWED.at_many(places, len(places), None)))
-
-
-def _breaches(clock_map: ClockMap) -> list[Place]:
-    """Return where the evidence proves a limit on the rate false."""
-    ids = STEP.id, WRONG_RATE.id
-    return [place for each in clock_map.findings if each.id in ids for place in each.places]
+def _fit(evidence: Evidence, node: Node, parent: Node) -> Link:
+    """A daemon on either side changes the rate between them."""
+    no_daemon = node.limits.no_daemon or not (node.is_steered or parent.is_steered)
+    return Link(parent, fit(evidence, replace(node.limits, no_daemon=no_daemon), node.hz))
 
 
 def _width_ns(offer: Link, child: Node, messages: Messages) -> float:

@@ -13,6 +13,7 @@ from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.clock.ticks import ticks_ns
 from unwarp.model import Batch, Ints, Request, Stream, Trace
+from unwarp.schema import ClockKind
 from unwarp.time import SECOND
 
 
@@ -55,6 +56,12 @@ class Node:
     @property
     def streams(self) -> list[Stream]:
         return [stream for trace in self.traces for stream in trace.streams]
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether a time daemon may have changed its rate."""
+        kinds = {stream.clock.kind for stream in self.streams if stream.clock}
+        return ClockKind.STEERED in kinds and not (self.is_device or self.limits.no_daemon)
 
     def ticks_ns(self) -> dict[Stream, int]:
         """Return for how long each of a host's streams shows one stamp."""

@@ -23,6 +23,7 @@ from unwarp.clock.segment import Placed, place
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import Ints, Records
+from unwarp.schema import Clock, ClockKind
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 # These mirror `struct samples_head` and `struct sample` of `record/format.h`.
@@ -126,10 +127,10 @@ def _place(clock_map: ClockMap, ticks: Placed) -> Placed:
 
 
 class RecordedClock:
-    """The samples of one stream. `offset_ns` is the trace's, from reference time to its own."""
+    """The samples of one stream, whose reference is `clock`."""
 
-    def __init__(self, path: Path, offset_ns: int) -> None:
-        self._path, self._offset_ns = path, offset_ns
+    def __init__(self, path: Path, clock: Clock) -> None:
+        self._path, self._offset_ns, self._kind = path, clock.to_ns(0), clock.kind
         self._head, self._samples = _load(path)
         self._estimates = self._samples["estimate_ns"]
         self._fitted: tuple[int, ClockMap] | None = None
@@ -139,7 +140,11 @@ class RecordedClock:
         before, after = (rows[name] + self._offset_ns for name in ("before_ns", "after_ns"))
         evidence = Evidence.samples(rows["ticks"].astype(np.int64), before, after)
         evidence = replace(evidence, row=evidence.row + max(first, 0), source=str(self._path))
-        return fit(evidence, _limits_of(self._head), float(self._head["hz"]))
+        # No flag can narrow a recording's bounds later, so a daemon is allowed for once it shows.
+        limits, hz = _limits_of(self._head), float(self._head["hz"])
+        crystal = fit(evidence, replace(limits, no_daemon=True), hz)
+        is_slewed = crystal.findings and self._kind is ClockKind.STEERED
+        return fit(evidence, limits, hz) if is_slewed else crystal
 
     def _map(self, stretch: int) -> ClockMap:
         if not self._fitted or self._fitted[0] != stretch:

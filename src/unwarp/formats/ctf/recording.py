@@ -79,7 +79,7 @@ class _Sampled(Retiming):
         # Bounds cost far more than times. Whoever asks only for times gets open ones.
         clock = None
         if request.fields and self.samples and stream.clock:
-            clock = RecordedClock(self.samples, stream.clock.to_ns(0))
+            clock = RecordedClock(self.samples, stream.clock)
         for batch in stream.batches(request):
             events = batch.events
             events["flags"] |= PLACED
@@ -103,7 +103,7 @@ class RecordedTrace(CtfTrace):
         for stream in self.streams:
             for each in stream.retimings:
                 if isinstance(each, _Sampled) and each.samples and stream.clock:
-                    yield stream, RecordedClock(each.samples, stream.clock.to_ns(0))
+                    yield stream, RecordedClock(each.samples, stream.clock)
 
     def clock_maps(self) -> Iterator[tuple[Stream, Iterable["ClockMap"], int]]:
         return (

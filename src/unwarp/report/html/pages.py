@@ -7,6 +7,7 @@ from typing import Any
 
 from unwarp.checks.diagnose import Report
 from unwarp.clock import stored
+from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import figures
 from unwarp.finding import Finding, Findings
@@ -42,6 +43,7 @@ def _sync_verdict(report: Report) -> str:
 
 def sync_page(
     sources: Sequence[Any],
+    limits: Limits | None,
     clock_map: ClockMap,
     more: Sequence[Finding] = (),
     flags: Mapping[str, str | None] | None = None,
@@ -55,7 +57,7 @@ def sync_page(
     facts, findings = figures(clock_map), Findings([*clock_map.findings, *more]).worst_first()
     report = Report(0, facts["first_ns"], facts["last_ns"], findings)
     return Page(
-        Invocation("sync", paths, stated, clock_map.limits),
+        Invocation("sync", paths, stated, limits or Limits()),
         _sync_verdict(report),
         report,
         clocks=[Clock(", ".join(paths) or "the counter", "the reference", [clock_map])],

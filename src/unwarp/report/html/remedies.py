@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unwarp import formats
-from unwarp.clock.limits import Limits
+from unwarp.clock.limits import Limits, stated_words
 from unwarp.finding import Finding, Remedy, Verdict
 from unwarp.model import Trace
 
@@ -49,12 +49,6 @@ def flagged(flag: str, values: Iterable[object]) -> list[str]:
     return [word for value in values if value is not None for word in (flag, str(value))]
 
 
-def _limit_words(limits: Limits) -> list[str]:
-    usual = Limits().flags()
-    stated = {flag: value for flag, value in limits.flags().items() if value != usual[flag]}
-    return [word for pair in stated.items() for word in pair]
-
-
 @dataclass(frozen=True)
 class Invocation:
     """What was asked for."""
@@ -72,7 +66,7 @@ class Invocation:
         if self.words is None:
             return None
         stated = [*flagged("--rule", self.rules), *flagged("--counter", [self.counter])]
-        words = [*self.words, *stated, *_limit_words(self.limits)]
+        words = [*self.words, *stated, *stated_words(self.limits)]
         words += ["-o", path_word(self.output)] if self.output else []
         return _command(self.verb, self.paths, *words, *more)
 

@@ -1,14 +1,17 @@
 """Put a trace's classes together, with the checks that both versions of CTF share."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from unwarp.formats.ctf.metadata.content import EMPTY_SCOPES
 from unwarp.formats.ctf.metadata.draft import EMPTY, At, Draft, MetadataError
 from unwarp.formats.ctf.metadata.resolve import Resolver
 from unwarp.formats.ctf.metadata.roles import with_bound_roles
-from unwarp.schema import Clock, EventClass, Role, Scope, StreamClass, Struct, roles_in
+from unwarp.model import TIMELINE_KEY
+from unwarp.schema import Clock, ClockKind, EventClass, Role, Scope, StreamClass, Struct, roles_in
 
+_RAW_CLOCKS = ("monotonic_raw", "mono_raw")  # CLOCK_MONOTONIC_RAW, which no daemon steers
 _STREAM_SCOPES = (Scope.PACKET_CONTEXT, Scope.EVENT_HEADER, Scope.COMMON_CONTEXT)
 _EVENT_SCOPES = (Scope.EVENT_CONTEXT, Scope.PAYLOAD)
 
@@ -51,6 +54,8 @@ class Assembly:
         roots = {Scope.PACKET_HEADER: self._header_draft, **drafts}
         context, header, common = self._structures(at, _STREAM_SCOPES, roots)
         common = with_bound_roles(common, self.environment)
+        if clock and clock.name in _RAW_CLOCKS and TIMELINE_KEY not in self.environment:
+            clock = replace(clock, kind=ClockKind.CRYSTAL)
         self._stream_roots[stream_id] = roots
         self._room_for_events[stream_id] = None if Role.EVENT_CLASS_ID in roles_in(header) else 1
         self.streams[stream_id] = StreamClass(
