@@ -15,3 +15,5 @@ STUMP_DIGITS = 3
 #: Of 16 consecutive hexadecimal numbers, 6 or more have a letter. Among keys with a much smaller
 #: share, those may as well be words or damage.
 HEX_LETTER_SHARE = 0.2
+#: So many different keys without a letter are decimal, whatever the other side's are.
+DECIMAL_KEYS = 16

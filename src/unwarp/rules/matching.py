@@ -45,6 +45,10 @@ class Matcher:
         if TCP in rules:
             more, self._unsampled = sightings.tapped(self.clocks)
             self.occurrences[_SIGHTED] = in_file_order([self.occurrences[_SIGHTED], *more])
+        for keys, rule in {rule.keys: rule for rule in rules if rule != TCP}.items():
+            sides = [each.keys.T for term, each in self.occurrences.items() if term[1] == keys]
+            for values in zip(*sides, strict=True):
+                self._words.settle(values, f"rule '{rule}'")
 
     def _selections(self, rule: Rule) -> Sequence[Selection]:
         streams, place = self.clocks.streams, f"rule '{rule}'"

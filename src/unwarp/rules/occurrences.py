@@ -1,5 +1,6 @@
 """Collect where and when some kinds of event occur, with their keys, in one pass."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp.decode.columns import Column, Numbers, by_class, columns
+from unwarp.errors import UnwarpError
+from unwarp.guesses.tables import DECIMAL_KEYS, HEX_LETTER_SHARE
 from unwarp.model import Batch, Ints, Records, Request, concatenated, later
 from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
@@ -32,6 +35,8 @@ Selection = Mapping[EventClass, KeyReader]
 
 # Keys that are not integers are numbered from here, far from any id or address.
 _FIRST_WORD = 0xA5C3_96E1 << 32
+_DIGITS = {10: re.compile(r"([0-9]{1,19})(?:\.0)?"), 16: re.compile(r"([0-9a-fA-F]{1,16})")}
+_PREFIXED = re.compile(r"0[xX]([0-9a-fA-F]{1,16})")
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,38 @@ class Words:
         if isinstance(column, Numbers) and column.values.dtype.kind != "f":
             return column.values.astype(np.uint64)
         words = list(map(str, column.to_list()))
-        for word in dict.fromkeys(words).keys() - self._numbers.keys():
-            digits = word.removesuffix(".0")  # one side may have an id as text, or as a float
-            whole = digits.isascii() and digits.isdigit() and len(digits) < 20
-            self._numbers[word] = int(digits) if whole else _FIRST_WORD + len(self._numbers)
+        for word in dict.fromkeys(words):
+            self._numbers.setdefault(word, _FIRST_WORD + len(self._numbers))
         return np.fromiter(map(self._numbers.__getitem__, words), np.uint64, len(words))
+
+    def settle(self, sides: Sequence[Keys], place: str) -> None:
+        """Replace texts that spell numbers by those, in all the values of one key.
+
+        One side may have an id as text, or as a float. A side's texts all have one base.
+        """
+        words, found = list(self._numbers), []
+        for keys in sides:
+            rows = np.flatnonzero(keys - np.uint64(_FIRST_WORD) < len(words))
+            own, codes = np.unique(keys[rows], return_inverse=True)
+            texts = [words[number - _FIRST_WORD] for number in own.tolist()]
+            bare = list(filter(_DIGITS[16].fullmatch, texts))
+            lettered = [text for text in bare if not text.isdigit()]
+            is_plain = len(rows) < len(keys) or (not lettered and len(bare) >= DECIMAL_KEYS)
+            is_plain |= any(map(_PREFIXED.fullmatch, texts))
+            found.append((keys, rows, own, codes, texts, bare, lettered, is_plain))
+        if any(each[-2] for each in found) and not any(each[-1] for each in found):
+            return  # text is compared with text
+        for keys, rows, own, codes, texts, bare, lettered, _ in found:
+            base = 16 if len(lettered) > HEX_LETTER_SHARE * len(bare) else 10
+            if lettered and base == 10 and any(int(text, 16) > 15 for text in bare):
+                cause = f'a key may be decimal or hexadecimal: "{lettered[0]}" is among its values'
+                raise UnwarpError(
+                    place, cause, "Write 0x before hexadecimal ones, or mend that one."
+                )
+            for at, text in enumerate(texts):
+                if digits := _PREFIXED.fullmatch(text) or _DIGITS[base].fullmatch(text):
+                    own[at] = int(digits[1], 16 if digits.re is _PREFIXED else base)
+            keys[rows] = own[codes]
 
     def spell(self, number: int) -> str:
         if 0 <= number - _FIRST_WORD < len(self._numbers):
