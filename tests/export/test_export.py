@@ -26,8 +26,7 @@ def test_parquet_of_many_row_groups_reads_alike_in_three_libraries(tmp_path, mon
     figures = kernel_like(tmp_path / "t", 150_000)
     monkeypatch.setattr("unwarp.timeline.pieces._BATCH_EVENTS", 5000)
     monkeypatch.setattr("unwarp.timeline.pieces._LOCAL_PIECE_BYTES", 1)
-    monkeypatch.setattr("unwarp.writers.parquet.folder._WAITING_BYTES", 100_000)
-    monkeypatch.setattr("unwarp.writers.parquet.folder._ENOUGH_ROWS", 1000)
+    monkeypatch.setattr("unwarp.writers.parquet._WAITING_BYTES", 100_000)
 
     result = unwarp.export(tmp_path / "t", output=tmp_path / "out", to="parquet")
 

@@ -60,7 +60,7 @@ def export(
     stranger = None if to == "perfetto" else stranger_in
     with workers_may_die(), staged(Path(output), force, map(Path, paths), stranger) as path:
         if to == "parquet":
-            from unwarp.writers.parquet.folder import write_parquet
+            from unwarp.writers.parquet import write_parquet
 
             count = write_parquet(path, reading.streams, map_pieces)
         elif to == "perfetto":

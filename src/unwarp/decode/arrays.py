@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unwarp.model import Mask
@@ -45,9 +44,3 @@ def texts(items: Sequence[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
-
-
-def joined(rows: pa.Array, ending: str) -> pa.Buffer:
-    """Return strings as one text, with an ending after each."""
-    _, edges, data = pc.binary_join_element_wise(rows, *texts(["", ending])).buffers()
-    return data[: np.frombuffer(edges, np.int32)[len(rows)]]

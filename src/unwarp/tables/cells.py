@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from unwarp.decode.arrays import to_arrow, to_numpy
+from unwarp.decode.arrays import texts, to_arrow, to_numpy
 from unwarp.model import Ints, Mask
 
 Counters = NDArray[np.uint64]
@@ -49,6 +49,12 @@ def lengths(cells: pa.Array) -> Ints:
 
 def only(cells: pa.Array, chosen: Mask) -> pa.Array:
     return cells if chosen.all() else cells.filter(to_arrow(chosen))
+
+
+def joined(rows: pa.Array, ending: str) -> pa.Buffer:
+    """Return strings as one text, with an ending after each."""
+    _, edges, data = pc.binary_join_element_wise(rows, *texts(["", ending])).buffers()
+    return data[: np.frombuffer(edges, np.int32)[len(rows)]]
 
 
 def distinct(cells: pa.Array) -> tuple[Ints, pa.Array]:

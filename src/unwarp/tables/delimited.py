@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from unwarp.decode.arrays import joined, texts, to_arrow, to_numpy
+from unwarp.decode.arrays import texts, to_arrow, to_numpy
 from unwarp.finding import Diagnosis, Findings, Verdict
 from unwarp.guesses.tables import STUMP_ROWS
 from unwarp.model import Ints
 from unwarp.schema import column_key
-from unwarp.tables.cells import matches, only
+from unwarp.tables.cells import joined, matches, only
 from unwarp.tables.layout import find_header, is_stump
 from unwarp.tables.source import Text, Window
 from unwarp.tables.table import CUT_ROW, Block, Table

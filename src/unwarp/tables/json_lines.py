@@ -16,10 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from unwarp.decode.arrays import joined, texts
+from unwarp.decode.arrays import texts
 from unwarp.errors import UnwarpError
 from unwarp.model import Ints
-from unwarp.tables.cells import lengths, matches, only
+from unwarp.tables.cells import joined, lengths, matches, only
 from unwarp.tables.source import Text, Window
 from unwarp.tables.table import CUT_ROW, MAX_COLUMNS, Block, Table
 

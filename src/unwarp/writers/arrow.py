@@ -3,8 +3,6 @@
 Decoded columns are already in Arrow's layout, so they are wrapped, not copied. Classes that
 share a name share a table: a field that one of them lacks is null in its rows, and a field
 whose types cannot be joined without loss gets a column for each type.
-
-Arrays are made from buffers throughout, because `pyarrow.array` imports pandas.
 """
 
 from __future__ import annotations
@@ -14,12 +12,12 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from unwarp.decode.arrays import texts, to_arrow
 from unwarp.decode.columns import (
     Column,
     Lists,
@@ -86,18 +84,9 @@ def _joint_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     return None
 
 
-def _numbers(values: NDArray[Any], present: NDArray[np.bool_] | None = None) -> pa.Array:
-    def bitmap(bits: NDArray[Any]) -> pa.Buffer:
-        return pa.py_buffer(np.packbits(bits, bitorder="little"))
-
-    valid = None if present is None or present.all() else bitmap(present)
-    data = bitmap(values) if values.dtype == bool else pa.py_buffer(values)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
-
-
 def _array(column: Column, length: int, arrow_type: pa.DataType) -> pa.Array:
     if isinstance(column, Numbers):
-        array = _numbers(column.values)
+        array = to_arrow(column.values)
         return array if array.type == arrow_type else array.cast(arrow_type)
     if isinstance(column, Texts):
         buffers = [None, pa.py_buffer(column.offsets), pa.py_buffer(column.data)]
@@ -115,11 +104,11 @@ def _array(column: Column, length: int, arrow_type: pa.DataType) -> pa.Array:
             chosen = column.selected == number
             option_type = arrow_type if column.optional else arrow_type[number].type
             dense = _array(option, int(chosen.sum()), option_type)
-            children.append(dense.take(_numbers(np.cumsum(chosen) - 1, chosen)))
+            children.append(dense.take(to_arrow(np.cumsum(chosen) - 1, chosen)))
         if column.optional:
             return children[0]
     if not children:
-        return _numbers(np.ones(length, bool))
+        return to_arrow(np.ones(length, bool))
     return pa.Array.from_buffers(arrow_type, length, [None], children=children)
 
 
@@ -181,10 +170,7 @@ def _zeros(count: int) -> NDArray[np.int32]:
 def _labels(names: Sequence[str]) -> tuple[pa.Array, NDArray[np.int32]]:
     """Return the distinct names, and where each name is among them."""
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    texts = [name.encode(errors="backslashreplace") for name in numbers]
-    offsets = np.cumsum([0, *map(len, texts)], dtype=np.int32)
-    column = Texts(offsets, np.frombuffer(b"".join(texts), np.uint8), binary=False)
-    return _array(column, len(texts), pa.string()), np.array([numbers[n] for n in names], np.int32)
+    return texts(list(numbers)), np.array([numbers[n] for n in names], np.int32)
 
 
 class Tables:
@@ -240,17 +226,17 @@ class Tables:
                 yield name, parts[0]
                 continue
             order = np.argsort(np.concatenate([rows for _, rows in group]), kind="stable")
-            joined = pa.Table.from_batches(parts).take(_numbers(order)).combine_chunks()
+            joined = pa.Table.from_batches(parts).take(to_arrow(order)).combine_chunks()
             yield from ((name, part) for part in joined.to_batches())
 
     def _convert(self, batch: Batch, name: str, class_id: int, rows: Ints) -> pa.RecordBatch:
         schema, sources = self._layout(name)
         own = {c: s.locations[class_id] for c, s in sources.items() if class_id in s.locations}
         times, streams = stamps(batch, rows)
-        arrays = [_numbers(times, None if self._timed else times != NO_TIME)]
+        arrays = [to_arrow(times, None if self._timed else times != NO_TIME)]
         if self._bounded:
             for bound in (batch.events[side][rows] for side in _BOUNDS):
-                arrays.append(_numbers(bound, (bound != OPEN_EARLY) & (bound != OPEN_LATE)))
+                arrays.append(to_arrow(bound, (bound != OPEN_EARLY) & (bound != OPEN_LATE)))
         decoded = columns(batch, class_id, rows, own)
         for column, source in sources.items():
             if column in own:

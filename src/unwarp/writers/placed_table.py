@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 
 from unwarp import progress
 from unwarp.clock.placer import Placer
-from unwarp.decode.arrays import joined, texts, to_arrow
+from unwarp.decode.arrays import texts, to_arrow
 from unwarp.schema import column_key
-from unwarp.tables.cells import Kind, matches, numbers
+from unwarp.tables.cells import Kind, joined, matches, numbers
 from unwarp.tables.evidence import arrival_column
 from unwarp.tables.table import Table
 from unwarp.time import OPEN_EARLY, OPEN_LATE

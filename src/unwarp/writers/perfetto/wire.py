@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from unwarp.writers.varint import varint
-
 VARINT, FIXED64, SIZED = 0, 1, 2
 
 EVENT_ARGUMENT, EVENT_NAME = 4, 23
@@ -17,6 +15,16 @@ _SEQUENCE, _INTERNED, _FLAGS, _TRACK, _FIRST_IN_SEQUENCE = 10, 12, 13, 60, 87
 _CATEGORIES, _EVENT_NAMES, _ARGUMENT_NAMES = 1, 2, 3
 _UUID, _NAME, _PARENT = 1, 2, 5
 _STATE_CLEARED = 1
+
+
+def varint(value: int) -> bytes:
+    """Seven bits a byte, lowest first."""
+    out = bytearray()
+    while value > 0x7F:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    out.append(value)
+    return bytes(out)
 
 
 def tag(number: int, wire_type: int) -> bytes:

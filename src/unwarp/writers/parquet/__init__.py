@@ -1,1 +1,0 @@
-"""Parquet output: a folder with a table for each event name."""
