@@ -92,10 +92,14 @@ def test_last_packet_truncated(damaged):
 
 def test_zeros_appended(damaged):
     path, records = damaged
-    size = path.stat().st_size
+    size, output = path.stat().st_size, path.parent.with_name("out")
     overwrite(path, size, bytes(1 << 20))
 
-    expect(path, "corrupt", size, [r.ticks for r in records])
+    (finding,) = json.loads(run("check", path.parent, "--json").stdout)["findings"]
+    run("fix", path.parent, "-o", output)
+
+    assert (finding["code"], finding["places"][0]["offset"]) == ("zero-tail", size)
+    assert [time - ORIGIN_NS for time, _ in babeltrace_events(output)] == [r.ticks for r in records]
 
 
 @pytest.mark.parametrize("into", [0, 2, 6])

@@ -172,15 +172,23 @@ def test_a_wild_begin_does_not_mistime_its_packet(tmp_path, begin):
     assert [edit["old"] for edit in edits(repair, "packet") if edit["guess"]] == [begin]
 
 
-def test_a_time_that_no_reader_can_hold_costs_one_event(tmp_path):
+@pytest.mark.parametrize("framed", [True, False])
+@pytest.mark.parametrize("absurd", [[0], [150], range(120, 170), range(5, 290, 2)])
+def test_a_time_that_no_reader_can_hold_costs_no_event(tmp_path, framed, absurd):
     times = true_times(random.Random(1), 300, 20_000)
-    stamps = [*times[:150], 2**64 - 1, *times[151:]]
-    Trace(tmp_path / "in").stream(*packets_of(stamps, 100))
+    stamps = [2**64 - 1 - n if n in absurd else time for n, time in enumerate(times)]
+    Trace(tmp_path / "in", framed=framed).stream(packet(stamps, times[0], times[-1]))
 
     repair, found = repaired(tmp_path)
 
-    assert kinds(repair.before) == [("corrupt", "fault")]
-    assert found == [(time, seq) for seq, time in enumerate(times) if seq != 150]
+    (finding,) = repair.before.findings
+    assert (finding.id, finding.count) == ("backward-step/absurd-stamp", len(absurd))
+    assert [seq for _, seq in found] == list(range(300))
+    assert all(time == times[seq] for time, seq in found if seq not in absurd)
+    assert (repair.ok, [edit["events"] for edit in edits(repair, "retime")]) == (
+        False,
+        [len(absurd)],
+    )
 
 
 def test_a_zero_begin_of_the_first_packet_is_seen_against_its_end(tmp_path):

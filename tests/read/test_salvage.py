@@ -1,5 +1,6 @@
 """Reading past damage: every intact event is kept, and none is invented."""
 
+import os
 import random
 import struct
 
@@ -8,7 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unwarp
-from support.ctf import MARK, PREAMBLE_BYTES, Trace, kinds, numbered, overwrite, packet, packets_of
+from support.ctf import (
+    MARK,
+    PREAMBLE_BYTES,
+    Event,
+    Trace,
+    kinds,
+    numbered,
+    overwrite,
+    packet,
+    packets_of,
+)
 from unwarp.decode.columns import by_class, columns
 from unwarp.decode.program import payload_fields
 from unwarp.formats.find import open_traces
@@ -79,7 +90,8 @@ def test_a_run_of_zeros_costs_only_the_events_near_it(tmp_path_factory, form, be
         if not begin - length < at < begin + size + 3 * length and n // PER_PACKET not in hit
     ]
     assert set(whole(safe)) <= set(found)
-    assert "corrupt" in dict(kinds(unwarp.check(folder)))
+    is_tail = begin + size == path.stat().st_size
+    assert {"corrupt", "zero-tail" * is_tail} & set(dict(kinds(unwarp.check(folder))))
 
 
 @settings(max_examples=120)
@@ -159,6 +171,7 @@ def test_a_gap_that_could_hide_a_wrap_is_unexplained(tmp_path):
     overwrite(path, offsets[200], bytes(offsets[400] - offsets[200]))
 
     assert kinds(unwarp.check(tmp_path)) == [("corrupt", "fault"), ("missed-wrap", "unexplained")]
+    assert [seq for _, seq, _ in read(tmp_path)] == [*range(200), *range(400, 600)]
 
 
 @pytest.mark.parametrize("gap", [10_007, 1_000_003])
@@ -218,6 +231,77 @@ def test_small_windows_read_the_same_events(tmp_path, form):
     Trace(tmp_path, *form).stream(*packets_of(times, 1_500))
 
     assert [time for time, _, _ in read(tmp_path, window_bytes=4096)] == times
+
+
+@pytest.mark.parametrize("start", [10**6, 3 * 10**9])
+@pytest.mark.parametrize("missing", [1, 3, 10])
+def test_a_sparse_capture_that_starts_mid_event_keeps_its_whole_events(tmp_path, start, missing):
+    times = [start + 1_000_100_033 * n for n in range(17)]
+    events = [Event(time, seq, kind=98) for seq, time in enumerate(times)]
+    path = Trace(tmp_path, "narrow32", framed=False).stream(packet(events))
+    path.write_bytes(path.read_bytes()[missing:])
+    metadata = tmp_path / "metadata"  # with an id of 0, the wrong bytes would decode just as well
+    metadata.write_text(metadata.read_text().replace("id = 0", "id = 98"))
+
+    found = [(time, seq) for time, seq, mark in read(tmp_path) if mark == MARK]
+
+    assert [(time - found[0][0], seq) for time, seq in found] == [
+        (times[n] - times[1], n) for n in range(1, 17)
+    ]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("ids", [(100, 106), (100, 103, 111), (597,)])
+def test_fix_fails_if_it_leaves_out_intact_events(tmp_path, form, ids):
+    path, offsets, _ = build(tmp_path / "in", *form)
+    for number in ids:
+        overwrite(path, offsets[number], b"\x7e" * 5)
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out")
+
+    (finding,) = repair.findings
+    counted = sum(place.values["count"] for place in finding.places)
+    assert (repair.ok, finding.id) == (False, "corrupt/remains")
+    assert len(TIMES) - len(ids) <= repair.after.events + counted <= len(TIMES)
+
+
+def test_the_events_of_a_packet_without_a_header_are_counted(tmp_path):
+    path, _, starts = build(tmp_path / "in", "compact", True)
+    overwrite(path, starts[1], b"\x7e" * PREAMBLE_BYTES)
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out")
+
+    finding = repair.findings[0]
+    assert (finding.id, finding.places[0].values["count"]) == ("corrupt/remains", PER_PACKET)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_zeros_after_the_last_event_are_harmless(tmp_path, form):
+    path, _, _ = build(tmp_path, *form)
+    overwrite(path, path.stat().st_size, bytes(5_000))
+
+    assert kinds(unwarp.check(tmp_path)) == [("zero-tail", "benign")]
+    assert read(tmp_path) == whole(range(len(TIMES)))
+
+
+@pytest.mark.parametrize(("before", "after"), [(3, b""), (0, b"\1")])
+def test_zeros_that_start_in_an_event_or_do_not_last_are_damage(tmp_path, before, after):
+    path, _, _ = build(tmp_path, "full", False)
+    overwrite(path, path.stat().st_size - before, bytes(5_000) + after)
+
+    assert kinds(unwarp.check(tmp_path)) == [("corrupt", "fault")]
+
+
+def test_a_run_of_bad_magic_numbers_is_read_in_linear_work(tmp_path, monkeypatch):
+    trace = Trace(tmp_path)
+    path = trace.stream(*packets_of(numbered(TIMES), 2))
+    for start in trace.packet_offsets["chan_0"][1:]:
+        overwrite(path, start, bytes(4))
+    pieces, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *given: pieces.append(pread(*given)) or pieces[-1])
+
+    assert read(tmp_path) == whole(range(len(TIMES)))
+    assert sum(map(len, pieces)) < 3 * path.stat().st_size
 
 
 def test_a_packet_that_only_looks_like_another_is_kept(tmp_path):

@@ -126,7 +126,7 @@ def write_repaired(
 
     log, by_stream = Log(), {id(each.stream): each for each in diagnoses}
     for finding in findings:
-        if finding.code in ("truncated", "corrupt", "stale-index", "stray-file"):
+        if finding.code in ("truncated", "corrupt", "stale-index", "stray-file", "zero-tail"):
             _log_salvage(log, finding)
     clocks: dict[int, dict[Clock, Clock]] = {id(trace): {} for trace in traces}
     for each in disagreements(traces):

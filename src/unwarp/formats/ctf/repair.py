@@ -70,6 +70,8 @@ def repair(rewrite: Rewrite) -> None:
         for place in finding.places if finding.id == damage.WILD_BEGIN.id else ():
             ticks = place.values["stated_ticks"], place.values["assumed_ticks"]
             log.add("packet", place, "timestamp_begin", *ticks, guess=True)
+        for place in finding.places if finding.id == damage.ABSURD_STAMP.id else ():
+            log.add("retime", place, "time_ns", None, None, True, events=place.values["count"])
     described = str(trace.path / METADATA)
     home = targets[trace.path]
     writer = TraceWriter(home, trace, purpose="fix")

@@ -1,6 +1,7 @@
 """A place in a stream file and the bytes around it, as the C side sees them."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,15 @@ from unwarp.errors import UnwarpError
 from unwarp.formats.ctf.read.scanner import Scanner, Stop
 from unwarp.model import Bytes
 
-ADDRESS, OFFSET, SIZE, ROW, POSITION, CLOCK, COUNT, ID = range(8)  # struct scan
+ADDRESS, OFFSET, SIZE, ROW, POSITION, CLOCK, COUNT, ID, HELD, HELD_AT = range(10)  # struct scan
+
+
+def pieces(begin: int, end: int) -> Iterator[range]:
+    """Cut a range of bytes into growing pieces, so that a search reads little past its find."""
+    size = 4096
+    while begin < end:
+        yield range(begin, min(begin + size, end))
+        begin, size = begin + size, min(2 * size, 1 << 20)
 
 
 class Cursor:
@@ -19,7 +28,7 @@ class Cursor:
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
         self._registers = np.zeros(0, np.uint64)
-        self.state = np.zeros(8, np.uint64)
+        self.state = np.zeros(10, np.uint64)
         self.path = Path()
 
     def call(self, function: str, *arguments: object) -> int:
@@ -52,6 +61,13 @@ class Cursor:
         window = self._read(begin, end)
         self.state[:ROW] = native.address_of(window), begin, len(window)
         return window
+
+    def past_zeros(self, begin: int, end: int) -> int:
+        """Return the offset of the first byte in a range that is not zero, or else its end."""
+        for piece in pieces(begin, end):
+            if (data := self._read(piece.start, piece.stop)).any():
+                return piece.start + int(np.argmax(data > 0))
+        return end
 
     def preamble(self, packet: np.void) -> Bytes:
         offset = int(packet["offset"])

@@ -43,6 +43,37 @@ BAD_EVENT = Diagnosis(
     _SALVAGE,
     (Remedy.FIX,),
 )
+REMAINS = Diagnosis(
+    "corrupt/remains",
+    Verdict.FAULT,
+    "Some bytes cannot be read, and they may hold intact events",
+    "Parts of them decode as events, but too few in a row, or with no packet or no certain "
+    "time, to be told from garbage. They were skipped with the damage.",
+    "Keep the input: the copy that `unwarp fix` writes lacks them too.",
+    (Remedy.FIX,),
+    outlasts_fix=True,
+)
+ABSURD_STAMP = Diagnosis(
+    "backward-step/absurd-stamp",
+    Verdict.UNEXPLAINED,
+    "Some events have a time that 64 bits of nanoseconds cannot hold",
+    "The events are whole, and others follow them in step. Their stamps were never set, are "
+    "negative, or were overwritten. Each is shown at the time of the event before it.",
+    "Do not trust their times, nor narrow ones that count on from them. `unwarp fix` keeps the "
+    "events at those times, as a guess.",
+    (Remedy.FIX,),
+    outlasts_fix=True,
+)
+ZERO_TAIL = Diagnosis(
+    "zero-tail/zero-tail",
+    Verdict.BENIGN,
+    "A stream file ends in zeros",
+    "A file that is allocated ahead does. Checked: the zeros start where a packet or an event "
+    "ends, and last to the end of the file.",
+    "No time is affected, but other readers refuse the trace, or make events of the zeros. "
+    "`unwarp fix` leaves them out.",
+    (Remedy.FIX,),
+)
 BLIND_GAP = Diagnosis(
     "missed-wrap/blind-gap",
     Verdict.UNEXPLAINED,

@@ -13,6 +13,7 @@ struct scan {
     uint64_t window, window_offset, window_size; /* address; place in the file; bytes */
     uint64_t row, position /* in that packet; 0 before it is opened */, clock;
     uint64_t count, id /* of the event at which it stopped */;
+    uint64_t held, held_offset; /* events whose absurd stamps were passed over; the first */
 };
 
 /* Exact, rounded down, and held short of the value that means an open bound. */
@@ -138,6 +139,12 @@ INLINE int next_event(const struct scanner *s, struct machine *m, const struct p
     if (unlikely(stamp_bits == 64) && stamp > s->most_ticks)
         return STOP_ABSURD_TIME;
     return STATUS_OK;
+}
+
+/* Whether `next_event` found a whole event, whatever its stamp says. */
+static inline bool is_whole(int status)
+{
+    return status == STATUS_OK || status == STOP_ABSURD_TIME;
 }
 
 /* Point the packet into the window, and load the values that its events may refer to. */

@@ -18,7 +18,9 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Findings, Place
 from unwarp.formats.ctf.metadata.content import Metadata
 from unwarp.formats.ctf.read import damage
-from unwarp.formats.ctf.read.scanner import Scanner, Stop, stamp_sizes_in
+from unwarp.formats.ctf.read.cursor import Cursor, pieces
+from unwarp.formats.ctf.read.remains import OPEN_SPAN, count_remains, skipped
+from unwarp.formats.ctf.read.scanner import Scanner, Stop, declares_size, stamp_sizes_in
 from unwarp.model import DAMAGED, PACKET, Catalog, Records, concatenated
 from unwarp.schema import Role, StreamClass, roles_in
 
@@ -34,7 +36,6 @@ _WALK = np.dtype(
     + [(name, "u8", len(Role)) for name in ("value", "bits", "position", "flags")]
 )
 _MAGIC = re.compile(rb"\xc1\x1f\xfc\xc1|\xc1\xfc\x1f\xc1")
-_SEARCH_BYTES = 1 << 20
 INDEX_MAGIC = 0xC1F1DCC1
 _INDEX_COLUMNS = ("offset", "size", "content_bits", "begin_ticks", "end_ticks")
 
@@ -59,7 +60,8 @@ class Walker:
         #: `value`, `bits`, `position` and `flags`, by role, of the last preamble read.
         self.state = np.zeros((), _WALK)
         self.state["file_size"] = self.file_size
-        self._compiled = Scanner.of(stream_class, catalog).compiled
+        self.scanner = Scanner.of(stream_class, catalog)
+        self._compiled = self.scanner.compiled
         self._registers = np.zeros(self._compiled.register_count, np.uint64)
         self._buffer = np.empty(limits.PREAMBLE_BYTES, np.uint8)
 
@@ -84,10 +86,10 @@ class Walker:
 
 def _marks(fd: int, begin: int, end: int, pattern: re.Pattern[bytes]) -> Iterator[int]:
     """Yield the offsets at which a short pattern occurs."""
-    for offset in range(begin, end, _SEARCH_BYTES):
-        for match in pattern.finditer(os.pread(fd, _SEARCH_BYTES + 64, offset)):
-            if match.start() < _SEARCH_BYTES:
-                yield offset + match.start()
+    for piece in pieces(begin, end):
+        for match in pattern.finditer(os.pread(fd, len(piece) + 64, piece.start)):
+            if match.start() < len(piece):
+                yield piece.start + match.start()
 
 
 class _Indexer:
@@ -96,6 +98,9 @@ class _Indexer:
     def __init__(self, walker: Walker) -> None:
         self._walker, self._size = walker, walker.file_size
         self._runs: list[Records] = []
+        self._searched = range(0)  # no sound packet starts before its last offset
+        self._cursor = Cursor(walker.scanner)
+        self._cursor.path = walker.path
         self.findings = Findings()
 
     def packets(self) -> Records:
@@ -118,10 +123,10 @@ class _Indexer:
         """Return the offset of the next packet that starts like the others, or the file's end."""
         walker, sound = self._walker, self._runs[0][0] if self._runs else None
         layout = walker.stream_class
-        if not any(
-            r in roles_in(layout.packet_context) for r in (Role.PACKET_SIZE, Role.CONTENT_SIZE)
-        ):
+        if not declares_size(layout):
             return self._size
+        if begin in self._searched:
+            return self._searched[-1]
         candidates: Iterator[int] | range = range(0)
         if Role.MAGIC in roles_in(layout.packet_header):
             pattern = _MAGIC
@@ -132,7 +137,9 @@ class _Indexer:
         elif sound is not None:  # with no magic number, rely on packets being of one size
             step = int(sound["size"])
             candidates = range(begin + -begin % step, self._size, step)
-        return next(filter(walker.starts_packet, candidates), self._size)
+        found = next(filter(walker.starts_packet, candidates), self._size)
+        self._searched = range(begin, found + 1)
+        return found
 
     def _recover(self, offset: int, status: int, packet: np.void) -> int:
         """Keep what can be kept at an unsound packet, and return where to go on."""
@@ -155,6 +162,12 @@ class _Indexer:
             packet["flags"] |= DAMAGED
             self._runs.append(np.array([packet]))
             return offset + int(packet["size"])
+        elif (
+            offset
+            and status != Status.OVERRUN
+            and self._cursor.past_zeros(offset, resume) == self._size
+        ):
+            self._report(damage.ZERO_TAIL, offset, f"{self._size - offset:,} bytes.")
         else:
             head = os.pread(self._walker.fd, min(resume - offset, 4096), offset)
             if status == Status.OVERRUN and any(head):
@@ -162,8 +175,28 @@ class _Indexer:
                 self._report(damage.TRUNCATED, offset, detail)
             else:
                 start = f"starting {head[:8].hex(' ')}" if any(head) else "starting with zeros"
-                self._report(damage.NO_PACKET, offset, f"{resume - offset:,} bytes, {start}.")
+                detail = f"{resume - offset:,} bytes, {start}."
+                place = Place(str(self._walker.path), offset, detail=detail)
+                self.findings.add(skipped(damage.NO_PACKET, place, self._remains(offset, resume)))
         return resume
+
+    def _remains(self, offset: int, end: int) -> int | None:
+        """Count the events between two packets, as if they had a neighbour's header."""
+        previous = self._runs[-1][-1:] if self._runs else np.zeros(0, PACKET)
+        following = self._walker.walk(end, 1)[1]
+        probe = concatenated([previous, following], PACKET)[:1]
+        if not len(probe):
+            return 0 if self._cursor.past_zeros(offset, end) == end else None
+        if 8 * (end - offset) <= probe[0]["preamble_bits"]:
+            return 0
+        clock = int(previous["end_ticks"].sum())
+        span = OPEN_SPAN if clock else 2**64
+        if len(following) and following[0]["begin_bits"] == 64:
+            span = (int(following[0]["begin_ticks"]) - clock) % 2**64
+        preamble = self._cursor.preamble(probe[0])
+        probe["offset"], probe["end_bits"] = offset, 0
+        bits = range(8, 8 * (end - offset), 8)
+        return count_remains(self._cursor, probe, preamble, bits, clock, span)
 
     def _fits(self, packet: np.void, resume: int) -> bool:
         """Whether a packet's sizes are sound, and something besides them says it is one."""

@@ -5,6 +5,8 @@
 enum { CHAIN = 12, SHORTEST_CHAIN = 3 };
 /* Read from the wrong byte, regular payloads can pass for a chain too. The true one is near. */
 enum { RIVAL_BITS = 8 * 512 };
+/* It also goes on decoding, where a misread one ends as soon as some byte of the payload moves. */
+enum { REACH_BITS = 8 * 16384 };
 
 /* A silence hidden in the damage would end this near a whole period once in 2^12 times. */
 enum { CHANCE_BITS = 12 };
@@ -16,6 +18,7 @@ struct yardstick {
     uint64_t usual_step, longest_step;
     uint64_t stride_bits; /* between the places at which an event may start */
     uint64_t first_chain; /* where the search met one; 0 until then */
+    uint64_t gap;         /* the ticks up to the chain that was chosen */
 };
 
 /*
@@ -43,15 +46,42 @@ static int is_pinned(const struct scanner *s, struct machine *m, const struct pa
     return STATUS_OK;
 }
 
+/* Move `*position` on to the next event, if it is at one. */
+static int pass_event(const struct scanner *s, struct machine *m, const struct packet *packet,
+                      struct scan *scan, uint64_t *position)
+{
+    struct event event;
+    int status = next_event(s, m, packet, *position, scan->clock, &event, &scan->id);
+    if (!status) {
+        *position += event.size_bits;
+        *position += -*position & s->header_alignment_mask;
+    }
+    return status == STOP_UNCOMPILED ? status : STATUS_OK;
+}
+
 struct chain {
     uint64_t position, gap; /* the ticks from the last sound event to its first */
     uint64_t mask;          /* of the first one's stamp */
+    uint64_t reach;         /* the bit up to which it decodes, within REACH_BITS */
     bool at_usual_pace;
 };
 
+static int find_reach(const struct scanner *s, struct machine *m, const struct packet *packet,
+                      struct scan *scan, struct chain *chain, uint64_t limit)
+{
+    int status = STATUS_OK;
+    for (uint64_t was = 0; !status && chain->reach != was && chain->reach < limit;)
+        was = chain->reach, status = pass_event(s, m, packet, scan, &chain->reach);
+    return status;
+}
+
 static bool is_likelier(struct chain a, struct chain b)
 {
-    return a.at_usual_pace == b.at_usual_pace ? a.gap < b.gap : a.at_usual_pace;
+    if (a.at_usual_pace != b.at_usual_pace)
+        return a.at_usual_pace;
+    if (a.reach > b.reach + RIVAL_BITS || b.reach > a.reach + RIVAL_BITS)
+        return a.reach > b.reach;
+    return a.gap < b.gap;
 }
 
 static int try_chain(const struct scanner *s, struct machine *m, const struct packet *packet,
@@ -104,17 +134,33 @@ int64_t unwarp_ctf_resync(const struct scanner *s, uint64_t *registers, struct p
         return status;
     uint64_t last = m.end < packet->content_bits ? m.end - (m.end - scan->position) / 4 : m.end;
     uint64_t at = scan->position, unpinned_until = 0, followed = 0;
+    uint64_t second = 0, member = 0; /* the best chain's second event, and its next */
     struct chain best = {0};
     for (; at + 8 <= last; at += expected->stride_bits) {
+        if (best.position && at == member) {
+            if ((status = pass_event(s, &m, packet, scan, &member)))
+                return status;
+            /* A chain is no rival of itself. Only its first stamp may be a damaged one. */
+            if (best.at_usual_pace && (at != second || !scan->clock))
+                continue;
+        }
         bool in_zeros = at >= scan->position + 56 && zero_bytes(&m, at - 56, 8) == 8;
         if (in_zeros || at & s->header_alignment_mask)
             continue;
-        struct chain chain = {.position = at};
+        struct chain chain = {.position = at, .reach = at};
         status = try_chain(s, &m, packet, scan, expected, &chain);
         if (status == STOP_UNCOMPILED)
             return status;
-        if (status || (best.position && !is_likelier(chain, best)))
+        if (status)
             continue;
+        if (best.position) {
+            uint64_t limit = best.position + REACH_BITS < m.end ? best.position + REACH_BITS : m.end;
+            if ((status = find_reach(s, &m, packet, scan, &best, limit)) ||
+                (status = find_reach(s, &m, packet, scan, &chain, limit)))
+                return status;
+            if (!is_likelier(chain, best))
+                continue;
+        }
         if (!expected->first_chain)
             expected->first_chain = at;
         bool goes_on =
@@ -135,8 +181,12 @@ int64_t unwarp_ctf_resync(const struct scanner *s, uint64_t *registers, struct p
         }
         if (!best.position)
             last = at + RIVAL_BITS < m.end ? at + RIVAL_BITS : m.end;
-        best = chain;
+        best = chain, member = at;
+        if ((status = pass_event(s, &m, packet, scan, &member)))
+            return status;
+        second = member;
     }
+    expected->gap = best.gap;
     scan->position = best.position ? best.position : at;
     return best.position ? STATUS_OK : STOP_WINDOW;
 }

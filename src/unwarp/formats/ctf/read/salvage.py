@@ -44,8 +44,8 @@ def count_before_garbage(events: Records, first: int, packet: np.void) -> int:
     return first + int(believed[-1]) + 1 if len(believed) else first
 
 
-def lost_its_tail(events: Records, window: Bytes, window_offset: int) -> bool:
-    """Whether the zeros that follow the last event began inside it.
+def lost_its_tail(events: Records, window: Bytes, window_offset: int) -> tuple[bool, bool]:
+    """Return whether the zeros after the last event began inside it, and whether many show that.
 
     Many intact events end in zeros, so it must end in more than any other of its class.
     """
@@ -56,7 +56,7 @@ def lost_its_tail(events: Records, window: Bytes, window_offset: int) -> bool:
         return len(data) - len(data.rstrip(b"\0"))
 
     last = events[-1]
-    peers = events[:-1][events["class_id"][:-1] == last["class_id"]][-_PEERS:]
+    zeros, peers = trailing_zeros(last), events[:-1][events["class_id"][:-1] == last["class_id"]]
     if len(peers):
-        return trailing_zeros(last) > max(map(trailing_zeros, peers))
-    return 8 * trailing_zeros(last) > int(last["size_bits"]) - int(last["header_bits"])
+        return all(trailing_zeros(each) < zeros for each in peers[-_PEERS:]), len(peers) >= 8
+    return 8 * zeros > int(last["size_bits"]) - int(last["header_bits"]), False

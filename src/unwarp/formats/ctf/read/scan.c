@@ -11,6 +11,36 @@ static void close_packet(const struct scanner *s, struct packet *packet, struct 
         scan->clock = packet->end_ticks;
 }
 
+/* An absurd stamp is no damage if so many events follow it in step. */
+enum { FOLLOWERS = 3 };
+
+/* Keep an event with an absurd stamp, at the time before it, unless it is a part of garbage. */
+static __attribute__((noinline)) int hold(const struct scanner *s, struct machine *m,
+                                          const struct packet *packet, struct scan *scan,
+                                          uint64_t clock, struct event *event)
+{
+    uint64_t start = event->start, position = start;
+    for (int seen = 0; seen < FOLLOWERS; seen++) {
+        position += event->size_bits;
+        position += -position & s->header_alignment_mask;
+        if (position + 8 > packet->content_bits)
+            break;
+        int status = STATUS_OVERRUN;
+        if (position < m->end)
+            status = next_event(s, m, packet, position, clock, event, &scan->id);
+        bool needs_more = status == STATUS_OVERRUN && m->end < packet->content_bits;
+        if (status == STOP_UNCOMPILED || needs_more)
+            return status;
+        if (!is_whole(status))
+            return STOP_ABSURD_TIME;
+    }
+    next_event(s, m, packet, start, clock, event, &scan->id); /* for its registers */
+    event->ticks = clock;
+    if (!scan->held++)
+        scan->held_offset = packet->offset + start / 8;
+    return STATUS_OK;
+}
+
 static int scan_events(const struct scanner *restrict s, struct machine *m,
                        const struct packet *packet, struct scan *scan,
                        struct event *restrict events, uint64_t capacity)
@@ -31,8 +61,12 @@ static int scan_events(const struct scanner *restrict s, struct machine *m,
         }
         struct event *event = &events[count];
         if (unlikely(status = next_event(s, m, packet, start, clock, event, &id))) {
-            position = start;
-            break;
+            if (status == STOP_ABSURD_TIME)
+                status = hold(s, m, packet, scan, clock, event), id = scan->id;
+            if (status) {
+                position = start;
+                break;
+            }
         }
         clock = event->ticks, position = start + event->size_bits, count++;
         event->time_ns = event->earliest_ns = event->latest_ns = to_ns(s, clock);

@@ -1,14 +1,16 @@
 """Read the packets of one file into batches, a window of bytes at a time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from unwarp import limits, native
 from unwarp.decode.program import Status
-from unwarp.finding import Finding, Findings
-from unwarp.formats.ctf.read.cursor import COUNT, OFFSET, POSITION, ROW, Cursor
+from unwarp.finding import Finding, Findings, Place
+from unwarp.formats.ctf.read.cursor import COUNT, HELD, HELD_AT, OFFSET, POSITION, ROW, Cursor
+from unwarp.formats.ctf.read.damage import ABSURD_STAMP
 from unwarp.formats.ctf.read.recovery import Recovery
 from unwarp.formats.ctf.read.scanner import Scanner, Stop
 from unwarp.model import EVENT, Batch, Bytes, Records, Stream
@@ -64,7 +66,7 @@ class Scan:
         """Scan one window, stepping over damage."""
         state, events = self._cursor.state, np.empty(self._capacity, EVENT)
         findings: Findings | None = None
-        state[ROW] = state[COUNT] = 0
+        state[ROW] = state[COUNT] = state[HELD] = 0
         while True:
             status = self._cursor.call(
                 "unwarp_ctf_scan", rows, len(rows), state, events, len(events)
@@ -79,6 +81,10 @@ class Scan:
             if state[POSITION] > rows[row]["end_bit"]:
                 break
         count = int(state[COUNT])
+        if held := int(state[HELD]):
+            findings, detail = findings or Findings(), f"{held:,} events from here on."
+            place = Place(str(self._cursor.path), int(state[HELD_AT]), None, None, detail)
+            findings.add(ABSURD_STAMP.at_many([replace(place, values={"count": held})], held, None))
         self._recovery.remember(events[:count])
         if status == Status.FULL:  # small events: read no more bytes than a batch can take
             used = int(events[-1]["offset"]) - int(state[OFFSET])

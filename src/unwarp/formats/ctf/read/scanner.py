@@ -138,6 +138,13 @@ class Scanner:
             self._publish()
 
 
+def declares_size(stream_class: StreamClass) -> bool:
+    """Whether packets say where they end. Otherwise each file is one packet."""
+    return not {Role.PACKET_SIZE, Role.CONTENT_SIZE}.isdisjoint(
+        roles_in(stream_class.packet_context)
+    )
+
+
 def stamp_sizes_in(header: Struct) -> set[int]:
     """Return the width of each timestamp that an event header may hold."""
     fields = (each for each in types_in(header) if isinstance(each, Integer))

@@ -10,6 +10,7 @@ from unwarp import limits, native
 from unwarp.decode.columns import undecodable
 from unwarp.decode.program import Status
 from unwarp.errors import UnwarpError
+from unwarp.formats.ctf.read.scanner import declares_size
 from unwarp.formats.ctf.write.frames import FRAME, context_bytes, packet_table
 from unwarp.formats.ctf.write.layout import Layout
 from unwarp.formats.ctf.write.program import Program
@@ -60,7 +61,7 @@ class StreamWriter:
         form, clock = layout.form, layout.stream_class.clock
         state["big"], state["identity"] = layout.byte_order == "big", identity
         state["id_bits"], state["stamp_bits"] = form.id_bits, form.stamp_bits
-        framed = self._source_roles & {Role.PACKET_SIZE, Role.CONTENT_SIZE}
+        framed = declares_size(layout.source)
         state["split_bits"] = 8 * (limits.PACKET_BYTES // 2 if framed else _PACKET_BYTES)
         if clock:
             state["most_ticks"], state["from_ns"] = clock.most_ticks, from_ns
