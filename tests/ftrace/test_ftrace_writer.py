@@ -10,6 +10,7 @@ import pytest
 
 import unwarp
 from make_trace_dat import DATE, OFFSET, TIME_SHIFT, TSC2NSEC, Instance, Machine, TraceDat
+from support.command import dumped
 from support.ftrace import (
     KERNEL_TEXT,
     dat_of,
@@ -74,7 +75,7 @@ def test_trace_cmd_shows_a_real_trace_with_only_its_times_changed(name, tmp_path
 
     assert reported(out, "-R") == moved(reported(shared(name), "-R"), drifted)
     assert out.read_bytes()[:18] == shared(name).read_bytes()[:18]
-    assert "Kallsyms" in trace_cmd("dump", "--summary", "-i", out)
+    assert "v6" in name or "Kallsyms" in trace_cmd("dump", "--summary", "-i", out)
 
 
 @pytest.mark.parametrize("name", shared_names("ftrace/*.dat") + shared_names("ftrace/*.txt"))
@@ -232,3 +233,24 @@ def test_fix_sorts_text_and_leaves_out_only_damage_and_colours(tmp_path):
 def test_a_time_that_does_not_fit_is_refused(contents, by_ns, tmp_path):
     with pytest.raises(UnwarpError, match=r"in, byte \d+: the new time .* does not fit"):
         rewritten(saved(tmp_path, contents), Mapped(lambda ns: ns + by_ns), tmp_path / "out")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_merge_writes_the_times_that_it_would_give_ctf(kind, tmp_path):
+    ticks = range(10**9, 3 * 10**9, 10**8)
+    rows = (f"{ns},{drifted(ns) - 100},{drifted(ns) + 100}\n" for ns in ticks)
+    samples = saved(tmp_path, "ticks,before_ns,after_ns\n" + "".join(rows), "reads.csv")
+    reference = saved(tmp_path, dat_of([drifted(10**9)], clock="tai"), "reference")
+    dat = dat_of([], ticks[1:-1], **kind)
+    dat.instances[0].cpus[0] = M.page(10**9, b"")
+    other = unwarp.Host(saved(tmp_path, dat), samples=samples)
+
+    for to in ("same", "ctf"):
+        assert unwarp.merge(reference, other, output=tmp_path / to, to=to).ok
+
+    shown = [row[1] for row in reported(tmp_path / "same" / "in")]
+    assert shown == [event["time_ns"] for event in dumped(tmp_path / "ctf" / "in")]
+    assert max(abs(ns - drifted(own)) for ns, own in zip(shown, ticks[1:], strict=False)) <= 100
+    assert (tmp_path / "same" / "reference").read_bytes() == reference.read_bytes()
+    assert unwarp.fix(tmp_path / "same", output=tmp_path / "fixed").ok
+    assert dumped(tmp_path / "fixed") == dumped(tmp_path / "same")

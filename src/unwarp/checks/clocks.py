@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
-from unwarp.model import COUNTS_KEY, Trace
+from unwarp.model import COUNTS_KEY, TIMELINE_KEY, Trace
 from unwarp.schema import Clock
 from unwarp.time import format_seconds
 
@@ -121,7 +121,8 @@ def disagreements(traces: Sequence[Trace]) -> Iterator[Disagreement]:
                 TWO_OFFSETS if far else SAMPLED_TWICE, trace, clock, mended, abs(shift_ns), detail
             )
         lead_trace, lead = clocks[0]
-        shared = clock.identity and clock.identity == lead.identity and not lead.absolute
+        shared = bool(clock.identity) and clock.identity == lead.identity and not lead.absolute
+        shared |= trace.environment.get(TIMELINE_KEY, 0) == lead_trace.environment.get(TIMELINE_KEY)
         if not clock.absolute and clock.identity in absolute and first.absolute:
             detail = f'The clock "{clock.name}" is absolute in {owner.name}, but not here.'
             yield _found(NOT_ABSOLUTE, trace, clock, replace(clock, absolute=True), 0, detail)

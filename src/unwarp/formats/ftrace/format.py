@@ -1,6 +1,7 @@
 """ftrace's entry points."""
 
 import shutil
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from unwarp.finding import Remedy
 from unwarp.formats import Options
 from unwarp.formats.base import HEAD_BYTES, SURE, Format, Rewrite
 from unwarp.formats.ftrace import dat, text
-from unwarp.model import Trace
+from unwarp.model import Request, Trace
 from unwarp.unpack import head_of, unpacked
 
 _TEXT = 0.6  # lines of this shape may be quoted inside another format's records
@@ -34,6 +35,8 @@ class Ftrace(Format):
         findings = (*trace.findings, *rewrite.findings)
         if not (trace.is_moved or any(Remedy.FIX in each.remedies for each in findings)):
             shutil.copyfile(path, target)
+            for stream in (each for each in trace.streams if each.has_bounds):
+                deque(stream.batches(Request(fields=False)), 0)  # which saves them
             return
         with target.open("wb") as file:
             lines = None

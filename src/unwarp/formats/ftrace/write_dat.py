@@ -181,6 +181,8 @@ class DatWriter:
                 count = call("unwarp_ftrace_fill", *source, *layout, out, len(out), state)
                 events, done = events[count:], done + count
                 yield out[: state[0]].tobytes()
+        if not done and self._rewrite.trace.is_ours:  # bounds are kept by the streams' numbers
+            yield self._packed("Q", 1).ljust(page_size, b"\0")
 
 
 def _offset_ns(stream: Stream) -> int:
