@@ -18,6 +18,8 @@ Stranger = Callable[[Path], Path | None]
 SIDE_FOLDER = "unwarp"
 #: How each file in it starts.
 SIDE_FILE = re.compile(rb'\{"format": ?"unwarp-')
+#: Temporary folders that exist now, for whoever must end the process without unwinding it.
+UNFINISHED: set[Path] = set()
 _DEVICE_NAMES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
@@ -88,6 +90,7 @@ def staged(
     except OSError as error:
         raise UnwarpError(target, f"cannot be created: {error.strerror}") from None
     new, old = stage / "new" / final.name, stage / "old"
+    UNFINISHED.add(stage)
     try:
         new.parent.mkdir()
         yield new
@@ -107,3 +110,4 @@ def staged(
         if old.exists() and not final.exists():
             old.rename(final)
         shutil.rmtree(stage, ignore_errors=True)
+        UNFINISHED.discard(stage)

@@ -4,7 +4,6 @@ Readers seek and read again, so each process unpacks the file to a temporary one
 """
 
 import atexit
-import os
 import shutil
 import tempfile
 import zlib
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.output import UNFINISHED
 
 _MAGIC = b"\x1f\x8b\x08"
 _BLOCK_BYTES = 1 << 20
@@ -90,15 +90,16 @@ def _copy_of(path: Path) -> _Copy:
 def _unpack(path: Path, *_version: int) -> _Copy:
     import gzip
 
-    handle, name = tempfile.mkstemp(prefix="unwarp-")
-    atexit.register(Path(name).unlink, missing_ok=True)
-    room = shutil.disk_usage(name).free - _SPARED_BYTES
-    with os.fdopen(handle, "wb") as copy, gzip.open(path) as packed:
+    folder = Path(tempfile.mkdtemp(prefix="unwarp-"))
+    UNFINISHED.add(folder)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    name, room = str(folder / "unpacked"), shutil.disk_usage(folder).free - _SPARED_BYTES
+    with Path(name).open("wb") as copy, gzip.open(path) as packed:
         try:
             while block := packed.read1(_BLOCK_BYTES):
                 if copy.tell() > room:
                     copy.truncate(0)
-                    cause = f"does not fit into {Path(name).parent} once it is unpacked"
+                    cause = f"does not fit into {folder.parent} once it is unpacked"
                     raise UnwarpError(path, cause, "Set TMPDIR to a folder with more room.")
                 copy.write(block)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:

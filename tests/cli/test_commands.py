@@ -1,6 +1,7 @@
 """What every command promises: help, exit codes, and outputs that are whole or absent."""
 
 import json
+import os
 import re
 import resource
 import signal
@@ -133,6 +134,28 @@ def test_a_signal_while_writing_leaves_no_output(tmp_path, overlapping, number):
     assert done.stderr.strip() == ""
     left = [path.name for path in tmp_path.iterdir() if path != overlapping]
     assert [name.endswith(".partial") for name in left] == [True] * (number == signal.SIGKILL)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_work_that_would_never_return(tmp_path, overlapping, number):
+    script = (
+        "import os, threading, unwarp.progress, unwarp.cli.main\n"
+        "def hang(label, *_):\n"
+        "    if label == 'writing':\n"
+        f"        os.kill(os.getpid(), {int(number)}); threading.Event().wait()\n"
+        "with unwarp.progress.listening(hang): unwarp.cli.main.main()"
+    )
+    command = [sys.executable, "-c", script, "fix", overlapping, "-o", tmp_path / "out"]
+
+    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=100)
+
+    assert (done.returncode, list(tmp_path.iterdir())) == (128 + number, [overlapping])
+
+
+@pytest.mark.parametrize("closed", [1, 2])
+@pytest.mark.parametrize(("words", "status"), [("check", 0), ("dump", 0), ("dump --end x", 2)])
+def test_a_closed_output_changes_no_exit_status(overlapping, words, status, closed):
+    run(*words.split(), overlapping, status=status, preexec_fn=lambda: os.close(closed))
 
 
 TRACE, RULE = FPGA_JOB / "trace", "app:submit < app:complete by id"

@@ -6,13 +6,13 @@ and shell completion stay quick.
 
 import gc
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
 
 import click
 
+from unwarp.cli.signals import obey_signals
 from unwarp.cli.terminal import discard_output, printable, progress_bar
 from unwarp.errors import UnwarpError
 
@@ -93,7 +93,10 @@ def main() -> NoReturn:
     # BLAS starts a thread for each core when NumPy is imported; nothing here gains from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)  # imports and metadata make many objects, and few cycles
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed: the next file to be opened would take its place
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "w+"))
+    obey_signals()
     try:
         with progress_bar():
             status = unwarp.main(prog_name="unwarp", standalone_mode=False)

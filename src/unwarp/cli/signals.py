@@ -1,0 +1,35 @@
+"""End at once on SIGINT or SIGTERM, whatever the process is busy with.
+
+The main thread normally unwinds and cleans up. It cannot while it is deep in C, or waits for other
+threads that are, so a watchdog then removes the unfinished outputs and ends the process.
+"""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from functools import cache
+
+from unwarp.output import UNFINISHED
+
+_GRACE_S = 1.0
+
+
+def _watch(pipe: int) -> None:
+    while (number := os.read(pipe, 1)[0]) not in (signal.SIGINT, signal.SIGTERM):
+        pass
+    time.sleep(_GRACE_S)
+    for folder in list(UNFINISHED):
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(128 + number)
+
+
+@cache
+def obey_signals() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    threading.Thread(target=_watch, args=(reading,), daemon=True).start()
