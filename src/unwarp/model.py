@@ -186,7 +186,6 @@ class Request:
     end_ns: int | None = None
     fields: bool = True  # False: only times and classes will be looked at
     window_bytes: int = 1 << 20  # about how much to hold in memory at a time
-    digest_bytes: int = 0  # of each network packet, to know it again by: see `rules.sightings`
 
 
 class Retiming(ABC):
@@ -198,6 +197,7 @@ class Retiming(ABC):
 
     moves: ClassVar[bool] = True  # False: it only adds bounds
     gives_bounds: ClassVar[bool] = False
+    in_ticks: ClassVar[bool] = False  # it moves ticks too, so that they still give the times
     is_local: ClassVar[bool] = False  # it needs no other events, so a stream can still be split
 
     @abstractmethod
@@ -275,6 +275,13 @@ class Stream(ABC):
     def has_bounds(self) -> bool:
         """Whether its events may be PLACED."""
         return self.catalog.has_bounds or any(each.gives_bounds for each in self.retimings)
+
+
+def first_ns(streams: Iterable[Stream]) -> int | None:
+    """Return about when some streams begin, if they have events."""
+    request = Request(fields=False, window_bytes=1 << 16)
+    firsts = (next(filter(len, stream.batches(request)), None) for stream in streams)
+    return min((int(batch.events["time_ns"][0]) for batch in firsts if batch), default=None)
 
 
 class _Unchanged(Retiming):

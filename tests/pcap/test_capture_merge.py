@@ -329,7 +329,7 @@ def test_bounds_last_through_dump_fix_and_another_merge(tmp_path):
     unwarp.merge(tmp_path / "out", output=tmp_path / "again")
 
     assert sum({"earliest_ns", "latest_ns"} <= json.loads(line).keys() for line in lines) == 400
-    assert unwarp.order(tmp_path / "out", rule="tcp").certain > 300
+    assert unwarp.order(tmp_path / "out", rule="tcp").links[0].unrelated == 0
     assert_inside(tmp_path / "fixed" / "b.pcap", truth)
     assert_inside(tmp_path / "again" / "out" / "b.pcap", truth)
 

@@ -5,6 +5,7 @@ never shown for a file that was edited afterwards.
 """
 
 import json
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,8 +62,11 @@ def saving_bounds(trace: Trace, target: Path) -> Trace:
         header = {"format": _FORMAT, "version": _VERSION, "has_rows": stream.has_bounds}
         line = json.dumps(header | {"timeline": trace.environment[TIMELINE_KEY]}).encode() + b"\n"
         _path(target, number).write_bytes(line)
-        if stream.has_bounds:
-            streams[number] = stream.retimed(_Saving(_path(target, number), len(line)))
+        saving = stream.retimed(_Saving(_path(target, number), len(line)))
+        if stream.has_bounds and any(each.moves for each in stream.retimings):
+            streams[number] = saving
+        elif stream.has_bounds:  # a writer may copy it unread
+            deque(saving.batches(Request(fields=False)), 0)
     return replace(trace, streams=streams)
 
 

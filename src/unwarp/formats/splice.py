@@ -1,5 +1,6 @@
 """Copy a file with some spans replaced, so that all that a reader does not know survives."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +42,9 @@ class Queue:
 
 def splice(source: Path, target: Path, edits: Sequence[Iterable[Edits]]) -> None:
     """Write the copy in one pass. Each sequence of edits rises, and no two spans overlap."""
+    if not edits:
+        shutil.copyfile(source, target)
+        return
     queues, position = [Queue(each) for each in edits], 0
     window = np.empty(_WINDOW_BYTES, np.uint8)
     with source.open("rb", buffering=0) as old, target.open("wb", buffering=0) as new:

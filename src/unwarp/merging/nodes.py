@@ -12,7 +12,7 @@ from unwarp.clock.evidence import Evidence
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.clock.ticks import ticks_ns
-from unwarp.model import Batch, Ints, Request, Stream, Trace
+from unwarp.model import Batch, Ints, Stream, Trace, first_ns
 from unwarp.schema import ClockKind
 from unwarp.time import SECOND
 
@@ -73,12 +73,8 @@ class Node:
 
     def first_ns(self) -> int:
         """Return about when a host's traces begin."""
-        firsts = []
-        for stream in self.streams:
-            batches = stream.batches(Request(fields=False, window_bytes=1 << 16))
-            if batch := next(filter(len, batches), None):
-                firsts.append(int(batch.events["time_ns"][0]))
-        return min(firsts, default=self.origin_ns)
+        found = first_ns(self.streams)
+        return self.origin_ns if found is None else found
 
     @property
     def origin_ns(self) -> int:

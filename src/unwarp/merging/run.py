@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,15 +28,16 @@ from unwarp.output import check_target, staged
 from unwarp.rules import Matcher, Order, Pairs, Rule, match
 from unwarp.rules.matching import offered_by
 from unwarp.rules.ordering import Ordering
+from unwarp.rules.sightings import Sample
 
 
 def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     stated = [list(map(Rule.parse, texts)) for texts in (job.match, job.rules)]
     check_target(output, force, job.files, stranger_in)
 
-    inputs, evidence, rules, before = _linked(job, stated[0], stated[1])
+    inputs, evidence, rules, before, sample = _linked(job, stated[0], stated[1])
     nodes, kept = inputs.nodes, kept_in_kind(job, inputs)
-    moves = _nudges(nodes, evidence)
+    moves = _nudges(nodes, evidence, sample)
     placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
     with staged(output, force, job.files, stranger_in) as folder:
@@ -51,7 +53,7 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     if any(formats.named(trace.format).merges_in_kind for trace in converted):
         # What only its own format offers as evidence is not in the output.
         written = [trace for placing in placings for trace in placing.traces(nodes[0].name)]
-    after = match(written, rules)
+    after = match(written, rules, sample)
     rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
     findings.extend(check_pairs(after, rests_ns))
     roles = [rule in evidence for rule in rules for _ in rule.links()]
@@ -80,13 +82,18 @@ def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]
     ]
 
 
+class _Linked(NamedTuple):
+    inputs: Inputs
+    evidence: list[Rule]
+    rules: list[Rule]  # all of them
+    before: list[Ordering]
+    sample: Sample
+
+
 def _linked(
     job: Job, matched: Sequence[Rule], others: Sequence[Rule], cloned: Collection[str] = ()
-) -> tuple[Inputs, list[Rule], list[Rule], list[Ordering]]:
-    """Open the inputs and link every clock, or raise.
-
-    Also return the rules that were evidence, all the rules, and how those stood before.
-    """
+) -> _Linked:
+    """Open the inputs and link every clock, or raise."""
     inputs = open_inputs(job, cloned)
     nodes, placed = inputs.nodes, list[Node]()
     evidence = list(dict.fromkeys(matched or _carried(nodes)))
@@ -102,13 +109,13 @@ def _linked(
                 anchor(node, nodes, links)
         joined = [node for node in nodes if linking.reaches(node, nodes[0])]
         if len(joined) == len(nodes):
-            return inputs, evidence, rules, _as_given(first, nodes, rules)
+            return _Linked(inputs, evidence, rules, _as_given(first, nodes, rules), first.sample)
         # A device's events are evidence for others only once they have times and bounds.
         devices = [node for node in joined if node.is_device]
         if devices == placed or not evidence:
             strays = [node for node in nodes if node not in joined]
             raise linking.unlinked_error(strays, nodes[0], links)
-        placed, matcher = devices, Matcher(_placed_traces(nodes, devices), evidence)
+        placed, matcher = devices, Matcher(_placed_traces(nodes, devices), evidence, first.sample)
 
 
 def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) -> list[Ordering]:
@@ -128,7 +135,7 @@ def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) ->
     return [Ordering.of(replace(pairs, clocks=one_clock)) for pairs in links]
 
 
-def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule]) -> Mapping[int, Nudge]:
+def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule], sample: Sample) -> Mapping[int, Nudge]:
     """Return what each clock needs so that no message that may go forwards goes back."""
 
     def ends(pairs: Pairs) -> Ints:
@@ -138,7 +145,7 @@ def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule]) -> Mapping[int, Nud
 
     if not evidence:
         return {}
-    links = match(_placed_traces(nodes, nodes), evidence)
+    links = match(_placed_traces(nodes, nodes), evidence, sample)
     senders, sent_ns, receivers, received_ns = np.hstack([ends(pairs) for pairs in links])
     return nudges(senders, sent_ns, receivers, received_ns, reference=0)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.guesses.kernels import DATE_NS
 from unwarp.merging.nodes import Node
-from unwarp.model import COUNTS_KEY, Request, Trace
+from unwarp.model import COUNTS_KEY, Trace, first_ns
 
 #: By the names that tracers give them.
 _KNOWN = {
@@ -45,11 +45,9 @@ class _Claim(NamedTuple):
         assert clock
         if counts := trace.environment.get(COUNTS_KEY):
             return cls(str(counts), False, False, clock.to_ns(0))
-        request = Request(fields=False, window_bytes=1 << 16)
-        batches = (batch for stream in trace.streams for batch in stream.original.batches(request))
-        first_ns = next((int(batch.events["time_ns"][0]) for batch in batches if len(batch)), 0)
+        start_ns = first_ns(stream.original for stream in trace.streams) or 0
         name = None if trace.is_ours else _KNOWN.get(clock.name)
-        is_date = first_ns - max(clock.to_ns(0), 0) >= DATE_NS
+        is_date = start_ns - max(clock.to_ns(0), 0) >= DATE_NS
         return cls(name, clock.absolute, is_date, clock.to_ns(0))
 
     @property

@@ -1,7 +1,7 @@
 """Write the placed traces, and the maps beside them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from unwarp.output import SIDE_FOLDER
 from unwarp.progress import Task
 from unwarp.retiming.order import Sorted
 from unwarp.schema import derived_identity
+from unwarp.threads import map_in_order
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,13 @@ def write(folder: Path, inputs: Inputs, placings: Sequence[Placing], kept: set[T
             path = folder / SIDE_FOLDER / f"{node.name}.json"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(stored.dumps(node.link.clock_map), "utf-8")
-    for whole, streams in placed.items():
-        by_name = {stream.name: stream for stream in streams}
+
+    def write_in_kind(whole: Trace) -> None:
+        by_name = {stream.name: stream for stream in placed[whole]}
         trace = whole.retimed(timeline=timeline)
         trace.streams = [by_name[stream.name] for stream in whole.streams]
         reports = (checked[name].report for name, each in hosts.wholes.items() if each is whole)
         findings = [finding for report in reports for finding in report.findings]
-        write_copy(Rewrite(trace, _always(folder / whole.name), findings))
+        write_copy(Rewrite(trace, lambda _: folder / whole.name, findings))
 
-
-def _always(target: Path) -> Callable[[Path], Path]:
-    return lambda _: target
+    list(map_in_order(write_in_kind, placed))

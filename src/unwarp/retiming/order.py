@@ -21,6 +21,7 @@ class Sorted(Retiming):
     scratch: Path  # a folder for what does not fit in memory
     log: Log | None = None
     is_guess: bool = False
+    in_ticks = True
 
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
         batches, done = stream.batches(request), 0

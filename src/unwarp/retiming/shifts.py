@@ -35,6 +35,7 @@ class Shifts(Retiming):
     """Adds ticks to events by their ordinals. Packets' stamps follow the shifts that last."""
 
     shifts: Sequence[Shift]
+    in_ticks = True
 
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
         clock, done = stream.clock, 0
@@ -42,7 +43,7 @@ class Shifts(Retiming):
         edges, sums = total_shift(self.shifts)
         lasting_edges, lasting = total_shift([each for each in self.shifts if each.stop is None])
         # The usual window, since salvage depends a little on it, and so would the ordinals.
-        for batch in stream.batches(replace(request, window_bytes=Request.window_bytes)):
+        for batch in stream.batches(Request(fields=request.fields)):
             events, packets = batch.events, batch.packets.copy()
             ordinals = np.arange(done, done + len(events))
             change_ns = _add(clock, events["ticks"], sums[edges.searchsorted(ordinals, "right")])

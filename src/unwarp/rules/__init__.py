@@ -12,12 +12,15 @@ from unwarp.model import Trace
 from unwarp.rules.matching import Matcher
 from unwarp.rules.pairs import Order, Pairs
 from unwarp.rules.rule import Rule
+from unwarp.rules.sightings import Sample
 
 __all__ = ["Matcher", "Order", "Pairs", "Rule", "match"]
 
 
-def match(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Pairs]:
+def match(
+    traces: Sequence[Trace], rules: Iterable[str | Rule], sample: Sample | None = None
+) -> list[Pairs]:
     """Return the pairs of each `<` of each rule, in order."""
     parsed = [rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules]
-    matcher = Matcher(traces, parsed)
+    matcher = Matcher(traces, parsed, sample)
     return [pairs for rule in parsed for pairs in matcher.pairs(rule)]

@@ -14,6 +14,7 @@ from unwarp.rules.occurrences import Selection, Words, collect, in_file_order
 from unwarp.rules.pairing import Pairing, Side, pair
 from unwarp.rules.pairs import Pairs
 from unwarp.rules.rule import TCP, Rule
+from unwarp.rules.sightings import Sample
 from unwarp.rules.tcp import pair_packets
 
 _Term = tuple[str, tuple[tuple[str, ...], ...]]  # an event's name, and the keys read from it
@@ -31,10 +32,17 @@ def offered_by(streams: Sequence[Stream]) -> set[Rule]:
 
 
 class Matcher:
-    """Reads the traces once, for all the rules. Its owner may then change times and clocks."""
+    """Reads the traces once, for all the rules. Its owner may then change times and clocks.
 
-    def __init__(self, traces: Sequence[Trace], rules: Sequence[Rule]) -> None:
-        self.clocks, self._words, self._unsampled = Clocks.of(traces), Words(), 0
+    `sample` is that of an earlier one, whose captures had the same packets in the same order.
+    """
+
+    def __init__(
+        self, traces: Sequence[Trace], rules: Sequence[Rule], sample: Sample | None = None
+    ) -> None:
+        self.clocks, self._words = Clocks.of(traces), Words()
+        streams = self.clocks.streams if TCP in rules else ()
+        self.sample = sample if sample and sample.fits(streams) else Sample(streams)
         wanted: dict[_Term, tuple[Selection, int]] = {}
         for rule in rules:
             chosen = zip(_terms(rule), self._selections(rule), strict=True)
@@ -43,7 +51,7 @@ class Matcher:
         found = collect(self.clocks, list(wanted.values()))
         self.occurrences = dict(zip(wanted, found, strict=True))
         if TCP in rules:
-            more, self._unsampled = sightings.tapped(self.clocks)
+            more = self.sample.located(self.clocks)
             self.occurrences[_SIGHTED] = in_file_order([self.occurrences[_SIGHTED], *more])
         for keys, rule in {rule.keys: rule for rule in rules if rule != TCP}.items():
             sides = [each.keys.T for term, each in self.occurrences.items() if term[1] == keys]
@@ -88,7 +96,7 @@ class Matcher:
             sightings.keys_in(first.keys[firsts]) if rule == TCP else first.keys[firsts],
             self._words.spell,
             *(unmatched, ambiguous, second.events.take(_joined(found.doubtful))),
-            *(slack_ns, found.remarks, self._unsampled * (rule == TCP)),
+            *(slack_ns, found.remarks, self.sample.skipped * (rule == TCP)),
         )
 
     def _pair_sources(self, first: Side, second: Side, into: Pairing) -> None:

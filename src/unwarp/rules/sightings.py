@@ -7,15 +7,16 @@ their repeats. The slots that a shorter trace fills are kept in the longer ones 
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unwarp.guesses import pairs as guess
-from unwarp.model import Batch, Bytes, Ints, Records, Request, Stream, concatenated
+from unwarp.model import Bytes, Ints, Records, Request, Stream, concatenated
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import OCCURRENCE, Occurrences, located
+from unwarp.threads import map_in_order
 
 SIGHTING = np.dtype(
     [
@@ -41,6 +42,7 @@ SENT, RECEIVED = 1, 2
 KNOWS_ID, KNOWS_TIME, KNOWS_DIGEST, FOR_MANY, IS_REPEAT = 1, 2, 4, 8, 16
 
 _SLOTS, _MOST_IN_A_SLOT = 1 << 24, 255
+_Name = tuple[str, str]
 
 
 class Tapped(Stream):
@@ -50,10 +52,10 @@ class Tapped(Stream):
     kept_bytes: int  # of every packet that had as many, from its IP header on
 
     @abstractmethod
-    def sighter(self, room: Bytes) -> Callable[[Batch], tuple[Ints, Records]]:
-        """Return what gives the rows and sightings of each batch of one reading without fields.
+    def sightings(self, room: Bytes | None, digest_bytes: int) -> tuple[Ints, Records]:
+        """Return the positions of its TCP, UDP and ICMP packets, and their sightings.
 
-        Unless `room` is empty, a sighting is kept only if its slot has some left, and uses one.
+        With `room`, one is kept only if its slot is in that table and has some left; it uses one.
         """
 
 
@@ -66,38 +68,49 @@ def keys_in(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return words[:, 2:4].copy().view(np.uint32).astype(np.uint64)
 
 
-def tapped(clocks: Clocks) -> tuple[list[Occurrences], int]:
-    """Return the sightings of the streams that offer some, and how many packets were passed by."""
-    traces = defaultdict(list)
-    for number, stream in enumerate(clocks.streams):
-        if isinstance(stream, Tapped):
-            traces[stream.trace_name].append((number, stream))
-    kept = [stream.kept_bytes for own in traces.values() for _, stream in own]
-    request = Request(fields=False, digest_bytes=min([guess.DIGEST_BYTES, *kept]))
-    counts = {name: sum(stream.packet_count for _, stream in own) for name, own in traces.items()}
-    found, filled, skipped = [], np.zeros(0, np.uint32), 0
-    for name in sorted(traces, key=counts.__getitem__):
-        is_sampled = counts[name] > guess.SAMPLE_PACKETS
-        room = np.zeros(_SLOTS * is_sampled, np.uint8)
-        if is_sampled:
-            room[: _SLOTS * guess.SAMPLE_PACKETS // counts[name]] = room[filled] = _MOST_IN_A_SLOT
-        parts = [_read(clocks, number, stream, request, room) for number, stream in traces[name]]
-        for events, seen in parts:
-            if is_sampled:  # what a full slot turned away may be the same packet again
-                seen["marks"][room[seen["slot"]] == 0] |= IS_REPEAT
-            filled = np.append(filled, seen["slot"])
-            found.append(Occurrences(events, as_keys(seen)))
-        skipped += is_sampled * (counts[name] - sum(len(events) for events, _ in parts))
-    return found, skipped
+class Sample:
+    """The sightings of the streams that offer some. They hold whatever times those are given."""
+
+    def __init__(self, streams: Sequence[Stream]) -> None:
+        traces = defaultdict(list)
+        for stream in streams:
+            if isinstance(stream, Tapped):
+                traces[stream.trace_name].append(stream)
+        digest_bytes = min(
+            [guess.DIGEST_BYTES, *(s.kept_bytes for t in traces.values() for s in t)]
+        )
+        counts = {name: sum(stream.packet_count for stream in own) for name, own in traces.items()}
+        self._found: dict[_Name, tuple[Ints, Records]] = {}
+        self.skipped, filled = 0, np.zeros(0, np.uint32)
+        for name in sorted(traces, key=counts.__getitem__):
+            room, share = None, _SLOTS * guess.SAMPLE_PACKETS // max(counts[name], 1)
+            if share < _SLOTS:
+                room = np.zeros(max(share, int(filled.max(initial=0)) + 1), np.uint8)
+                room[:share] = room[filled] = _MOST_IN_A_SLOT
+            own = {_name(stream): stream.sightings(room, digest_bytes) for stream in traces[name]}
+            self._found |= own
+            filled = np.concatenate([filled, *(seen["slot"] for _, seen in own.values())])
+            if room is not None:
+                self.skipped += counts[name] - sum(len(seen) for _, seen in own.values())
+                for _, seen in own.values():  # a full slot may have turned a repeat away
+                    seen["marks"][room[seen["slot"]] == 0] |= IS_REPEAT
+
+    def fits(self, streams: Sequence[Stream]) -> bool:
+        return self._found.keys() == {_name(s) for s in streams if isinstance(s, Tapped)}
+
+    def located(self, clocks: Clocks) -> list[Occurrences]:
+        def of_stream(number: int) -> Occurrences:
+            stream, done, events = clocks.streams[number], 0, []
+            positions, seen = self._found[_name(stream)]
+            for batch in filter(len, stream.batches(Request(fields=False))):
+                rows = positions[slice(*positions.searchsorted([done, done + len(batch)]))] - done
+                events.append(located(clocks, number, done, batch, rows))
+                done += len(batch)
+            return Occurrences(concatenated(events, OCCURRENCE), as_keys(seen))
+
+        numbers = [at for at, stream in enumerate(clocks.streams) if isinstance(stream, Tapped)]
+        return list(map_in_order(of_stream, numbers))
 
 
-def _read(
-    clocks: Clocks, number: int, stream: Tapped, request: Request, room: Bytes
-) -> tuple[Records, Records]:
-    sight, position, events, sightings = stream.sighter(room), 0, [], []
-    for batch in filter(len, stream.batches(request)):
-        rows, seen = sight(batch)
-        events.append(located(clocks, number, position, batch, rows))
-        sightings.append(seen)
-        position += len(batch)
-    return concatenated(events, OCCURRENCE), concatenated(sightings, SIGHTING)
+def _name(stream: Stream) -> _Name:
+    return stream.trace_name, stream.name

@@ -12,7 +12,7 @@ from unwarp.formats import Options
 from unwarp.formats.base import Rewrite, Universal
 from unwarp.formats.ctf.read.trace import METADATA, open_folders
 from unwarp.formats.ctf.recording import Unfinished, is_unfinished, with_bounds
-from unwarp.model import Trace
+from unwarp.model import Trace, first_ns
 
 if TYPE_CHECKING:
     from unwarp.timeline.pieces import Reading
@@ -46,7 +46,12 @@ class Ctf(Universal):
     def write(self, rewrite: Rewrite) -> None:
         from unwarp.formats.ctf.repair import repair
 
-        repair(rewrite)
+        trace = rewrite.trace
+        if all(each.in_ticks or not each.moves for s in trace.streams for each in s.retimings):
+            repair(rewrite)
+        else:  # its clock cannot count these times
+            bounds = any(stream.has_bounds for stream in trace.streams)
+            self.take(rewrite.target(trace.path), trace, None, first_ns(trace.streams) or 0, bounds)
 
     def export(
         self, folder: Path, traces: Sequence[Trace], reading: Reading, executor: Executor | None

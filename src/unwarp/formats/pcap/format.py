@@ -10,6 +10,7 @@ from unwarp.formats.base import SURE, Format, Rewrite
 from unwarp.formats.pcap.layout import ORDER_MARKS, PCAP_MAGICS, SECTION, Layout, Section
 from unwarp.formats.pcap.stream import PacketStream
 from unwarp.model import Trace
+from unwarp.threads import map_in_order
 
 _PATCHED_MAGICS = (b"\xa1\xb2\xcd\x34", b"\x34\xcd\xb2\xa1")  # its records have longer headers
 
@@ -32,8 +33,8 @@ class Pcap(Format):
         return UnwarpError(path, "is a capture from a patched tcpdump, which is not read", advice)
 
     def open(self, paths: Sequence[Path], options: Options) -> Iterator[Trace]:
-        for path in paths:
-            layout, streams = Layout(path), dict[str, PacketStream]()
+        for path, layout in zip(paths, map_in_order(Layout, paths), strict=True):
+            streams: dict[str, PacketStream] = {}
             for number, section in enumerate(layout.sections, 1):
                 for own in (each for each in section.interfaces if each.packets):
                     name = own.name or f"interface{own.number}"

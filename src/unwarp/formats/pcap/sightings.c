@@ -35,7 +35,7 @@ static int is_repeat(const struct captured *p, uint64_t flow, uint64_t *highest,
     return repeats && p->payload_length;
 }
 
-/* Returns how many were kept. `room` has a count for each slot, if it has any. */
+/* Returns how many were kept. `room` has a count for so many slots; with -1, all are kept. */
 int64_t unwarp_pcap_sight(const struct captured *packets, int64_t count, uint64_t *highest,
                           int64_t flows, uint8_t *room, int64_t slots, int64_t *rows,
                           struct sighting *out)
@@ -69,7 +69,7 @@ int64_t unwarp_pcap_sight(const struct captured *packets, int64_t count, uint64_
         }
         uint64_t hash = mixed((uint64_t)s.seq << 32 | s.ack) + (p->kind == TCP ? 0 : p->id);
         s.slot = (uint32_t)(mixed(hash) >> (64 - SLOT_BITS));
-        if (!slots || (room[s.slot] && room[s.slot]--))
+        if (slots < 0 || (s.slot < slots && room[s.slot] && room[s.slot]--))
             rows[kept] = row, out[kept++] = s;
     }
     return kept;

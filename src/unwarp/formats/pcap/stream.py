@@ -1,7 +1,6 @@
 """The packets of one interface, as events and as sightings."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from unwarp.time import SECOND
 _LATEST_SECOND = 2**32  # a stamp beyond it is garbled, and must not overflow
 _LONGEST_LINK_HEADER = 24  # cooked, with a VLAN tag
 _FLOWS = 1 << 18  # whose highest sequence number is remembered
+_SIGHTED_ROWS = 1 << 13
 _NO_BYTES = np.zeros(0, np.uint8)
 
 
@@ -73,8 +73,8 @@ class PacketStream(Tapped):
                 yield begin, stamp
 
     def read(self, request: Request) -> Iterator[Batch]:
-        most = max(request.window_bytes // 32, 64)
-        for table in self.tables(most, request.digest_bytes):
+        most = max(request.window_bytes // 64, 64)
+        for table in self.tables(most):
             if not isinstance(table, tuple):
                 events = np.zeros(len(table), EVENT)
                 times_ns = self.times_ns(table["stamp"])
@@ -85,7 +85,7 @@ class PacketStream(Tapped):
                 if request.fields:
                     yield with_fields(self, events, table)
                 else:
-                    yield replace(Batch.of_records(self, events, _NO_BYTES), buffers=(table,))
+                    yield Batch.of_records(self, events, _NO_BYTES)
             elif not request.fields:  # only a copy of the file has a place for these
                 packets = np.zeros(1, PACKET)
                 packets["offset"], packets["begin_bits"] = table[0], 64
@@ -93,14 +93,15 @@ class PacketStream(Tapped):
                 packets["begin_ns"] = packets["begin_ticks"] = time_ns
                 yield Batch(np.zeros(0, EVENT), packets, (self,), self.catalog, ())
 
-    def sighter(self, room: Bytes) -> Callable[[Batch], tuple[Ints, Records]]:
-        highest = np.zeros(_FLOWS, np.uint64)
-
-        def sight(batch: Batch) -> tuple[Ints, Records]:
-            (table,) = batch.buffers
-            rows, found = np.empty(len(batch), np.int64), np.empty(len(batch), SIGHTING)
-            tables = (highest, len(highest), room, len(room))
-            count = call("unwarp_pcap_sight", table, len(batch), *tables, rows, found)
-            return rows[:count], concatenated([found[:count]], SIGHTING)
-
-        return sight
+    def sightings(self, room: Bytes | None, digest_bytes: int) -> tuple[Ints, Records]:
+        highest, done = np.zeros(_FLOWS, np.uint64), 0
+        tables = (highest, len(highest), *((_NO_BYTES, -1) if room is None else (room, len(room))))
+        rows, seen = np.empty(_SIGHTED_ROWS, np.int64), np.empty(_SIGHTED_ROWS, SIGHTING)
+        positions, sightings = [rows[:0]], []
+        for table in self.tables(_SIGHTED_ROWS, digest_bytes):
+            if not isinstance(table, tuple):
+                count = call("unwarp_pcap_sight", table, len(table), *tables, rows, seen)
+                positions.append(done + rows[:count])
+                sightings.append(concatenated([seen[:count]], SIGHTING))
+                done += len(table)
+        return np.concatenate(positions), concatenated(sightings, SIGHTING)

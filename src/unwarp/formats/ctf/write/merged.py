@@ -28,7 +28,7 @@ def _clock(trace: Trace, own_zero_ns: int | None, first_ns: int) -> Clock:
         zero_ns = own_zero_ns if own_zero_ns <= first_ns else first_ns // SECOND * SECOND
     same, identity = own.frequency == SECOND and zero_ns == own_zero_ns, own.identity
     if not (same and isinstance(trace, CtfTrace)):
-        timeline = trace.environment[TIMELINE_KEY]
+        timeline = trace.environment.get(TIMELINE_KEY)
         identity = derived_identity(identity or trace.name, timeline, zero_ns)
     attributes = own.attributes if same else {}
     return Clock(own.name, SECOND, *divmod(zero_ns, SECOND), identity, True, attributes)

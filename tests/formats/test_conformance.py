@@ -1,0 +1,214 @@
+"""What every format in the registry must do. A new format adds its samples to `SAMPLES`."""
+
+import gzip
+import importlib
+import pkgutil
+import tomllib
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pytest
+
+import unwarp
+from support import captures
+from support.babeltrace import babeltrace_events
+from support.ftrace import dat_of, reported
+from support.ktrace import T0, Kernel
+from support.needs import ROOT, program
+from support.plain_ctf import plain_trace
+from unwarp.finding import Diagnosis
+from unwarp.formats import REGISTRY
+from unwarp.formats.base import HEAD_BYTES, Rewrite
+from unwarp.formats.copies import write_copy
+from unwarp.formats.find import claimant, open_traces
+from unwarp.retiming.shifts import Offset
+
+TIMES = [T0 + 1000 * (1000 * n + n * n % 89) for n in range(400)]
+D_NS = 86_400_123_456_000
+
+
+class Sample(NamedTuple):
+    format: str
+    build: Callable  # writes events with some times to a path
+    tool: Callable | None  # its own reader's times; None if Linux has no such reader
+    cut_bytes: int = 5  # so many from the end lie inside the last record
+
+
+def _file(contents):
+    return lambda path, times: path.write_bytes(bytes(contents(times)))
+
+
+def _ctf(path, times):
+    plain_trace(path, [("tick", "u32 n;")], [(t, 0, n) for n, t in enumerate(times)], per_packet=50)
+
+
+def _text(times):
+    line = "            bash-9       [001] d..3 {}.{:06d}: tick: n={}\n"
+    return "".join(line.format(*divmod(t // 1000, 10**6), n) for n, t in enumerate(times)).encode()
+
+
+def _ktrace(name):
+    return lambda times: b"".join(Kernel(name).namei(b"/etc/motd", t - T0) for t in times)
+
+
+def _frames(times):
+    packets = (captures.Packet("192.0.2.1", "192.0.2.2", seq=n) for n in range(len(times)))
+    return list(zip(times, (each.framed() for each in packets), strict=True))
+
+
+def _pcapng(times):
+    section = captures.Section(">").interface(digits=6)
+    for record in _frames(times):
+        section.packet(*record, comment="kept")
+    return section
+
+
+def _wireshark(path):
+    program("tshark"), program("tcpdump")
+    times = [row[0] for row in captures.tshark(path)]
+    assert times == [row[0] for row in captures.tcpdump(path)]
+    return times
+
+
+def _trace_cmd(path):
+    return [row[1] for row in reported(path)]
+
+
+SAMPLES = {
+    "ctf": Sample("ctf", _ctf, lambda path: [row[0] for row in babeltrace_events(path)]),
+    "trace.dat 6": Sample("ftrace", _file(lambda t: dat_of(t, version=6)), _trace_cmd, 6000),
+    "trace.dat 7": Sample("ftrace", _file(lambda t: dat_of(t, version=7)), _trace_cmd, 6000),
+    "ftrace text": Sample("ftrace", _file(_text), None, 15),
+    "ktrace us": Sample("ktrace", _file(_ktrace("netbsd-v0-32")), None),
+    "ktrace ns": Sample("ktrace", _file(_ktrace("freebsd-v1-64")), None),
+    "pcap": Sample("pcap", _file(lambda times: captures.pcap(_frames(times))), _wireshark),
+    "pcapng": Sample("pcap", _file(_pcapng), _wireshark),
+}
+_FOLDERS = {entry.name for entry in REGISTRY if entry.marker}
+_SINGLE_FILES = {name: each for name, each in SAMPLES.items() if each.format not in _FOLDERS}
+
+
+@pytest.fixture(params=SAMPLES)
+def sample(request):
+    return SAMPLES[request.param]
+
+
+@pytest.fixture
+def path(sample, tmp_path):
+    sample.build(tmp_path / "in", TIMES)
+    return tmp_path / "in"
+
+
+def rewritten(path, by_ns, name):
+    (trace,) = open_traces([path])
+    target = path.with_name(name)
+    retimed = trace.retimed(Offset(by_ns) if by_ns else None)
+    write_copy(Rewrite(retimed, lambda file: target / file.relative_to(path)))
+    return target
+
+
+def contents(path):
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [file.read_bytes() for file in files if file.is_file()]
+
+
+def events(path):
+    return [(event.time_ns, event.name, event.fields) for event in unwarp.open(path)]
+
+
+def test_every_format_has_samples_and_is_shut_off_by_the_import_rules():
+    names = {entry.name for entry in REGISTRY}
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    protected = {name for c in contracts["contracts"] for name in c.get("protected_modules", ())}
+    folders = {each.name for each in pkgutil.iter_modules(unwarp.formats.__path__) if each.ispkg}
+
+    assert {each.format for each in SAMPLES.values()} == names == folders
+    assert protected == {f"unwarp.formats.{name}" for name in names}
+
+
+def test_no_two_diagnoses_share_an_id():
+    names = (each.name for each in pkgutil.walk_packages(unwarp.__path__, "unwarp."))
+    modules = [
+        importlib.import_module(name) for name in names if not name.endswith(("__", "libunwarp"))
+    ]
+    found = {
+        each for module in modules for each in vars(module).values() if isinstance(each, Diagnosis)
+    }
+
+    assert len(found) > 80
+    assert [name for name, n in Counter(each.id for each in found).items() if n > 1] == []
+
+
+def test_a_healthy_file_is_clean_and_has_its_times(path):
+    assert unwarp.check(path).findings == []
+    assert [event[0] for event in events(path)] == TIMES
+
+
+def test_no_other_format_claims_it(sample, path):
+    heads = [data[:HEAD_BYTES] for data in contents(path)]
+    others = [entry.format for entry in REGISTRY if entry.name != sample.format]
+
+    assert claimant(path).name == sample.format
+    assert {other.claim(head) for other in others for head in heads} == {0}
+    assert not any(other.claims_folder(path) for other in others)
+
+
+def test_no_retiming_gives_the_same_bytes(path):
+    assert contents(rewritten(path, 0, "out")) == contents(path)
+
+
+def test_a_shift_and_its_opposite_give_the_same_events(path):
+    later = rewritten(path, D_NS, "later")
+
+    assert events(later) == [(time_ns + D_NS, *rest) for time_ns, *rest in events(path)]
+    assert events(rewritten(later, -D_NS, "back")) == events(path)
+
+
+def test_its_own_tool_reads_the_new_times(sample, path):
+    later, truth = rewritten(path, D_NS, "later"), [time_ns + D_NS for time_ns in TIMES]
+
+    if sample.tool:
+        assert sample.tool(later) == truth
+    else:
+        sample.build(path.with_name("built"), truth)
+        assert contents(later) == contents(path.with_name("built"))
+
+
+def test_a_cut_file_keeps_its_whole_records_and_gets_a_finding(sample, path):
+    whole, file = events(path), path / "s0" if path.is_dir() else path
+    file.write_bytes(file.read_bytes()[: -sample.cut_bytes])
+
+    repair = unwarp.fix(path, output=path.with_name("out"))
+
+    kept = events(path.with_name("out"))
+    assert {(f.code, f.verdict) for f in repair.before.findings} == {("truncated", "fault")}
+    assert (kept, repair.findings) == (whole[: len(kept)], [])
+    assert len(whole) - max(sample.cut_bytes // 60, 1) <= len(kept) < len(whole)
+
+
+@pytest.mark.parametrize("sample", _SINGLE_FILES.values(), ids=_SINGLE_FILES)
+def test_a_packed_file_reads_the_same_and_stays_packed(path):
+    packed = path.with_name("packed")
+    packed.write_bytes(gzip.compress(path.read_bytes()))
+
+    later = gzip.decompress(rewritten(packed, D_NS, "out").read_bytes())
+
+    assert (events(packed), [later]) == (events(path), contents(rewritten(path, D_NS, "plain")))
+
+
+@pytest.mark.parametrize("to", ["same", "ctf"])
+def test_merge_places_it_with_bounds_in_either_format(sample, path, tmp_path, to):
+    _ctf(tmp_path / "reference", [time_ns + D_NS for time_ns in TIMES])
+    rows = (f"{t},{t + D_NS - 500},{t + D_NS + 500}\n" for t in TIMES[::20])
+    (tmp_path / "samples.csv").write_text("ticks,before_ns,after_ns\n" + "".join(rows))
+    host = unwarp.Host(path, samples=tmp_path / "samples.csv")
+
+    result = unwarp.merge(tmp_path / "reference", host, output=tmp_path / "out", to=to)
+
+    written = tmp_path / "out" / "in"
+    assert (result.findings, claimant(written).name) == ([], sample.format if to == "same" else to)
+    for event, time_ns in zip(unwarp.open(written), TIMES, strict=True):
+        assert event.earliest_ns <= time_ns + D_NS <= event.latest_ns
+        assert event.earliest_ns < event.latest_ns
+        assert abs(event.time_ns - time_ns - D_NS) <= 2000
