@@ -10,6 +10,7 @@ from support.command import dumped, run
 from support.needs import FPGA_JOB, shared
 from support.network import EPOCH_NS, simulate_hosts, write_host
 from unwarp import Host, Limits
+from unwarp.merging.result import result_json
 
 SEGMENT = re.compile(
     r"(local_out|local_in|dev_queue|receive_skb).*( seq = .*ack_seq = \w+).*(flags = \w+)"
@@ -48,6 +49,21 @@ def test_the_real_pair_of_hosts_has_no_segment_that_arrives_early(tmp_path):
     latencies = latencies_ns(tmp_path)
     assert (len(latencies), (latencies > 0).all()) == (46, True)
     assert report["events"] == 196_500
+
+
+def test_the_summary_has_the_widths_of_the_moved_events(tmp_path):
+    a, b, _ = simulate_hosts(tmp_path, CHAIN, messages=50)
+    c = write_host(tmp_path / "late", [(10**9 + 10**5 * at, 0, 0, 0) for at in range(140_000)])
+    (tmp_path / "reads.csv").write_text("ticks,before_ns,after_ns\n1000000000,999990000,1000010000")
+    late = Host(c, samples=tmp_path / "reads.csv", host="b")
+
+    result = unwarp.merge(a, b, late, match="tcp", output=tmp_path / "out")
+
+    (table,) = unwarp.open(tmp_path / "out/late").tables(fields=[]).values()
+    widths = table["latest_ns"].to_numpy() - table["earliest_ns"].to_numpy()
+    summary = result_json(result)["clocks"][2]["map"]
+    assert summary["max_width_ns"] == widths.max() > 10**7
+    assert summary["median_width_ns"] == pytest.approx(np.median(widths), rel=1e-3)
 
 
 def test_hosts_that_nothing_relates_have_no_known_order():

@@ -19,6 +19,7 @@ from unwarp.time import parse_instant
 if TYPE_CHECKING:
     from unwarp.clock.map import ClockMap
     from unwarp.clock.placer import Placer
+    from unwarp.clock.widths import Widths
 
 
 @click.command("sync", short_help="Map one clock onto another, with bounds.")
@@ -69,6 +70,7 @@ def command(
     """
     from unwarp.api.sync import sync
     from unwarp.clock.summary import figures
+    from unwarp.clock.widths import Gauge
     from unwarp.report.html.target import Target
     from unwarp.tables import open_table
     from unwarp.tables.evidence import COUNTER_NAMES, counter_column
@@ -90,7 +92,7 @@ def command(
     clock_map = sync(evidence, hz, limits, output=output, force=force)
     start_ns = parse_instant(start, figures(clock_map)["first_ns"]) if start else None
     placer = clock_map.placer((block.readings(counter) for block in table.blocks()), start_ns)
-    for page in placed_pages(table, counter, placer):
+    for page in placed_pages(table, counter, placer, gauge := Gauge()):
         sys.stdout.buffer.write(page)
     sys.stdout.flush()
     findings = [*placer.findings(table.source.label), *table.findings]
@@ -100,12 +102,16 @@ def command(
         flags = {"--apply": events, "--time-column": time_column, "--start": start}
         report.write(sync_page(evidence, limits, clock_map, findings, flags))
     with redirect_stdout(sys.stderr):
-        _report(clock_map, placer, findings, as_json)
+        _report(clock_map, placer, findings, as_json, Gauge.read([gauge]))
     return 0
 
 
 def _report(
-    clock_map: "ClockMap", placer: "Placer | None", more: list[Finding], as_json: bool
+    clock_map: "ClockMap",
+    placer: "Placer | None",
+    more: list[Finding],
+    as_json: bool,
+    widths: "Widths | None" = None,
 ) -> None:
     from unwarp.clock.summary import describe, figures
     from unwarp.report.json import SCHEMA, finding_json
@@ -113,12 +119,12 @@ def _report(
 
     findings = [*clock_map.findings, *more]
     if as_json:
-        document = {"schema": SCHEMA, **figures(clock_map)}
+        document = {"schema": SCHEMA, **figures(clock_map, widths)}
         if placer:
             document |= {"events": placer.events, "events_outside_evidence": placer.outside}
         show_json(document | {"findings": [*map(finding_json, findings)]})
         return
-    show(describe(clock_map))
+    show(describe(clock_map, widths))
     if placer:
         outside = f", {placer.outside:,} of them outside the evidence's span" * (placer.outside > 0)
         show(f"events:   {placer.events:,}{outside}")

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from unwarp.clock.map import ClockMap
-from unwarp.clock.overview import margins, spaced
+from unwarp.clock.overview import spaced
 from unwarp.clock.segment import place
+from unwarp.clock.widths import Gauge, Widths
 from unwarp.guesses import evidence as guess
 from unwarp.time import SECOND, format_duration
 
@@ -25,18 +26,18 @@ _NOUNS = {
 }
 
 
-def figures(clock_map: ClockMap) -> dict[str, Any]:
-    """Return the summary as JSON values. A width is None where a side is open."""
+def figures(clock_map: ClockMap, widths: Widths | None = None) -> dict[str, Any]:
+    """Return the summary as JSON values. Without events' `widths`, it has the evidence's span's."""
     hz, epochs = clock_map.hz, clock_map.epochs
     whole = sum(epoch.last - epoch.first for epoch in epochs)
-    widths, times = [], []
+    probes, times = Gauge(), []
     for epoch in epochs:
         count = max(_PROBES * (epoch.last - epoch.first) // max(whole, 1), 2)
         placed = place(epoch.segments, hz, spaced(epoch.first, epoch.last, count))
-        below, above = margins(placed)
-        widths.append(above - below)
+        probes.add(placed)
         times += placed.time_ns[[0, -1]].tolist()
-    median, widest = np.sort(np.concatenate(widths))[[sum(map(len, widths)) // 2, -1]]
+    widths = widths or Gauge.read([probes])
+    assert widths
     longest = max((s for e in epochs for s in e.segments), key=lambda s: s.last - s.first)
     begin_ns, end_ns = longest.place(hz, np.array([longest.first, longest.last])).time_ns.tolist()
     rate_ppm = None
@@ -51,8 +52,7 @@ def figures(clock_map: ClockMap) -> dict[str, Any]:
         "first_ns": min(times),
         "last_ns": max(times),
         "rate_ppm": rate_ppm,
-        "median_width_ns": int(median) if np.isfinite(median) else None,
-        "max_width_ns": int(widest) if np.isfinite(widest) else None,
+        **widths._asdict(),
         "cuts": [cut._asdict() for cut in clock_map.cuts],
         "notes": notes(clock_map),
     }
@@ -90,14 +90,15 @@ def notes(clock_map: ClockMap) -> list[str]:
     return found
 
 
-def describe(clock_map: ClockMap) -> str:
+def describe(clock_map: ClockMap, widths: Widths | None = None) -> str:
     """Return the summary for people. It counts the cuts, and leaves the findings to a report."""
-    return "\n".join(f"{label + ':':<10}{text}" for label, text in facts_in_words(clock_map))
+    lines = facts_in_words(clock_map, widths)
+    return "\n".join(f"{label + ':':<10}{text}" for label, text in lines)
 
 
-def facts_in_words(clock_map: ClockMap) -> list[tuple[str, str]]:
+def facts_in_words(clock_map: ClockMap, widths: Widths | None = None) -> list[tuple[str, str]]:
     """Return the summary's lines, each with its label."""
-    facts = figures(clock_map)
+    facts = figures(clock_map, widths)
     rows = " and ".join(
         f"{count:,} {_NOUNS.get(kind, kind).format(s='s' * (count != 1))}"
         for kind, count in clock_map.rows.items()
@@ -112,10 +113,11 @@ def facts_in_words(clock_map: ClockMap) -> list[tuple[str, str]]:
         "open" if width is None else f"{format_duration(width)} wide"
         for width in (facts["median_width_ns"], facts["max_width_ns"])
     )
+    bounds = median if median == widest else f"{median} at the median, {widest} at most"
     return [
         ("evidence", rows),
         ("rate", rate),
-        ("bounds", median if median == widest else f"{median} at the median, {widest} at most"),
+        ("bounds", bounds if widths else f"{bounds}, within the evidence"),
         ("cuts", f"{len(clock_map.cuts):,}" if clock_map.cuts else "none"),
         ("limits", str(clock_map.limits)),
         *(("note", note) for note in facts["notes"]),

@@ -105,8 +105,6 @@ def _notes(clock: MergedClock, node: Node) -> list[str]:
         moved_ns = _on_reference(node, first_ns) - first_ns
         side = "earlier" if moved_ns < 0 else "later"
         notes.append(f"Its first event moved {format_duration(abs(moved_ns))} {side}.")
-    if len(clock.path) > 1:
-        notes.append(f"The bounds of {clock.path[0]} add to these.")
     return notes
 
 
@@ -114,7 +112,7 @@ def merge_page(asked: Job, inputs: Inputs, result: MergeResult) -> Page:
     """`asked` is the job as it was given, before any job file was read."""
     written, command = open_traces([result.output]), _invocation(asked, inputs, result.output)
     clocks = [
-        Clock(each.name, each.path[0], [each.map], notes=_notes(each, node))
+        Clock(each.name, each.path[0], [each.map], notes=_notes(each, node), widths=each.widths)
         for each, node in zip(result.clocks, inputs.nodes, strict=True)
         if each.map
     ]
@@ -122,5 +120,5 @@ def merge_page(asked: Job, inputs: Inputs, result: MergeResult) -> Page:
         RuleStages({"before": each.before, "after": each.after}, each.is_evidence)
         for each in result.rules
     ]
-    widths, moved = width_figure(list(result.maps.values())), _Mover(inputs.nodes, written)
+    widths, moved = width_figure(clocks), _Mover(inputs.nodes, written)
     return Page(command, _verdict(result), result, written, clocks, rules, widths, moved)

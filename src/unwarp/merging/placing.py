@@ -10,6 +10,7 @@ from unwarp.clock.epochs import signed
 from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Placed
 from unwarp.clock.summary import figures
+from unwarp.clock.widths import Gauge
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.nudging import Nudge
@@ -61,6 +62,7 @@ class Tally:
     reordered: int = 0  # earlier than an event before them
     latest_ns: int = OPEN_EARLY
     findings: Findings = field(default_factory=Findings)
+    gauge: Gauge = field(default_factory=Gauge)
 
     def count_order(self, times_ns: Ints) -> None:
         latest_ns = np.maximum.accumulate(np.maximum(times_ns, self.latest_ns))
@@ -220,6 +222,7 @@ class Placing(Retiming):
         events["latest_ns"] = np.maximum(placed.latest_ns, held_ns)
         events["flags"] |= PLACED
         tally.count_order(held_ns)
+        tally.gauge.add(Placed(held_ns, events["earliest_ns"], events["latest_ns"]))
         if node.is_device and chain.placers[0].outside:
             tally.note(_FAR, batch, self._distances_ns(chain.first_step_ns), "outside it")
         if self._nudge:

@@ -9,6 +9,7 @@ from typing import Any
 from unwarp.checks.diagnose import Report
 from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import describe, figures
+from unwarp.clock.widths import Widths
 from unwarp.report.json import report_json
 from unwarp.report.text import counted, finding_text
 from unwarp.rules.ordering import Ordering
@@ -27,6 +28,7 @@ class MergedClock:
     extrapolated_events: int  # those before or after its evidence
     reordered_events: int  # those that came after a later one, and were sorted
     notes: tuple[str, ...]
+    widths: Widths | None = None  # of the placed events' bounds on the reference
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,11 @@ class MergeResult(Report):
 
 
 def result_json(result: MergeResult) -> dict[str, Any]:
-    clocks = [vars(each) | {"map": each.map and figures(each.map)} for each in result.clocks]
+    clocks = [
+        {key: value for key, value in vars(each).items() if key != "widths"}
+        | {"map": each.map and figures(each.map, each.widths)}
+        for each in result.clocks
+    ]
     rules = [
         {"is_evidence": each.is_evidence, **each.after.as_json()}
         | {"backwards_before": each.before.backwards}
@@ -67,11 +73,7 @@ def _clock_text(clock: MergedClock) -> str:
     if clock.map:
         through = f" through {', '.join(clock.path[:-1])}" * (len(clock.path) > 1)
         title = f"{clock.name}: {counted(clock.placed_events, 'event')} placed on {clock.path[-1]}"
-        title, lines = title + through, [describe(clock.map)]
-        if through:
-            lines.append(
-                f"note:     These bounds are against {clock.path[0]}, whose own add to them."
-            )
+        title, lines = title + through, [describe(clock.map, clock.widths)]
         if clock.extrapolated_events:
             outside = counted(clock.extrapolated_events, "event")
             lines.append(f"outside:  {outside} before or after the evidence, where bounds widen")

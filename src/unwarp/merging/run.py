@@ -11,6 +11,7 @@ import numpy as np
 from unwarp import formats
 from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
+from unwarp.clock.widths import Gauge
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
 from unwarp.merging import linking
@@ -162,4 +163,5 @@ def _described(placing: Placing, unsorted: Collection[Path]) -> MergedClock:
         extrapolated_events=sum(tally.outside for tally in tallies),
         reordered_events=sum(tally.reordered for tally in tallies) * is_sorted,
         notes=tuple(node.notes),
+        widths=Gauge.read(tally.gauge for tally in tallies),
     )

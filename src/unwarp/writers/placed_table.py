@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from unwarp import progress
 from unwarp.clock.placer import Placer
+from unwarp.clock.widths import Gauge
 from unwarp.decode.arrays import texts, to_arrow
 from unwarp.schema import column_key
 from unwarp.tables.cells import Kind, joined, matches, numbers
@@ -18,7 +19,7 @@ _ADDED = ("time_ns", "earliest_ns", "latest_ns")
 _NOTHING, _COMMA, _QUOTE, _APOSTROPHE = texts(["", ",", '"', "'"])
 
 
-def placed_pages(table: Table, counter: int, placer: Placer) -> Iterator[pa.Buffer]:
+def placed_pages(table: Table, counter: int, placer: Placer, gauge: Gauge) -> Iterator[pa.Buffer]:
     """Yield the text. A column that has the name of an added one gets `input_` before it."""
     own = ["input_" * (column_key(name) in _ADDED) + name for name in table.names]
     yield _page([_spelled(texts([name])) for name in (*own, *_ADDED)])
@@ -27,6 +28,7 @@ def placed_pages(table: Table, counter: int, placer: Placer) -> Iterator[pa.Buff
     for block in table.blocks():
         near_ns = None if arrival is None else block.integers(arrival)
         placed = placer.place(block.readings(counter), near_ns)
+        gauge.add(placed)
         times = (to_arrow(each, (each != OPEN_EARLY) & (each != OPEN_LATE)) for each in placed)
         yield _page([*map(_spelled, block.columns), *(each.cast(pa.string()) for each in times)])
         task.advance(int(block.offsets[-1]) - done)

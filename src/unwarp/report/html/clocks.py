@@ -9,6 +9,7 @@ import numpy as np
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import EvidenceRow, Stretch
 from unwarp.clock.summary import facts_in_words, figures
+from unwarp.clock.widths import Widths
 from unwarp.model import Floats, Trace
 from unwarp.time import format_duration, format_seconds
 
@@ -26,6 +27,7 @@ class Clock:
     maps: Iterable[ClockMap]
     parts: int = 1
     notes: Sequence[str] = ()
+    widths: Widths | None = None  # of the events that it placed
 
 
 def recorded_clocks(traces: Sequence[Trace]) -> list[Clock]:
@@ -38,13 +40,14 @@ def recorded_clocks(traces: Sequence[Trace]) -> list[Clock]:
     ]
 
 
-def width_figure(maps: Sequence[ClockMap]) -> list[tuple[str, str]]:
-    """Return how wide the bounds of the worst map are, for the top of the page."""
-    widths_ns = [figures(clock_map)["median_width_ns"] for clock_map in maps]
+def width_figure(clocks: Sequence[Clock]) -> list[tuple[str, str]]:
+    """Return how wide the bounds of the worst clock are, for the top of the page."""
+    widths_ns = [figures(one, c.widths)["median_width_ns"] for c in clocks for one in c.maps]
     if None in widths_ns:
         return [("open", "bounds, on one side or both")]
-    label = "median bound within the evidence" + ", of the worst clock" * (len(maps) > 1)
-    return [(format_duration(max(widths_ns)), label)] if maps else []
+    label = "median bound" + " within the evidence" * (not all(each.widths for each in clocks))
+    label += ", of the worst clock" * (len(clocks) > 1)
+    return [(format_duration(max(widths_ns)), label)] if clocks else []
 
 
 def _spread(items: Sequence[Item], most: int) -> Sequence[Item]:
@@ -76,7 +79,7 @@ def clock_chart(clock: Clock, points: int) -> tuple[list[tuple[str, str]], dict[
     facts: list[tuple[str, str]] = []
     share = max(points // clock.parts, 2)
     for clock_map in clock.maps:
-        facts = facts or facts_in_words(clock_map)
+        facts = facts or facts_in_words(clock_map, clock.widths)
         so_far_ns = stretches[-1].offset_ns[-1] if stretches else 0
         parts = clock_map.overview(share)
         stretches += [part._replace(offset_ns=part.offset_ns + so_far_ns) for part in parts]

@@ -56,10 +56,11 @@ def sync_page(
     stated = ["--hz", f"{float(clock_map.hz):.15g}", *words] if typed else None
     facts, findings = figures(clock_map), Findings([*clock_map.findings, *more]).worst_first()
     report = Report(0, facts["first_ns"], facts["last_ns"], findings)
+    clocks = [Clock(", ".join(paths) or "the counter", "the reference", [clock_map])]
     return Page(
         Invocation("sync", paths, stated, limits or Limits()),
         _sync_verdict(report),
         report,
-        clocks=[Clock(", ".join(paths) or "the counter", "the reference", [clock_map])],
-        figures=width_figure([clock_map]),
+        clocks=clocks,
+        figures=width_figure(clocks),
     )
