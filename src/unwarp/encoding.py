@@ -1,11 +1,17 @@
-"""The encoding of any text that people save: logs, tables, job files."""
+"""The encoding of any text that people save: traces, tables, job files."""
+
+import codecs
 
 _SAVED_AS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def encoding_of(sample: bytes) -> str:
-    """Return the codec for a text, or for its start. The codec consumes a byte order mark."""
+def encoding_of(sample: bytes) -> tuple[str, int]:
+    """Return a codec that decodes a text from any character on, and the size of its mark."""
     import chardet
 
-    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_SAVED_AS)
-    return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+    text = sample.rstrip(b"\0")  # space that was set aside and never written
+    found = chardet.detect(text, max_bytes=len(text) + 1, include_encodings=_SAVED_AS)
+    name = codecs.lookup(found["encoding"] or "ascii").name
+    order = "-le" if sample.startswith(codecs.BOM_LE) else "-be"
+    fixed = {"ascii": "utf-8", "utf-8-sig": "utf-8", "utf-16": name + order, "utf-32": name + order}
+    return fixed.get(name, name), len("".encode(name))

@@ -383,6 +383,7 @@ def test_a_version_1_job_file_still_runs(tmp_path, true_ns):
     [
         ("version = 2", "version 2.*\n.*Upgrade"),
         ("[[host]\n", "not TOML.*line 1"),
+        ('version = "1"', "must be a whole number"),
         ("version = 1", r"no \[\[host\]\]"),
         ("[host]\npath = 'a'", r"written as \[\[host\]\]"),
         ("[[host]]\npth = 'a'", 'number 1: there is no key "pth"\n.*Did you mean path'),

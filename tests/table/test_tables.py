@@ -25,6 +25,9 @@ FORMS = {
     "title": "Capture of 3 May, bench 2\nRate,125000000\nRun,7,\n\n" + CLEAN,
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comments": "# " + CLEAN.replace("1\n", "1\n# paused\n"),
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "json with comments": '// run 3\n{"ticks": 1000, "event": "start", "id": 1}\n# paused\n'
+    '{"ticks": 18446744073709551615, "event": "done", "id": 2}\n',
     "upper case": CLEAN.replace("ticks,event", "TICKS,Event"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "quoted": '"ticks", "event","id"\n"1000","start" ,1\n"18446744073709551615",done,2\n',
@@ -54,7 +57,9 @@ def counters(table, column=0):
 
 
 @pytest.mark.parametrize("expected", [(), ["ticks"]])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"]
+)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_clean_files_rows(table_of, form, encoding, expected):
     table = table_of(FORMS[form].encode(encoding), expected=expected)

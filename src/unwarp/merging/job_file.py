@@ -53,13 +53,14 @@ def load_job(path: Path, limits: Limits) -> Job:
     """Return the job in a file. `limits` serve where the file states none."""
     try:
         data = path.read_bytes()
-        document = tomllib.loads(data.decode(encoding_of(data)))
+        encoding, start = encoding_of(data)
+        document = tomllib.loads(data[start:].decode(encoding))
     except OSError as error:
         raise UnwarpError(path, f"cannot be read: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
         raise UnwarpError(path, f"is not TOML: {error}") from None
     version = document.get("version", VERSION)
-    if version != VERSION:
+    if isinstance(version, int) and version != VERSION:
         cause = f"is a job of version {version!r}, and this unwarp reads version {VERSION}"
         raise UnwarpError(path, cause, "Upgrade unwarp, or correct the version.")
     top = _checked(document, _JOB, str(path))

@@ -13,7 +13,7 @@ from unwarp.tables.binary import BinaryTable
 from unwarp.tables.delimited import DelimitedTable
 from unwarp.tables.json_lines import JsonLinesTable
 from unwarp.tables.source import Source, Text
-from unwarp.tables.table import Table
+from unwarp.tables.table import COMMENT, Table
 
 
 def open_table(
@@ -28,6 +28,6 @@ def open_table(
     text = Text(Source(path))
     if not text.head.strip():
         raise UnwarpError(text.source.label, "is empty")
-    if re.match(r"[\s\x1e]*(\[\s*)?\{", text.head):
+    if re.match(rf"(?>[\s\x1e]|{COMMENT})*+(\[\s*)?\{{", text.head):
         return JsonLinesTable(text)
     return DelimitedTable(text, expected)

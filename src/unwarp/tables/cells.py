@@ -32,7 +32,7 @@ class Kind(IntFlag):
 WHOLE = Kind.UNSIGNED | Kind.NEGATIVE | Kind.HEX
 _FRACTIONS = {
     Kind.REAL_OR_HEX: r"\d+[eE]\d+",
-    Kind.REAL: r"[+-]?((\d+\.\d*|\.\d+)([eE][+-]?\d+)?|\d+[eE][+-]?\d+|nan|NaN|inf)",
+    Kind.REAL: r"[+-]?((\d+\.\d*|\.\d+)([eE][+-]?\d+)?|\d+[eE][+-]?\d+|nan|NaN|inf|Infinity)",
     Kind.COMMA_OR_GROUPED: r"[+-]?[1-9]\d{0,2},\d{3}",
     Kind.COMMA: r"[+-]?\d+,\d+([eE][+-]?\d+)?",
 }

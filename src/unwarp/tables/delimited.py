@@ -19,17 +19,10 @@ from unwarp.schema import column_key
 from unwarp.tables.cells import joined, matches, only
 from unwarp.tables.layout import find_header, is_stump
 from unwarp.tables.source import Text, Window
-from unwarp.tables.table import CUT_ROW, Block, Table
+from unwarp.tables.table import COMMENT, CUT_ROW, NOTES, Block, Table
 
 _QUOTED = '"(?:[^"]|"")*"'
 _QUOTE_TWICE = 'Inside quotes, write a quote twice: "5"" disk".'
-_NOTES = Diagnosis(
-    "skipped-lines/table-notes",
-    Verdict.BENIGN,
-    "Some lines of a table are titles or comments.",
-    "They stand above its header or start with #, and do not look like its rows.",
-    "They were left out.",
-)
 _STRAYS = Diagnosis(
     "skipped-lines/rows-above-header",
     Verdict.UNEXPLAINED,
@@ -74,7 +67,7 @@ class DelimitedTable(Table):
             for at in self._header.hexadecimal:
                 columns[at] = pc.replace_substring_regex(columns[at], "^([[:xdigit:]]+)$", r"0x\1")
             if window.is_open and self._ends_in_stump(window, starts[-1], columns[-1]):
-                found.add(CUT_ROW.at(next(window.places(starts[-1:]))))
+                found.add(CUT_ROW.at(window.place(starts[-1])))
                 columns, starts = [column[:-1] for column in columns], starts[:-1]
             if len(starts):
                 yield Block(self, columns, window.offsets(starts), window.lines(starts))
@@ -102,11 +95,11 @@ class DelimitedTable(Table):
                 end = closing[closing.searchsorted(first, "right")] + 1
                 kept[first + 1 : end + (end > len(lines))] = False
         if window.is_last and not kept[-1]:
-            start = edges[kept][-1:]
-            rest = window.data[start[0] :].decode()
+            start = edges[kept][-1]
+            rest = window.data[start:].decode()
             if not window.is_open or re.search(rf"[\r\n](\d|[^\r\n]*{self._gap}\d)", rest):
-                raise window.error(start[0], "a quote is never closed", _QUOTE_TWICE)
-            found.add(CUT_ROW.at(next(window.places(start))))
+                raise window.error(start, "a quote is never closed", _QUOTE_TWICE)
+            found.add(CUT_ROW.at(window.place(start)))
         return edges[kept]
 
     def _rows(self, window: Window, found: Findings) -> tuple[pa.Array, Ints]:
@@ -131,15 +124,15 @@ class DelimitedTable(Table):
             rows = pc.binary_join_element_wise(rows, lacking, texts([""])[0])
         lines, fits = window.lines(starts), (cells >= width) & (filled <= width)
         used = ~matches(rows, f'(?:"")?(?:{mark}(?:"")?)*')
-        comments = to_numpy(pc.starts_with(rows, "#")) & ~(fits & (width > 1))
+        comments = matches(rows, COMMENT) & ~(fits & (width > 1))
         kept = used & ~comments & (lines >= self._header.lines.stop)
         strays = np.isin(lines, self._header.strays) & ~comments
         notes = used & ~kept & ~strays & ~np.isin(lines, self._header.lines)
-        for kind, chosen in ((_STRAYS, strays), (_NOTES, notes)):
+        for kind, chosen in ((_STRAYS, strays), (NOTES, notes)):
             if chosen.any():
-                found.add(kind.at_many(window.places(starts[chosen]), int(chosen.sum()), None))
+                found.add(kind.at_many(map(window.place, starts[chosen]), int(chosen.sum()), None))
         if window.is_open and window.used == len(window.data) and kept[-1] and cells[-1] < width:
-            found.add(CUT_ROW.at(next(window.places(starts[-1:]))))
+            found.add(CUT_ROW.at(window.place(starts[-1])))
             kept[-1] = False
         if has_quotes:
             sound = matches(written, f"(?:{self._cell}{self._gap})*{self._cell}")

@@ -18,13 +18,15 @@ import pyarrow.json
 
 from unwarp.decode.arrays import texts
 from unwarp.errors import UnwarpError
+from unwarp.finding import Findings
 from unwarp.model import Ints
 from unwarp.tables.cells import joined, lengths, matches, only
 from unwarp.tables.source import Text, Window
-from unwarp.tables.table import CUT_ROW, MAX_COLUMNS, Block, Table
+from unwarp.tables.table import COMMENT, CUT_ROW, MAX_COLUMNS, NOTES, Block, Table
 
 _BETWEEN = " \t\r\n[],\x1e"  # so one list of objects is read too
 _GAP = re.compile(f"[{re.escape(_BETWEEN)}]*")
+_COMMENT = re.compile(COMMENT + r"[\r\n]")
 _FLAT = r'\{([^"{}\[]|"([^"\\]|\\.)*")*\}|'
 _BARE = r'":\s*([^\s"n,}][^\s",}]*|nan)'
 _ADVICE = 'Each line must look like {"ticks": 1250, "event": "dma_start"}.'
@@ -36,19 +38,21 @@ class JsonLinesTable(Table):
     """Opening it reads the file once, to learn its keys."""
 
     def __init__(self, text: Text) -> None:
-        self.source, self._text, self.findings = text.source, text, text.source.findings
+        self.source, self._text = text.source, text
         self._keys: dict[str, pa.DataType] = {}
         deque(self.blocks(), maxlen=0)
         self.names = [key.strip() for key in self._keys]
 
     def blocks(self) -> Iterator[Block]:
+        found = Findings(self.source.findings)
         for window in self._text.windows():
-            for columns, starts in filter(None, (self._flat(window), self._any(window))):
+            for columns, starts in filter(None, (self._flat(window), self._any(window, found))):
                 self._keys |= dict.fromkeys(columns, pa.string())
                 if len(self._keys) > MAX_COLUMNS:
                     cause = f"has more than {MAX_COLUMNS} different keys"
                     raise UnwarpError(self.source.label, cause)
                 yield Block(self, [*columns.values()], window.offsets(starts), window.lines(starts))
+        self.findings = found.worst_first()
 
     def _flat(self, window: Window) -> _Rows | None:
         """Read all whole lines, if each is a flat object or blank."""
@@ -72,22 +76,32 @@ class JsonLinesTable(Table):
         columns = (each.combine_chunks().cast(pa.string()).fill_null(nothing) for each in table)
         return dict(zip(table.column_names, columns, strict=True)), edges[:-1][kept]
 
-    def _any(self, window: Window) -> _Rows | None:
+    def _any(self, window: Window, found: Findings) -> _Rows | None:
         """Read the objects that are left."""
         text, at, rows, starts = window.data[window.used :].decode(), 0, [], []
         decoder = json.JSONDecoder(object_pairs_hook=_once, parse_float=Decimal, strict=False)
         while (start := _GAP.match(text, at).end()) < len(text):  # type: ignore[union-attr]
             window.used += start - at
             try:
-                row, at = decoder.raw_decode(text, start)
-                rows.append({**row})
+                if comment := _COMMENT.match(text, start):
+                    found.add(NOTES.at(window.place(window.used)))
+                    at = comment.end()
+                else:
+                    row, at = decoder.raw_decode(text, start)
+                    rows.append({**row})
+                    starts.append(window.used)
             except KeyError as key:
                 cause = f'the key "{key.args[0]}" appears twice'
                 raise window.error(window.used, cause, "Rename one of them.") from None
             except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
-                self._broken(window, text[start:], "}" in text[getattr(error, "pos", start) :])
+                # Unless more text may complete it, it is cut or wrong.
+                closes = "}" in text[getattr(error, "pos", start) :] or not window.is_open
+                if (window.is_last and (closes or text[start] != "{")) or "\n{" in text[start:]:
+                    cause = "this row is not a whole JSON object"
+                    raise window.error(window.used, cause, _ADVICE) from None
+                if window.is_last:
+                    found.add(CUT_ROW.at(window.place(window.used)))
                 break
-            starts.append(window.used)
             window.used += len(text[start:at].encode())
         else:
             window.used += start - at
@@ -103,15 +117,6 @@ class JsonLinesTable(Table):
             for key in list(keys)[: MAX_COLUMNS + 1]
         }
         return (columns, np.array(starts)) if rows else None
-
-    def _broken(self, window: Window, rest: str, closes: bool) -> None:
-        """Unless more text may complete it, the object that starts `rest` is cut or wrong."""
-        is_whole = window.is_last and (closes or not window.is_open)
-        if is_whole or rest[0] != "{" or "\n{" in rest:
-            raise window.error(window.used, "this row is not a whole JSON object", _ADVICE)
-        if window.is_last:
-            cut = CUT_ROW.at(next(window.places(np.array([window.used]))))
-            self.findings = (*self.source.findings, cut)
 
 
 def _once(members: list[tuple[str, Any]]) -> dict[str, Any]:

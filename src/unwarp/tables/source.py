@@ -69,9 +69,10 @@ class Text:
             cause = "is a workbook or an archive"
             raise UnwarpError(source.label, cause, "Save or unpack it as CSV.")
         telling = (chunk for chunk, _ in source.chunks(_HEAD_BYTES) if not chunk.isascii())
-        self.encoding = encoding_of(next(telling, head))
-        self.head = head.decode(self.encoding, "replace")
-        if "\0" in self.head.rstrip("\0" * ("\n" in self.head))[:4096]:
+        self.encoding, self._start = encoding_of(next(telling, head))
+        self.head = head[self._start :].decode(self.encoding, "replace")
+        start = self.head.rstrip("\0" * ("\n" in self.head))[:4096]
+        if 100 * start.count("\0") > len(start):  # a serial line may add a few
             raise UnwarpError(
                 source.label,
                 f"is not text: byte {head.index(0)} is zero",
@@ -81,9 +82,9 @@ class Text:
     def windows(self) -> Iterator["Window"]:
         """Yield the text. Each window starts with what was not `used` of the one before."""
         decoder = codecs.getincrementaldecoder(self.encoding)("replace")
-        rest, line, offset = b"", 1, len("".encode(self.encoding))
-        for chunk, is_last in self.source.chunks():
-            data = rest + decoder.decode(chunk, is_last).encode()
+        rest, line, offset = b"", 1, self._start
+        for number, (chunk, is_last) in enumerate(self.source.chunks()):
+            data = rest + decoder.decode(chunk[0 if number else self._start :], is_last).encode()
             data = data.rstrip(b"\0\x1a") if is_last else data  # unused space, and DOS's end mark
             is_open = is_last and not data.endswith((b"\n", b"\r"))
             yield (window := Window(self, data + b"\n" * is_last, line, offset, is_last, is_open))
@@ -124,21 +125,20 @@ class Window:
         return self.line - 1 + self.edges.searchsorted(positions, "right")
 
     def offsets(self, positions: Ints) -> Ints:
-        encoding = self.text.encoding
-        if encoding.lower().startswith("utf-8"):
-            return self.offset + positions
-        unit = len("e".encode(encoding)) - len("".encode(encoding))
-        leads = np.frombuffer(self.data, np.uint8)
-        units = (leads & 0xC0 != 0x80).astype(np.int32) + (leads >= 0xF0) * (unit == 2)
-        before: Ints = np.append(0, np.cumsum(units))
-        return self.offset + before[positions] * unit
+        is_utf8 = self.text.encoding == "utf-8"
+        return self.offset + (positions if is_utf8 else self._bytes_before[positions])
 
-    def places(self, positions: Ints) -> Iterator[Place]:
-        """Yield the places of the lines that start at these positions."""
-        found = (positions, self.lines(positions), self.offsets(positions))
-        for at, line, offset in zip(*found, strict=True):
-            words = self.data[at : at + 60].splitlines()[0].decode(errors="ignore")
-            yield Place(self.text.source.label, int(offset), detail=f"Line {line}: {words}")
+    @cached_property
+    def _bytes_before(self) -> Ints:
+        unit, leads = len("e".encode(self.text.encoding)), np.frombuffer(self.data, np.uint8)
+        units = (leads & 0xC0 != 0x80).astype(np.int32) + (leads >= 0xF0) * (unit == 2)
+        return np.append(0, np.cumsum(units * unit, dtype=np.int64))
+
+    def place(self, start: int) -> Place:
+        """Return the place of the row that starts here."""
+        line, offset = (int(each(np.array([start]))[0]) for each in (self.lines, self.offsets))
+        words = self.data[start : start + 60].splitlines()[0].decode(errors="ignore")
+        return Place(self.text.source.label, offset, detail=f"Line {line}: {words}")
 
     def error(self, position: int, cause: str, advice: str) -> UnwarpError:
         line = self.lines(np.array([position]))[0]

@@ -19,6 +19,15 @@ MAX_COLUMNS = 1024
 _SPREADSHEET_DIGITS = 15
 _ROUNDED = "A spreadsheet may have rounded it. Export the counter again as an integer."
 
+#: A comment, or the fence around pasted text.
+COMMENT = r"(?:#|//|```)[^\r\n]*"
+NOTES = Diagnosis(
+    "skipped-lines/table-notes",
+    Verdict.BENIGN,
+    "Some lines of a table are titles or comments.",
+    "They stand above its header or start as comments do, and do not look like its rows.",
+    "They were left out.",
+)
 CUT_ROW = Diagnosis(
     "truncated/cut-row",
     Verdict.FAULT,
