@@ -19,6 +19,7 @@ class Record:
     key: int = 0
     cpu: int = 0
     stamp: int = 0  # in its file's unit
+    route: tuple = ()  # a message's sender and receiver, and its number
     values: tuple = ()  # a sample's ticks, before and after
 
 

@@ -26,8 +26,8 @@ CRYSTAL_PPM, STEERED_PPM, KERNEL_PPM = 500, 2000, 100_000
 CRYSTAL_PPM_PER_S = 10
 
 
-def falls(values):
-    return any(after < before for before, after in pairwise(values))
+def falls(values, allowed=0):
+    return any(after < before - allowed for before, after in pairwise(values))
 
 
 def looks_displaced(stamps):

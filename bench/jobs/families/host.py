@@ -10,7 +10,7 @@ from jobs.formats.base import Format
 _COARSE_HZ = (10**6, 10**6, 32_768, 1000, 250)
 
 
-@dataclass
+@dataclass(eq=False)
 class Host:
     name: str
     form: Format

@@ -7,6 +7,7 @@ from jobs import clocks, damage, traffic, unseen
 from jobs.clocks import MS, SECOND, US, log_uniform
 from jobs.families import faults
 from jobs.families.host import Host
+from jobs.formats.captures import Capture
 from jobs.formats.ctf import Ctf, Ctf2, KernelTcp
 from jobs.formats.ftrace import Dat, Text
 from jobs.formats.ktrace import Ktrace
@@ -25,9 +26,15 @@ def draw(random, folder):
     job, fault = Job("merge hosts"), random.choice(_FAULTS) if random.random() < 0.5 else None
     if random.random() < 0.06:
         return _draw_same_clock(random, job, folder)
-    kinds = random.choice((_FORMATS, _FORMATS, _FORMATS, (KernelTcp,)))
+    kinds = random.choice((_FORMATS, _FORMATS, _FORMATS, (KernelTcp,), (Capture,), (Capture,)))
     names = ("alpha", "beta", "gamma", "delta")[: random.choice((2, 2, 2, 3, 3, 4))]
     hosts = [Host.drawn(random, name, random.choice(kinds)(random)) for name in names]
+    for number, form in enumerate(host.form for host in hosts if Capture in kinds):
+        form.number, form.protocol, form.version = (
+            number,
+            hosts[0].form.protocol,
+            hosts[0].form.version,
+        )
     span_ns, flags = int(log_uniform(random, SECOND, 300 * SECOND)), []
     culprit = random.choice(hosts[fault in ("reset", "island") :])
     if random.random() < 0.5 and fault != "false --no-daemon":
@@ -115,6 +122,8 @@ def _talk(random, job, hosts, links, span_ns):
                 sent = make.new(received.instant + wait_ns, SEND, key + 10_000 * (not shares_key))
                 received = make.new(sent.instant + back.delay(random), RECEIVE, sent.key)
                 messages.append((server, sent, caller, received))
+    for serial, (sender, sent, receiver, received) in enumerate(messages, 1):
+        sent.route = received.route = hosts.index(sender), hosts.index(receiver), serial
     missing, is_late = random.choice((0, 0, 0.02, 0.2)), random.random() < 0.4
     for host in hosts:
         own = [m[1] for m in messages if m[0] is host] + [m[3] for m in messages if m[2] is host]
@@ -146,7 +155,7 @@ def _write(random, job, folder, host, fault):
         host.form.use("full")
     host.form.extends_falls = True
     host.form.stamp(host.records, host.clock)
-    if fault == "swap" and isinstance(host.form, _FORMATS):
+    if fault == "swap" and not isinstance(host.form, KernelTcp):
         damage.swap(random, random.choice(streams))
         job.blame("swapped records", ("backward-step", "event-outside-packet"))
     written = host.form.write(folder / host.name, streams)
@@ -168,10 +177,12 @@ def _evidence(first, second, messages):
 
 def _matches(job, hosts, messages, fault):
     """Return a --match for each pair of names that some message has at its ends."""
+    if isinstance(hosts[0].form, Capture):
+        return []
     if fault == "no --match":
         job.blame(fault, words=["--match"])
         return []
-    if not isinstance(hosts[0].form, _FORMATS):
+    if isinstance(hosts[0].form, KernelTcp):
         return ["--match", "tcp"]
     ends = {(m[0].form.words[SEND], m[2].form.words[RECEIVE]) for m in messages}
     ends = ends or set(product([hosts[0].form.words[SEND]], [hosts[1].form.words[RECEIVE]]))

@@ -6,13 +6,14 @@ from fractions import Fraction
 from jobs import damage, traffic, unseen
 from jobs.clocks import MS, SECOND, US, log_uniform
 from jobs.families.host import Host, longest_gap_ns
+from jobs.formats.captures import Capture
 from jobs.formats.ctf import Ctf, Ctf2
 from jobs.formats.ftrace import Dat, Text
 from jobs.formats.ktrace import Kdump, Ktrace
 from jobs.traffic import RECEIVE, SEND
 from jobs.truth import Job
 
-_FORMATS = (Ctf, Ctf, Ctf, Ctf2, Ctf2, Dat, Text, Ktrace, Kdump)
+_FORMATS = (Ctf, Ctf, Ctf, Ctf2, Ctf2, Dat, Text, Ktrace, Kdump, Capture)
 _FAULTS = (
     *("step back", "step back", "step forward", "reset", "wrap", "wrap", "wrap", "long silence"),
     *("skew", "swap", "wrong stamp", "cut", "garble", "garble"),
@@ -66,8 +67,10 @@ def draw(random, folder):
         _misstamp(random, job, streams)
     written = form.write(folder / host.name, streams)
     if job.causes and not job.must_alarm:
-        shows = written.hides_laps or any(map(unseen.falls, written.as_read))
-        job.must_alarm = shows and form.is_ordered
+        allowed = form.disorder_ns * form.hz // SECOND
+        job.must_alarm = written.hides_laps or any(
+            unseen.falls(v, allowed) for v in written.as_read
+        )
         job.unseen = job.unseen if job.must_alarm else job.unseen or unseen.SILENCE
     if job.must_alarm and written.is_unclear:
         job.blame("a step that reads two ways", ["backward-step"])

@@ -58,7 +58,7 @@ class Format:
     hz = SECOND
     most_cpus = 4
     period = None  # of a narrow stamp, in its own unit
-    is_ordered = True  # a stamp that falls is a fault
+    disorder_ns = 0  # how far its stamps may fall without a fault
     is_writable = True
     holds_samples = False
     #: The name and the key's field of each end of a message.
