@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -27,6 +27,9 @@ def map_in_order(
 
     Without an executor, the work runs on threads of this process.
     """
+    if executor is None and isinstance(items, Sized) and len(items) < 2:
+        yield from map(function, items)
+        return
     if executor is None:
         with ThreadPoolExecutor(thread_count()) as pool:
             yield from map_in_order(function, items, pool, ahead)

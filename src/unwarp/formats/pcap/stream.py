@@ -57,6 +57,7 @@ class PacketStream(Tapped):
         """Yield its packets, and between them the place and value of each stamp of statistics."""
         path, own, links = self.files[0], self.interface, self.section.links
         walk, position = Walk(path, self.section.form, own.number, digest_bytes), own.begin
+        most = min(most, own.packets + 1)
         stops = [(*hole, 0) for hole in self.section.holes]
         stops += [(offset, 0, stamp) for offset, stamp in own.stamps]
         for begin, onward, stamp in [*sorted(stops), (own.end, 0, 0)]:
@@ -94,11 +95,12 @@ class PacketStream(Tapped):
                 yield Batch(np.zeros(0, EVENT), packets, (self,), self.catalog, ())
 
     def sightings(self, room: Bytes | None, digest_bytes: int) -> tuple[Ints, Records]:
-        highest, done = np.zeros(_FLOWS, np.uint64), 0
+        highest, done = np.zeros(min(1024 * self.packet_count, _FLOWS), np.uint64), 0
+        most = min(self.packet_count, _SIGHTED_ROWS)
         tables = (highest, len(highest), *((_NO_BYTES, -1) if room is None else (room, len(room))))
-        rows, seen = np.empty(_SIGHTED_ROWS, np.int64), np.empty(_SIGHTED_ROWS, SIGHTING)
+        rows, seen = np.empty(most, np.int64), np.empty(most, SIGHTING)
         positions, sightings = [rows[:0]], []
-        for table in self.tables(_SIGHTED_ROWS, digest_bytes):
+        for table in self.tables(most, digest_bytes):
             if not isinstance(table, tuple):
                 count = call("unwarp_pcap_sight", table, len(table), *tables, rows, seen)
                 positions.append(done + rows[:count])
