@@ -183,6 +183,15 @@ def test_damaged_lines_are_skipped_and_reported(middle, verdict, load):
     assert findings[0].places[0].offset == len(LINE)
 
 
+def test_ones_that_overwrite_the_start_of_a_line_are_not_part_of_a_value(tmp_path):
+    line = LINE.encode()
+    (tmp_path / "trace").write_bytes(line + line[:-1] + b"\xff" * len(line) + b"\n" + line)
+
+    events, findings = read(tmp_path / "trace")
+
+    assert (len(events), verdicts(findings)) == (2, [("corrupt", "fault")])
+
+
 @given(size=st.integers(4, len(LINE) - 1))
 def test_a_cut_line_is_reported_and_gives_no_wrong_time(size, load):
     events, findings = load(LINE * 2 + LINE[:size])

@@ -54,10 +54,18 @@ static int take_line(struct window *window, struct text *line)
     return 1;
 }
 
+/* Zeros or ones in a line overwrote something, perhaps the start of the next one. */
+static int is_overwritten(struct text line)
+{
+    const uint8_t *ones = memchr(line.at, 0xFF, (size_t)length_of(line));
+    return memchr(line.at, 0, (size_t)length_of(line)) ||
+           (ones && line.end - ones > 4 && !memcmp(ones, "\xff\xff\xff\xff", 4));
+}
+
 static int is_event(struct text line, int64_t cpu_limit, struct head *head)
 {
     return length_of(line) < LONGEST_EVENT && ftrace_parse_head(line, head) &&
-           head->cpu < cpu_limit && !memchr(line.at, 0, (size_t)length_of(line));
+           head->cpu < cpu_limit && !is_overwritten(line);
 }
 
 /* Whether text starts like `-12 [001]`. */
