@@ -110,6 +110,30 @@ def test_hosts_that_use_the_same_names_and_ids_are_paired_across():
     assert (pairs.verdicts() == Order.UNKNOWN).all()
 
 
+def test_a_reply_is_not_paired_with_its_request_where_the_caller_missed_both():
+    client = memory_trace("c", s=sorted(events("a", [100], [1]) + events("b", [400], [1])))
+    served = events("b", [20, 200], [0, 1]) + events("a", [30, 300], [0, 1])
+
+    (pairs,) = match([client, memory_trace("s", s=sorted(served))], [RULE])
+
+    assert sorted(paired_times(pairs)) == [(100, 200), (300, 400)]
+
+
+@pytest.mark.parametrize(("lost", "verdicts"), [(True, []), (False, ["fault"])])
+def test_losses_a_lap_apart_are_not_taken_for_a_reversed_pair(lost, verdicts):
+    tags, times = [n % 8 for n in range(40)], range(0, 4000, 100)
+    sent, answered = events("a", times, tags), events("b", [at + 10 for at in times], tags)
+    if lost:
+        del sent[11], answered[19]
+    else:
+        answered[11] = (1090, *answered[11][1:])
+    trace = memory_trace("t", a=sent, b=answered[:-1])
+
+    found = [each for each in check_rules([trace], [RULE]) if each.code == "causality"]
+
+    assert [each.verdict for each in found] == verdicts
+
+
 def test_bounds_decide_between_streams_and_file_order_within_one():
     starts = events("a", [100, 200, 300])
     placed = events("b", [(101, 110, 120), (195, 205, 215), (280, 290, 299)])

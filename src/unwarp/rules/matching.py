@@ -102,7 +102,8 @@ class Matcher:
     def _pair_sources(self, first: Side, second: Side, into: Pairing) -> None:
         """A key that several hosts or devices saw is a message from one of them to another.
 
-        If more than one sent it and more than two saw it, nothing says who wrote to whom.
+        If more than one sent it and more than two saw it, nothing says who wrote to whom. Where
+        replies bear their request's key, a host's own two events are never a pair.
         """
         clocks, size = self.clocks, len(first) + len(second)
         senders, receivers = clocks.sources[first.streams], clocks.sources[second.streams]
@@ -116,7 +117,10 @@ class Matcher:
         crowded = (sending > 1) & (seeing > 2)
         into.contest(first.rows[crowded[first.keys]], second.rows[crowded[second.keys]])
         for sender, receiver in product(np.unique(senders), np.unique(receivers)):
-            usable = (seeing == 1) | (sending == 1) if sender == receiver else ~crowded
+            usable = ~crowded
+            if sender == receiver:
+                replies = (sending[first.keys[senders == sender]] > 1).any()
+                usable = (sending == 1) & ~replies
             ahead = first.take((senders == sender) & usable[first.keys])
             behind = second.take((receivers == receiver) & usable[second.keys])
             if len(ahead) and len(behind):

@@ -129,6 +129,10 @@ def _pair_in_time_order(
     balanced[ahead.keys[suspect]] = False
     into.add(first.rows[balanced[first.keys]], second.rows[balanced[second.keys]])
 
+    # Time is counted in first events. Two uses of a key are a lap apart, and two partners far less.
+    instants = np.sort(first.times)
+    laps = np.diff(instants.searchsorted(first.times))[np.diff(first.keys) == 0]
+    reach = np.median(laps) / 2 if len(laps) and np.median(laps) > 2 else np.inf
     first, second = first.take(~balanced[first.keys]), second.take(~balanced[second.keys])
     keys, times = np.append(first.keys, second.keys), np.append(first.times, second.times)
     order = np.lexsort((times, keys))
@@ -139,10 +143,11 @@ def _pair_in_time_order(
     )
 
     # A second event with no first before it, then a first with no second after it: a swap.
-    swaps = _find(keys, is_first, "^S", "SF", "F$")
+    swaps, turns = _find(keys, is_first, "^S", "SF", "F$"), instants.searchsorted(times[order])
+    swaps = swaps[turns[swaps + 1] - turns[swaps] < reach]
     into.add(rows[swaps + 1], rows[swaps])
     rest = np.delete(np.arange(len(rows)), [swaps, swaps + 1])
-    rows, keys, is_first = rows[rest], keys[rest], is_first[rest]
+    rows, keys, is_first, turns = rows[rest], keys[rest], is_first[rest], turns[rest]
     plain = _find(keys, is_first, "^S", "FS", "FS$")
     into.add(rows[plain], rows[plain + 1])
 
@@ -151,10 +156,12 @@ def _pair_in_time_order(
     opens, closes = np.diff(keys, prepend=-1) != 0, np.diff(keys, append=-1) != 0
     inner = left & ~np.where(is_first, closes, opens)  # the others' partners were not traced
     into.contest(rows[inner & is_first], rows[inner & ~is_first])
-    last_left = np.zeros(len(balanced), np.int64)
-    np.maximum.at(last_left, keys[left & is_first], np.flatnonzero(left & is_first))
-    repeats = inner & ~is_first & ~np.roll(is_first, 1)
-    into.doubtful.append(rows[repeats & (np.arange(len(rows)) < last_left[keys])])
+    spare = np.flatnonzero(left & is_first)
+    repeats = np.flatnonzero(inner & ~is_first & ~np.roll(is_first, 1))
+    repeats = repeats[repeats < spare.max(initial=0)]
+    nexts = spare[spare.searchsorted(repeats)]
+    is_near = (keys[nexts] == keys[repeats]) & (turns[nexts] - turns[repeats] < reach)
+    into.doubtful.append(rows[repeats[is_near]])
 
 
 def _find(keys: Ints, is_first: Mask, before: str, pattern: str, after: str) -> Ints:
