@@ -9,7 +9,7 @@ def encoding_of(sample: bytes) -> tuple[str, int]:
     """Return a codec that decodes a text from any character on, and the size of its mark."""
     import chardet
 
-    text = sample.rstrip(b"\0")  # space that was set aside and never written
+    text = sample[: (len(sample.rstrip(b"\0")) + 3) // 4 * 4]  # without space never written
     found = chardet.detect(text, max_bytes=len(text) + 1, include_encodings=_SAVED_AS)
     name = codecs.lookup(found["encoding"] or "ascii").name
     order = "-le" if sample.startswith(codecs.BOM_LE) else "-be"
