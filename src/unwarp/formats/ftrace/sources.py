@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from unwarp.encoding import encoding_of
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place
 from unwarp.formats.base import HEAD_BYTES
@@ -31,21 +32,12 @@ _EVENT = re.compile(
     rb"|\s*\d+\.\d{6} \| +\d+\) "
 )
 _COLOURED = re.compile(rb"(?m)^[^\n\x1b]*+\x1b.*")
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16le",
-    codecs.BOM_UTF16_BE: "utf-16be",
-}
 
 
 def _encoding_of(head: bytes) -> tuple[str, int]:
-    """Return the encoding, and the size of its byte-order mark."""
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding, len(mark)
-    if re.match(rb"(?:[^\0]\0){8}", head):
-        return "utf-16le", 0
-    return "utf-16be" if re.match(rb"(?:\0[^\0]){8}", head) else "utf-8", 0
+    """Narrow text passes as it is, since the kernel's names are any bytes."""
+    encoding, mark_size = encoding_of(head)
+    return encoding if encoding.startswith("utf-16") else "utf-8", mark_size
 
 
 def readable(head: bytes) -> str:

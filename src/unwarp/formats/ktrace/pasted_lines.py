@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.encoding import encoding_of
 from unwarp.formats.ktrace.frames import read_bytes
 from unwarp.formats.ktrace.types import System, types_of
 from unwarp.formats.pasting import ESCAPE, LOG_PREFIX
@@ -49,7 +50,7 @@ _WINDOW = 1 << 20
 
 def _unit(head: bytes) -> str:
     """Return the type of one character: UTF-16 is what PowerShell's `>` writes."""
-    return {b"\xff\xfe": "<u2", b"\xfe\xff": ">u2"}.get(head[:2], "u1")
+    return {"utf-16-le": "<u2", "utf-16-be": ">u2"}.get(encoding_of(head)[0], "u1")
 
 
 def plain(data: bytes, unit: str | None = None) -> bytes:
@@ -72,7 +73,7 @@ class Text:
     """A text file. Positions count units, of `unit_bytes` each."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._unit = path, _unit(read_bytes(path, 0, 2).tobytes())
+        self._path, self._unit = path, _unit(read_bytes(path, 0, 4096).tobytes())
         self.unit_bytes = np.dtype(self._unit).itemsize
 
     def read(self, position: int, size: int) -> bytes:
