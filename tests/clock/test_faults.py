@@ -188,16 +188,28 @@ def test_a_reference_that_steps_and_steps_back_is_not_taken_for_wrong_rows():
     assert clocks.judge(clock_map, clocks.instants(3000, 49, 52)).outside == 0
 
 
-@pytest.mark.parametrize(("hz", "widest"), [(124e6, 2 * US), (100e6, 101 * MS), (1e9, 101 * MS)])
-def test_a_wrong_nominal_rate_is_named_with_the_measured_one(hz, widest):
+@pytest.mark.parametrize("kind", ["samples", "messages", "arrivals"])
+@pytest.mark.parametrize("hz", [124e6, 100e6, 1e9])
+def test_a_wrong_nominal_rate_is_named_once_with_the_measured_one(kind, hz):
     clocks = Clocks()
 
-    clock_map = sync(clocks.samples(), hz)
+    clock_map = sync(clocks.arrivals(2000) if kind == "arrivals" else evidence_of(clocks, kind), hz)
 
-    assert "125,004,6" in clock_map.findings[0].places[0].detail
+    (finding,) = clock_map.findings
+    assert (finding.code, finding.verdict, clock_map.cuts) == ("clock-rate", "fault", ())
+    assert "125,004," in finding.places[0].detail
     outcome = clocks.judge(clock_map, clocks.instants(2000))
-    assert outcome.outside == 0
-    assert outcome.median_width < widest
+    assert (outcome.outside, outcome.median_error < 40 * US) == (0, True)
+
+
+def test_a_counter_that_halts_unannounced_gives_no_heap_of_cuts():
+    host_ns = np.arange(500) * 10**8
+    ticks = np.cumsum(np.random.default_rng(1).integers(10**6, 10**8, 500))
+
+    clock_map = sync(Evidence.samples(ticks, host_ns, host_ns + 900), 1e9)
+
+    assert [(f.code, f.count) for f in clock_map.findings] == [("clock-rate", 1), ("clock-step", 1)]
+    assert clock_map.cuts == ()
 
 
 def test_a_rate_change_limit_that_is_too_tight_cuts_the_map_and_is_widened_openly():
@@ -211,10 +223,13 @@ def test_a_rate_change_limit_that_is_too_tight_cuts_the_map_and_is_widened_openl
     assert clocks.judge(clock_map, clocks.instants(5000)).outside == 0
 
 
-def test_a_wrap_that_was_not_stated_suggests_the_width():
-    clock_map = sync(Clocks(bits=32).samples(), 125e6)
+@pytest.mark.parametrize(("bits", "seconds"), [(32, 40), (32, 100), (24, 100)])
+def test_a_wrap_that_was_not_stated_suggests_the_width_once(bits, seconds):
+    clock_map = sync(Clocks(bits=bits, seconds=seconds).samples(), 125e6)
 
-    assert "--bits 32" in clock_map.findings[0].places[0].detail
+    (finding,) = clock_map.findings
+    assert (finding.verdict, finding.count) == ("fault", 1)
+    assert f"--bits {bits}" in finding.places[0].detail
 
 
 def test_a_gap_too_long_to_count_laps_is_reported_unless_the_rate_limit_decides():

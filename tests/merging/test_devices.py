@@ -230,6 +230,27 @@ def test_a_row_whose_counter_is_wiped_is_reported(tmp_path, rows):
     assert finding.places[0].offset == wiped.read_bytes().index(b"\n0,") + 1
 
 
+@pytest.mark.parametrize(
+    ("reads", "hz", "modulus", "cause"),
+    [
+        (1, 125e6, 2**64, None),
+        (1, 12.5e6, 2**64, "Check --hz"),
+        (1, 125e6, 2**28, "try --bits 28"),
+        (99, 125e6, 2**34, "say --bits 33"),  # the log has not wrapped
+    ],
+)
+def test_a_log_that_lands_far_off_names_the_likely_cause_once(
+    tmp_path, rows, samples, reads, hz, modulus, cause
+):
+    log = write_csv(tmp_path / "d.csv", [{**r, "ticks": int(r["ticks"]) % modulus} for r in rows])
+    device = Device(log, hz=hz, samples=write_csv(tmp_path / "reads.csv", samples[:reads]))
+
+    result = unwarp.merge(TRACE, devices=[device], output=tmp_path / "out")
+
+    found = [(f.code, f.verdict, f.count, cause in f.places[0].detail) for f in result.findings]
+    assert found == ([("far-from-evidence", "fault", 1, True)] if cause else [])
+
+
 def test_a_backward_step_of_the_host_keeps_the_devices_order_and_is_counted(tmp_path):
     def host_ns(ticks):
         return 10**9 + ticks - 5_000_000 * (ticks > 10**9)

@@ -39,6 +39,14 @@ RESET = Diagnosis(
     "so that each is placed in its run. If the counter wraps, state its width with --bits.",
     (Remedy.STATE_BITS,),
 )
+WRONG_BITS = Diagnosis(
+    "clock-reset/wraps",
+    Verdict.FAULT,
+    "The counter wraps, and is narrower than was stated.",
+    "It loses a whole period again and again.",
+    "The map rests on the width given here. State it with --bits if it is right.",
+    (Remedy.STATE_BITS,),
+)
 LOST_LAPS = Diagnosis(
     "undecided-lap/lost-laps",
     Verdict.UNEXPLAINED,
@@ -51,8 +59,8 @@ WRONG_RATE = Diagnosis(
     "clock-rate/wrong-rate",
     Verdict.FAULT,
     "The counter does not run at the stated rate.",
-    "No clock within the stated rate error fits the evidence. The bounds rest on the wider "
-    "limits given with each place.",
+    "The evidence shows another rate, beyond the stated rate error. The bounds rest on what is "
+    "given with each place.",
     "Check --hz and the latencies, raise --max-rate-error, or state --min-speed if the counter "
     "halts.",
     (Remedy.LET_HALT, Remedy.WIDEN_RATE_ERROR),
@@ -75,5 +83,5 @@ UNDECIDED = Diagnosis(
     "event happened with --start, and keep events in order and less than a lap apart.",
     (Remedy.STATE_START,),
 )
-#: A stored map names these by code and verdict alone, so no two may share both.
+#: A stored map names these by code and verdict alone. Others that share both have their remedies.
 OF_MAPS = (STEP, SHIFT, SLEWED, RESET, LOST_LAPS, WRONG_RATE, REJECTED)

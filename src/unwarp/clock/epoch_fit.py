@@ -107,15 +107,10 @@ class EpochFit:
                 break
         return segment
 
-    def _obeys(self, rows: Evidence, limits: Limits) -> bool:
-        slopes = limits.slopes(self.hz)
-        turns = Windows(rows.ticks, *rows.window(limits)).at_turn(slopes)
-        return reach(turns, np.zeros(len(rows), bool), 0, len(rows), slopes) == len(rows)
-
     def _is_slew(self, rows: Evidence, fastest: Limits) -> bool:
         """Whether a daemon explains rows that no crystal does. The bounds then allow for it."""
         for limits in dict.fromkeys((self._ordinary, fastest)):
-            if limits != self.limits and self._obeys(rows, limits):
+            if limits != self.limits and obeys(rows, limits, self.hz):
                 self.bounding = max(self.bounding, limits, key=attrgetter("max_rate_error_ppm"))
                 return True
         return False
@@ -144,7 +139,7 @@ class EpochFit:
             choices.append(replace(limits, max_rate_error_ppm=guess.KERNEL_PPM))
             slopes = choices[-1].slopes(self.hz)._replace(bend=slopes.bend)
         readings, is_message = Windows(rows.ticks, *rows.window(limits)), rows.kind != Kind.SAMPLE
-        smooth = self._fastest != self.limits and self._obeys(rows, self._fastest)
+        smooth = self._fastest != self.limits and obeys(rows, self._fastest, self.hz)
         found = partition(readings.at_turn(slopes), is_message, slopes, smooth)
         if len(found.pieces) > _FEW_CUTS + 1 and (freer := self._freer(rows)):
             choices = [freer]
@@ -153,7 +148,10 @@ class EpochFit:
             self._report_slew(rows, found.pieces[1][0], "The rate changes again and again.")
             return [self._segment(rows, self.bounding, OPEN_EARLY, OPEN_LATE)]
         elif found.hopeless:
-            self._report_contradictions([start for start, _ in found.pieces[1:]])
+            detail = "From here on, the limits are broken every few rows."
+            self.findings.append(
+                diagnoses.STEP.at(row_place(rows, found.pieces[1][0], None, detail))
+            )
             choices = [replace(limits, max_rate_error_ppm=ANY_RATE_PPM, min_speed=0.0)]
             slopes = choices[0].slopes(self.hz)
             found = partition(readings.at_turn(slopes), is_message, slopes, False)
@@ -268,16 +266,6 @@ class EpochFit:
             right = replace(right, begin=right.begin - repeated)
         return left, replace(right, handover=min(handover, right.first))
 
-    def _report_contradictions(self, at: list[int]) -> None:
-        host_ns = self.used.host_ns
-        cuts = [Cut("step", int(host_ns[row - 1]), int(host_ns[row]), 0) for row in at]
-        places = (
-            cut_place(cut, self.used[row : row + 1], "the limits are broken")
-            for cut, row in zip(cuts, at, strict=True)
-        )
-        self.cuts += cuts
-        self.findings.append(diagnoses.STEP.at_many(places, len(cuts), None))
-
     def _report_rate(self, segment: Segment, segments: list[Segment]) -> None:
         rows = self._between(segment.first, segment.last)
         first_ns, last_ns = rows.host_ns[[0, -1]].tolist()
@@ -285,15 +273,11 @@ class EpochFit:
         rests = "only that it never runs backwards"
         if segment.limits.max_rate_error_ppm == guess.KERNEL_PPM:
             rests = f"a rate within {guess.KERNEL_PPM:,.0f} ppm"
-        hertz = round(measured, 3 if measured < 1e6 else 0)
-        detail = (
-            f"It averages {hertz:,.12g} Hz, {(measured / self.hz - 1) * 1e6:+,.0f} ppm from the "
-            "stated rate."
-        )
+        detail = rate_words(measured, self.hz)
         # A slew comes to an end, and a wrong rate does not.
         tested = (self._between(s.first, s.last) for s in segments)
         ends = any(
-            len(r) >= _ROWS_TO_TEST_A_RATE and self._obeys(r, self._ordinary) for r in tested
+            len(r) >= _ROWS_TO_TEST_A_RATE and obeys(r, self._ordinary, self.hz) for r in tested
         )
         if self._is_slew(rows, self._fastest if ends else self._ordinary):
             self._report_slew(rows, 0, detail)
@@ -318,6 +302,18 @@ class EpochFit:
             )
             for index, miss in zip(order.tolist(), misses[order].tolist(), strict=True)
         ]
+
+
+def obeys(rows: Evidence, limits: Limits, hz: Fraction) -> bool:
+    """Whether one clock within the limits fits all the rows."""
+    slopes = limits.slopes(hz)
+    turns = Windows(rows.ticks, *rows.window(limits)).at_turn(slopes)
+    return reach(turns, np.zeros(len(rows), bool), 0, len(rows), slopes) == len(rows)
+
+
+def rate_words(measured: float, hz: Fraction) -> str:
+    hertz, ppm = round(measured, 3 if measured < 1e6 else 0), (measured / hz - 1) * 1e6
+    return f"It averages {hertz:,.12g} Hz, {ppm:+,.0f} ppm from the stated rate."
 
 
 def row_place(rows: Evidence, index: int, magnitude_ns: int | None, detail: str) -> Place:

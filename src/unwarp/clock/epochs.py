@@ -20,8 +20,6 @@ _NEIGHBOURS = 5  # rows on each side of a drop whose median confirms it
 _ONE_WAY_ROWS = 65_536  # a backlog of late arrivals is taken to clear within so many rows
 _JUMP_OVER_JITTER = 100
 _LATEST_NS = 2.0**62  # the year 2116
-#: A wrapping counter that jumps by more than its period over this has lost count of its laps.
-_LAP_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -168,7 +166,7 @@ class _Line:
         suspect = steps < 0
         if self._limits.bits < 64 and len(steps):
             period_ns = 2.0**self._limits.bits * self._slopes.nominal
-            suspect |= np.abs(self._unexplained()) > period_ns / _LAP_SHARE
+            suspect |= np.abs(self._unexplained()) > period_ns / guess.LAP_SHARE
         at = np.flatnonzero(suspect) + 1
         lows, highs = np.flatnonzero(self._low > -np.inf), np.flatnonzero(self._high < np.inf)
         if not len(at):
@@ -198,7 +196,9 @@ class _Line:
         sign = 1 if (self._high < np.inf).any() else -1
         delays, least = sign * self._offset, SECOND
         if self._limits.bits < 64:
-            least = min(least, int(2.0**self._limits.bits * self._slopes.nominal) // _LAP_SHARE)
+            least = min(
+                least, int(2.0**self._limits.bits * self._slopes.nominal) // guess.LAP_SHARE
+            )
         found: list[int] = []
         for row, jump in zip(at.tolist(), jumps.tolist(), strict=True):
             if abs(jump) < least or not 2 <= row <= len(delays) - 2:

@@ -7,15 +7,16 @@ from fractions import Fraction
 import numpy as np
 
 from unwarp.clock import diagnoses
-from unwarp.clock.epoch_fit import EpochFit, cut_place, row_place
+from unwarp.clock.epoch_fit import EpochFit, cut_place, obeys, rate_words, row_place
 from unwarp.clock.epochs import split
 from unwarp.clock.evidence import Evidence, Kind
-from unwarp.clock.limits import Limits
+from unwarp.clock.limits import Limits, steered
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import sample_rows
 from unwarp.clock.segment import Epoch, place
+from unwarp.clock.settings import steady_hz, wrapping_bits
 from unwarp.errors import UnwarpError
-from unwarp.finding import MAX_PLACES, Findings, Place
+from unwarp.finding import MAX_PLACES, Finding, Findings, Place
 from unwarp.time import OPEN_LATE, SECOND
 
 _MOST_ROOM = 2**61  # in ticks
@@ -23,7 +24,9 @@ _LONGEST_GAP = 15  # in usual gaps between rows
 _SLOWEST_HZ, _FASTEST_HZ = Fraction(1, 10**4), 10**15
 
 
-def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
+def fit(
+    evidence: Evidence, limits: Limits, hz: Fraction | float, may_measure: bool = True
+) -> ClockMap:
     """Return the map from a counter of nominal rate `hz` onto the reference clock.
 
     For a clock that counts nanoseconds, `hz` is 10**9. Contradictions do not raise: they are
@@ -42,6 +45,15 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
             "more than 146 years from the reference's origin",
             "Check the order of the columns, their unit, and --min-latency.",
         )
+    if bits := wrapping_bits(evidence, limits.bits, float(hz)):
+        detail = f"Its readings wrap as those of {bits} bits do: try --bits {bits}."
+        fault = diagnoses.WRONG_BITS.at(row_place(evidence, 0, None, detail))
+        return _with(fault, fit(evidence, replace(limits, bits=bits), hz))
+    rows = max((run.rows for run in runs), key=len)
+    if may_measure and not limits.halts and (measured := _other_rate(rows, limits, hz)):
+        detail = f"{rate_words(measured, hz)} The map rests on that: try --hz {measured:.4g}."
+        fault = diagnoses.WRONG_RATE.at(row_place(rows, 0, None, detail))
+        return _with(fault, fit(evidence, limits, measured, may_measure=False))
     fits = [EpochFit(run, limits, hz) for run in runs]
     limits = max((one.bounding for one in fits), key=lambda each: each.max_rate_error_ppm)
     epochs, findings, cuts = [one.finish(limits) for one in fits], Findings(), []
@@ -68,6 +80,20 @@ def fit(evidence: Evidence, limits: Limits, hz: Fraction | float) -> ClockMap:
         rejected_rows=count,
         evidence=sample_rows(epochs, hz, [one.used for one in fits], rejected),
     )
+
+
+def _other_rate(rows: Evidence, limits: Limits, hz: Fraction) -> float | None:
+    """Return the counter's rate, if it is not the stated one."""
+    ordinary = steered(limits)
+    measured = steady_hz(rows, float(hz), ordinary.max_rate_error_ppm)
+    if not measured or not _SLOWEST_HZ <= measured <= _FASTEST_HZ:
+        return None
+    can_disprove = not rows.is_one_way and (rows.kind != Kind.PAIR).any()
+    return None if can_disprove and obeys(rows, ordinary, hz) else measured
+
+
+def _with(fault: Finding, clock_map: ClockMap) -> ClockMap:
+    return replace(clock_map, findings=(fault, *clock_map.findings))
 
 
 def _unusable_places(rows: Evidence) -> list[Place]:

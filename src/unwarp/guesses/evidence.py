@@ -29,3 +29,22 @@ WANDER_PPM = 100
 ADJTIME_PPM = 600
 #: A move of the least delay is no jitter if it is so many times the usual one.
 MOVE_OVER_NOISE = 10
+
+# A wrong --hz or --bits. Each of these gives a fault.
+
+#: A rate is steady if so many rows, spread over the evidence, show it...
+FEWEST_PROBES, MOST_PROBES = 5, 16
+#: ...to within this share of its distance from the stated one.
+RATE_SPREAD = 0.05
+#: A wrapping counter that jumps by more than its period over this has lost count of its laps.
+LAP_SHARE = 16
+#: The share of steps between rows that a width must explain. By chance it explains an eighth.
+WRAP_AGREEMENT = 0.75
+#: A drop in a log is a wrap if, as one, it is at most so many times the longest step forwards.
+WRAP_STEPS = 4
+#: Events are far from the evidence beyond so many times its span, and beyond this time.
+FAR_SPANS, FAR_NS = 10, 600 * 10**9
+#: Shorter evidence, such as one read or one burst of them, does not confirm the stated rate.
+RATE_SPAN_NS = 10**6
+#: A shorter trace does not say when the job ran.
+TRACE_SPAN_NS = 10**9

@@ -9,13 +9,13 @@ import numpy as np
 from unwarp.clock.epochs import signed
 from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Placed
-from unwarp.clock.summary import figures
 from unwarp.clock.widths import Gauge
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
+from unwarp.merging.landing import FAR, Landing
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.nudging import Nudge
 from unwarp.model import COUNTS_KEY, PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
-from unwarp.time import OPEN_EARLY, SECOND, format_duration
+from unwarp.time import OPEN_EARLY, format_duration
 
 _HELD = Diagnosis(
     "moved-events/held",
@@ -42,15 +42,6 @@ _OUTLIVED = Diagnosis(
     "Each lands after its own record.",
     "Check --hz, --bits and the samples. An event must be recorded within half a lap.",
 )
-_FAR = Diagnosis(
-    "far-from-evidence/far",
-    Verdict.UNEXPLAINED,
-    "Some of a device's events lie far from all evidence about its clock.",
-    "They are more than ten minutes, and ten times the evidence's span, before or after it. "
-    "Their counter may be damaged, or they may be from another run.",
-    "They are placed as if the counter had run on unbroken. Check those rows.",
-)
-_FAR_SPANS, _FAR_NS = 10, 600 * SECOND
 
 
 @dataclass
@@ -171,7 +162,7 @@ class Placing(Retiming):
         node, tally, chain = self.node, Tally(), None
         links, hold = list(node.chain()), _Holder(node.limits.bits)
         edges, rough_ns = _Chain(links, lambda: iter(()), None), None
-        tick_ns = self._ticks_ns.get(stream, 1)
+        tick_ns, landing, far = self._ticks_ns.get(stream, 1), Landing(links[0]), Tally()
 
         def preview() -> Iterator[Ints]:
             return map(node.readings, stream.batches(Request()))
@@ -187,12 +178,18 @@ class Placing(Retiming):
                 near_ns = next(rough_ns) if rough_ns else None
                 near_ns = recorded_ns if node.is_retimed else near_ns
                 placed = self._place_events(batch, chain, tick_ns, near_ns, hold, tally)
+                if node.is_device:
+                    landing.see(node.readings(batch), chain.first_step_ns)
+                    if chain.placers[0].outside:
+                        far.note(FAR, batch, landing.far_ns(chain.first_step_ns), "outside it")
                 if node.is_retimed:
                     tally.note(_OUTLIVED, batch, self._misfits_ns(placed, recorded_ns), "off")
                     batch.events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
             yield batch if node.is_device else _with_placed_packets(batch, edges, tick_ns)
         if chain:
             tally.events, tally.outside = chain.placers[0].events, chain.placers[0].outside
+            fault = node.is_device and landing.fault(str(stream.files[0]))
+            tally.findings.extend([fault] if fault else far.findings.worst_first())
             for placer in chain.placers:
                 tally.findings.extend(placer.findings(str(stream.files[0])))
         self.tallies[stream] = tally
@@ -223,8 +220,6 @@ class Placing(Retiming):
         events["flags"] |= PLACED
         tally.count_order(held_ns)
         tally.gauge.add(Placed(held_ns, events["earliest_ns"], events["latest_ns"]))
-        if node.is_device and chain.placers[0].outside:
-            tally.note(_FAR, batch, self._distances_ns(chain.first_step_ns), "outside it")
         if self._nudge:
             tally.note(_NUDGED, batch, abs(nudged_ns - placed.time_ns), "moved")
         if held_ns is not nudged_ns:
@@ -234,20 +229,6 @@ class Placing(Retiming):
     @cached_property
     def _ticks_ns(self) -> dict[Stream, int]:
         return {} if self.node.is_device else self.node.ticks_ns()
-
-    @cached_property
-    def _evidence_span_ns(self) -> tuple[int, int]:
-        assert self.node.link
-        facts = figures(self.node.link.clock_map)
-        return facts["first_ns"], facts["last_ns"]
-
-    def _distances_ns(self, times_ns: Ints) -> Ints:
-        """Return how far the times are from the evidence, where that is suspiciously far."""
-        first_ns, last_ns = self._evidence_span_ns
-        distances_ns = abs(times_ns - times_ns.clip(first_ns, last_ns))
-        return np.where(
-            distances_ns > max(_FAR_SPANS * (last_ns - first_ns), _FAR_NS), distances_ns, 0
-        )
 
     def _misfits_ns(self, placed: Placed, recorded_ns: Ints) -> Ints:
         """Only a record on the reference clock can be compared."""
