@@ -143,3 +143,13 @@ def test_a_base_that_is_open_is_reported(tmp_path, cells, is_open):
 def test_numbered_names_must_share_a_base(events_of):
     with pytest.raises(UnwarpError, match=r"t\.csv:3: .*\n.*0x"):
         events_of("ticks,event\n1,10\n2,0a\n", names={10: "start", 16: "done"})
+
+
+def test_text_in_binary_records_may_be_any_bytes(events_of):
+    record = struct.pack("<Q3s3s", 7, b"a\xff", b"\xfe")
+
+    assert events_of(record, "<ticks:u64,event:char[3],s:char[3]") == [
+        (7, "a\ufffd", {"s": "\\xfe"})
+    ]
+    with pytest.raises(UnwarpError, match="must hold whole numbers"):
+        events_of(record, "<_:u64,ticks:char[6]")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.needs import FPGA_JOB
-from unwarp import UnwarpError
+from unwarp import UnwarpError, sync
 from unwarp.tables import open_table
 
 CLEAN = "ticks,event,id\n1000,start,1\n18446744073709551615,done,2\n"
@@ -290,3 +290,17 @@ def test_json_objects_are_read_across_chunks(table_of, form):
 
     assert counters(table) == [row["ticks"] for row in rows]
     assert (table.names, found(table)) == (["ticks", "note", "late"], [])
+
+
+def test_a_cut_row_of_evidence_is_reported_with_the_map(tmp_path):
+    rows = "".join(
+        f"{n * 10**9},{10**12 + n * 10**9},{10**12 + n * 10**9 + 800}\n" for n in range(5)
+    )
+    (path := tmp_path / "samples.csv").write_text(f"ticks,before_ns,after_ns\n{rows}"[:-2])
+
+    clock_map = sync(path, hz=1e9)
+
+    assert ([f.code for f in clock_map.findings], sum(clock_map.rows.values())) == (
+        ["truncated"],
+        4,
+    )

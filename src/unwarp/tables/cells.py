@@ -57,6 +57,11 @@ def joined(rows: pa.Array, ending: str) -> pa.Buffer:
     return data[: np.frombuffer(edges, np.int32)[len(rows)]]
 
 
+def spelled(cells: pa.Array) -> list[str]:
+    """Return a few cells as text. Those of binary records may be any bytes."""
+    return [each.decode(errors="replace") for each in cells.cast("string").cast("binary").tolist()]
+
+
 def distinct(cells: pa.Array) -> tuple[Ints, pa.Array]:
     """Return each cell's position among the distinct cells, and those as text."""
     encoded = cells.dictionary_encode()

@@ -16,7 +16,7 @@ from unwarp.finding import Diagnosis, Findings, Verdict
 from unwarp.guesses.tables import STUMP_ROWS
 from unwarp.model import Ints
 from unwarp.schema import column_key
-from unwarp.tables.cells import joined, matches, only
+from unwarp.tables.cells import joined, lengths, matches, only
 from unwarp.tables.layout import find_header, is_stump
 from unwarp.tables.source import Text, Window
 from unwarp.tables.table import COMMENT, CUT_ROW, NOTES, Block, Table
@@ -106,8 +106,9 @@ class DelimitedTable(Table):
         """Return the rows of data, each with as many cells as the header, and their starts."""
         edges, width, mark = self._edges(window, found), len(self.names), f"[{self._mark}]"
         starts, window.used, has_quotes = edges[:-1], int(edges[-1]), b'"' in window.data
+        has_blanks = any(blank.encode() in window.data for blank in self._blanks)
         written = pc.utf8_trim(window.between(edges), self._blanks + "\r\n")
-        rows = masked = self._tidy(written, has_quotes)
+        rows = masked = self._tidy(written, has_quotes) if has_blanks else written
         if has_quotes:
             holder = f'(^|{mark})"(?:[^"{self._mark}]|"")*{mark}(?:[^"]|"")*"'
             masked = pc.replace_substring_regex(rows, holder, r"\1q")
@@ -123,21 +124,23 @@ class DelimitedTable(Table):
             lacking = pc.binary_repeat(texts([self._mark])[0], to_arrow((width - filled).clip(0)))
             rows = pc.binary_join_element_wise(rows, lacking, texts([""])[0])
         lines, fits = window.lines(starts), (cells >= width) & (filled <= width)
-        used = ~matches(rows, f'(?:"")?(?:{mark}(?:"")?)*')
-        comments = matches(rows, COMMENT) & ~(fits & (width > 1))
+        used = lengths(rows) > 3 * np.maximum(cells, width)
+        used[~used] = ~matches(only(rows, ~used), f'(?:"")?(?:{mark}(?:"")?)*')
+        comments = ~(fits & (width > 1))
+        comments[comments] = matches(only(rows, comments), COMMENT)
         kept = used & ~comments & (lines >= self._header.lines.stop)
         strays = np.isin(lines, self._header.strays) & ~comments
         notes = used & ~kept & ~strays & ~np.isin(lines, self._header.lines)
         for kind, chosen in ((_STRAYS, strays), (NOTES, notes)):
             if chosen.any():
                 found.add(kind.at_many(map(window.place, starts[chosen]), int(chosen.sum()), None))
-        if window.is_open and window.used == len(window.data) and kept[-1] and cells[-1] < width:
-            found.add(CUT_ROW.at(window.place(starts[-1])))
-            kept[-1] = False
         if has_quotes:
             sound = matches(written, f"(?:{self._cell}{self._gap})*{self._cell}")
             for start in starts[kept & ~sound]:
                 raise window.error(start, "text follows a closing quote", _QUOTE_TWICE)
+        if window.is_open and window.used == len(window.data) and kept[-1] and cells[-1] < width:
+            found.add(CUT_ROW.at(window.place(starts[-1])))
+            kept[-1] = False
         for row in np.flatnonzero(kept & ~fits):
             raise window.error(starts[row], *self._misfit(cells[row], filled[row]))
         return only(rows, kept), starts[kept]

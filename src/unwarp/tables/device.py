@@ -20,7 +20,7 @@ from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import EVENT, Batch, Catalog, Ints, Request, Stream
 from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
 from unwarp.tables.binary import BinaryTable
-from unwarp.tables.cells import MARKS, WHOLE, Kind, distinct, lengths, numbers, only
+from unwarp.tables.cells import MARKS, WHOLE, Kind, distinct, lengths, numbers, only, spelled
 from unwarp.tables.table import Block, Table
 from unwarp.time import NO_TIME
 
@@ -177,11 +177,8 @@ class DeviceStream(Stream):
         codes, cells = distinct(block.columns[column])
         if len(cells) > MAX_CLASSES:
             raise self._too_many_classes()
-        names, written = (
-            [],
-            [each.decode(errors="replace") for each in cells.cast("binary").tolist()],
-        )
-        for at, (cell, kind, value) in enumerate(zip(written, *numbers(cells), strict=True)):
+        names = []
+        for at, (cell, kind, value) in enumerate(zip(spelled(cells), *numbers(cells), strict=True)):
             numbered, wrong = kind & WHOLE.value, None
             if not cell or "\0" in cell:
                 wrong = "an event's name", ""

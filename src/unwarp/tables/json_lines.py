@@ -1,7 +1,8 @@
 """JSON Lines: an object for each row. Every key that any row has is a column.
 
-Arrow parses lines of flat objects, with their numbers put in quotes to keep them as written.
-The json module reads the rest: nested values, and objects that share or span lines.
+Arrow parses lines of flat objects, as integers and strings: other numbers are first put in
+quotes, to keep them as written. The json module reads the rest: nested values, and objects that
+share or span lines.
 """
 
 import json
@@ -29,6 +30,7 @@ _GAP = re.compile(f"[{re.escape(_BETWEEN)}]*")
 _COMMENT = re.compile(COMMENT + r"[\r\n]")
 _FLAT = r'\{([^"{}\[]|"([^"\\]|\\.)*")*\}|'
 _BARE = r'":\s*([^\s"n,}][^\s",}]*|nan)'
+_TYPED_ROWS = 64
 _ADVICE = 'Each line must look like {"ticks": 1250, "event": "dma_start"}.'
 
 _Rows = tuple[dict[str, pa.Array], Ints]  # columns by key, and where the rows start
@@ -39,7 +41,7 @@ class JsonLinesTable(Table):
 
     def __init__(self, text: Text) -> None:
         self.source, self._text = text.source, text
-        self._keys: dict[str, pa.DataType] = {}
+        self._keys: dict[str, pa.DataType] = {}  # with the type to try first
         deque(self.blocks(), maxlen=0)
         self.names = [key.strip() for key in self._keys]
 
@@ -47,7 +49,9 @@ class JsonLinesTable(Table):
         found = Findings(self.source.findings)
         for window in self._text.windows():
             for columns, starts in filter(None, (self._flat(window), self._any(window, found))):
-                self._keys |= dict.fromkeys(columns, pa.string())
+                for key, cells in columns.items():
+                    is_whole = matches(cells[-_TYPED_ROWS:], r"-?\d{0,19}").all()
+                    self._keys[key] = pa.int64() if is_whole else pa.string()
                 if len(self._keys) > MAX_COLUMNS:
                     cause = f"has more than {MAX_COLUMNS} different keys"
                     raise UnwarpError(self.source.label, cause)
@@ -63,14 +67,11 @@ class JsonLinesTable(Table):
             edges, lines, flat = edges[:-1], lines[:-1], flat[:-1]
         if not flat.all() or not (kept := lengths(lines) > 0).any():
             return None
-        data = joined(pc.replace_substring_regex(only(lines, kept), _BARE, r'":"\1"'), "\n")
-        try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
-                pyarrow.json.ParseOptions(explicit_schema=pa.schema(self._keys)),
-            )
-        except pa.ArrowInvalid:
+        lines, as_text = only(lines, kept), dict.fromkeys(self._keys, pa.string())
+        table = _parsed(lines, self._keys, "error") or _parsed(
+            pc.replace_substring_regex(lines, _BARE, r'":"\1"'), as_text, "infer"
+        )
+        if not table:
             return None
         window.used, (nothing,) = int(edges[-1]), texts([""])
         columns = (each.combine_chunks().cast(pa.string()).fill_null(nothing) for each in table)
@@ -117,6 +118,18 @@ class JsonLinesTable(Table):
             for key in list(keys)[: MAX_COLUMNS + 1]
         }
         return (columns, np.array(starts)) if rows else None
+
+
+def _parsed(lines: pa.Array, types: dict[str, pa.DataType], others: str) -> pa.Table | None:
+    data, schema = joined(lines, "\n"), pa.schema(types)
+    try:
+        return pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
+        )
+    except pa.ArrowInvalid:
+        return None
 
 
 def _once(members: list[tuple[str, Any]]) -> dict[str, Any]:

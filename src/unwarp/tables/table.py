@@ -12,7 +12,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Verdict
 from unwarp.model import Ints
 from unwarp.schema import column_key
-from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers
+from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers, spelled
 from unwarp.tables.source import Source
 
 MAX_COLUMNS = 1024
@@ -53,7 +53,7 @@ class Block:
 
     def refuse(self, row: int, column: int, wanted: str, advice: str = "") -> UnwarpError:
         """Return the error for a cell that does not hold what its column must."""
-        cell = str(self.columns[column][row].as_py())
+        cell = spelled(self.columns[column][row : row + 1])[0]
         found = f'"{cell[:60]}"' if cell else "nothing"
         cause = f'column "{self.table.names[column]}" must hold {wanted}, but this row has {found}'
         place = self.table.place.format(self.numbers[row], self.offsets[row])
@@ -81,7 +81,7 @@ class Block:
     ) -> Counters:
         kinds, values = numbers(self.columns[column], MARKS)
         if len(rows := np.flatnonzero(kinds & WHOLE.value == 0)):
-            advice = _advice(str(self.columns[column][rows[0]].as_py()))
+            advice = _advice(spelled(self.columns[column][rows[0] :][:1])[0])
             raise self.refuse(rows[0], column, "whole numbers", advice)
         if kinds[0] == Kind.UNSIGNED and _cut_to_spreadsheet_digits(values):
             wanted = f"exact numbers, not ones cut to {_SPREADSHEET_DIGITS} digits"
