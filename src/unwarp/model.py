@@ -83,6 +83,8 @@ DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
 TIMELINE_KEY = "unwarp_timeline"
 #: In the environment of a trace whose times are not nanoseconds: what they count instead.
 COUNTS_KEY = "unwarp_counts"
+#: In the environment of a trace that `fix` wrote: how many of its edits were guesses.
+GUESSES_KEY = "unwarp_guesses"
 
 
 # glibc returns large freed blocks to the kernel, so that every batch would fault its pages in

@@ -10,9 +10,13 @@ from hypothesis import strategies as st
 
 import unwarp
 from support.ctf import Event, Trace, kinds, numbered, packet, packets_of
+from support.memory_traces import memory_trace
+from unwarp.checks.diagnose import diagnose
 from unwarp.checks.sides import next_at_least
+from unwarp.time import OPEN_LATE
 
 START = 50_000_000_000
+DATE = 1_700_000_000_000_000_000
 
 
 def steady(count, gap=1_000, start=START, seed=1):
@@ -20,6 +24,15 @@ def steady(count, gap=1_000, start=START, seed=1):
     return list(
         accumulate((rng.randint(gap // 2, 3 * gap // 2) for _ in range(count)), initial=start)
     )[1:]
+
+
+def bursty(count, seed, silence=500_000_000):
+    """Like a packet capture: bursts of many sizes, and silences between them."""
+    rng, gaps = random.Random(seed), []
+    while len(gaps) < count:
+        gaps.append(min(int(rng.expovariate(1 / silence)), 7 * silence))
+        gaps += [1 + int(rng.expovariate(1 / 50_000)) for _ in range(rng.choice([1, 10, 40, 150]))]
+    return list(accumulate(gaps))
 
 
 def stepped(times, at, size):
@@ -217,6 +230,94 @@ def test_records_stored_newest_first_are_no_clock_steps(tmp_path):
     report, _ = check(tmp_path, steady(1_000)[::-1], framed=False)
 
     assert kinds(report) == [("backward-step", "unexplained")]
+
+
+@pytest.mark.parametrize("base", [0, DATE])
+@pytest.mark.parametrize("laps", [1, 4])
+@pytest.mark.parametrize(
+    ("bits", "hz"),
+    [(16, 32_768), (24, 32_768), (32, 19_200_000), (24, 14_318_180), (20, 3 * 10**6)],
+)
+def test_the_period_of_a_scaled_counter_is_recognised(tmp_path, bits, hz, laps, base):
+    counts = steady(300 * laps + 90, gap=2**bits // 300, start=2**bits // 3)
+    times = [base + count % 2**bits * 10**9 // hz for count in counts]
+
+    (finding,) = check(tmp_path, times, framed=False)[0].findings
+
+    assert (finding.code, finding.count) == ("missed-wrap", laps)
+    assert abs(finding.worst_ns - 2**bits * 10**9 // hz) <= 1
+
+
+def test_wraps_on_a_date_differ_from_sources_that_cover_the_same_time(tmp_path):
+    laps = [DATE + time % 300_000_000 for time in steady(900, 10**6, start=150_000_000)]
+    sources = [time for seed in range(4) for time in steady(300, 10**6, DATE, seed)]
+
+    assert kinds(check(tmp_path / "a", laps, framed=False)[0]) == [("missed-wrap", "fault")]
+    assert set(dict(kinds(check(tmp_path / "b", sources, framed=False)[0]))) == {"backward-step"}
+
+
+def test_wraps_in_silences_are_no_resets(tmp_path):
+    times = [time % 20_000_000_000 for time in bursty(8_000, seed=1)]
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("missed-wrap", "fault")]
+
+
+@pytest.mark.parametrize(("header", "framed"), [("narrow32", False), ("compact", True)])
+def test_silences_between_bursts_are_no_finding(tmp_path, header, framed):
+    for seed in range(60):
+        assert check(tmp_path, bursty(600, seed), header, framed)[0].findings == []
+
+
+def test_a_late_batch_before_a_silence_is_no_clock_step(tmp_path):
+    burst = steady(60, 50_000, DATE + 10**9)
+    times = steady(100, 50_000, DATE) + burst[1::2] + burst[::2] + steady(99, 50_000, DATE + 10**10)
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("backward-step", "unexplained")]
+
+
+@pytest.mark.parametrize(
+    ("times", "framed"),
+    [
+        (stepped(steady(300), 150, 50_000 - 2**32), True),
+        (list(range(0, 99 * 2**32, 2**32 - 50_000)), False),
+        (list(accumulate([10**9] * 20 + [2**32 - 20_000_000] + [10**9] * 20)), False),
+    ],
+    ids=["the packet's end agrees", "a timer", "a sparse stream"],
+)
+def test_a_gap_of_nearly_a_period_is_sound(tmp_path, times, framed):
+    assert check(tmp_path, times, "narrow32", framed)[0].findings == []
+
+
+@pytest.mark.parametrize(
+    ("rest", "tail", "found"),
+    [
+        (50_000_000, 300, [("missed-wrap", "fault")]),
+        (0, 300, [("missed-wrap", "unexplained")]),
+        (50_000_000, 70_000_000, []),
+    ],
+)
+def test_a_compact_stamp_after_a_silence_is_seen_against_the_end(tmp_path, rest, tail, found):
+    times = stepped(steady(100), 60, -rest)
+    Trace(tmp_path, "compact").stream(packet(times, end=times[-1] + 3 * 2**27 + tail))
+
+    assert kinds(unwarp.check(tmp_path)) == found
+
+
+@pytest.mark.parametrize(
+    ("disorder_ns", "step", "found"),
+    [(5_000, 0, []), (OPEN_LATE, 10**9, []), (5_000, 10**9, [("clock-step", "fault")])],
+)
+def test_disorder_that_a_format_allows_is_no_fault(tmp_path, disorder_ns, step, found):
+    rng = random.Random(1)
+    times = [time + rng.randrange(5_000) for time in stepped(steady(600), 300, step)]
+    trace = memory_trace("spans", all=[(time, "span", {}) for time in times])
+    trace.streams[0].disorder_ns, trace.streams[0].files = disorder_ns, [tmp_path]
+
+    report, (diagnosis,) = diagnose([trace])
+
+    assert kinds(report) == found
+    assert [shift.first for shift in diagnosis.shifts] == [300] * len(found)
+    assert not diagnosis.order.needs_sorting
 
 
 def test_a_wild_first_stamp_is_no_wrap(tmp_path):

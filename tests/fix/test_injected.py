@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shutil
 from itertools import accumulate
 
 import pytest
@@ -52,8 +53,9 @@ def test_swapped_records_get_their_places_back(tmp_path_factory, seed, form, swa
     assert found == list(zip(times, range(600), strict=True))
 
 
-@given(SEEDS, st.booleans(), st.integers(10**6, 10**10))
-def test_a_stepped_clock_is_shifted_and_never_sorted(tmp_path_factory, seed, framed, step):
+@given(SEEDS, st.booleans(), st.integers(1, 5) | st.integers(20, 10**4))
+def test_a_stepped_clock_is_shifted_and_never_sorted(tmp_path_factory, seed, framed, step_ms):
+    step = step_ms * 10**6  # one of about 12 ms, the trace's length, would be a ring buffer's
     folder, rng = tmp_path_factory.mktemp("step"), random.Random(seed)
     times, at = true_times(rng, 600, 20_000, start=10**12), rng.randrange(50, 550)
     stamps = [time - step * (n >= at) for n, time in enumerate(times)]
@@ -233,3 +235,36 @@ def test_a_doubt_that_no_repair_settles_still_stands(tmp_path):
     repair, _ = repaired(tmp_path)
 
     assert (repair.ok, kinds(repair)) == (False, [("backward-step", "unexplained")])
+
+
+def test_falls_that_add_up_to_centuries_are_no_clock_steps(tmp_path):
+    times = true_times(random.Random(1), 300, 1_000)
+    Trace(tmp_path / "in", framed=False).stream(packet([2**63 - 9, 2**63 - 8, 2**63 - 7, *times]))
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out")
+
+    assert (repair.after.events, set(repair.edits) & {"shift"}) == (303, set())
+    assert kinds(repair.before) == [("backward-step", "unexplained")]
+
+
+@pytest.mark.parametrize("counter", [None, "24@1e9"])
+def test_a_guessed_repair_is_marked_in_the_trace_itself(tmp_path, counter):
+    times = true_times(random.Random(1), 600, 2**24 // 250, start=0)
+    Trace(tmp_path / "in", framed=False).stream(packet([time % 2**24 for time in times]))
+    shutil.rmtree(repaired(tmp_path, counter=counter)[0].log.parent)
+
+    report = unwarp.check(tmp_path / "out")
+
+    assert kinds(report) == [("guessed-repair", "benign")] * (counter is None)
+
+
+@pytest.mark.parametrize(("every", "is_made"), [(2, False), (10, True)])
+def test_a_guess_does_not_reorder_most_of_a_trace(tmp_path, every, is_made):
+    times = true_times(random.Random(1), 1_000, 100_000, start=10**12)
+    order = sorted(range(1_000), key=lambda n: n % every == 0)
+    path = Trace(tmp_path / "in", framed=False).stream(packet([times[n] for n in order]))
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out")
+
+    assert (repair.ok, bool(repair.edits)) == (is_made, is_made)
+    assert ((tmp_path / "out" / path.name).read_bytes() == path.read_bytes()) != is_made

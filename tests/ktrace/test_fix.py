@@ -102,3 +102,17 @@ def test_fix_takes_the_layout_and_refuses_text(tmp_path):
 
     assert (tmp_path / "out").read_bytes() == path.read_bytes()
     assert "export PATH --to ctf" in run("fix", text, "-o", tmp_path / "no", status=2).stderr
+
+
+def test_the_log_beside_a_repaired_file_tells_check_of_its_guess(tmp_path):
+    times = range(10**10, 10**10 + 100 * 5000, 5000)
+    (folder := tmp_path / "in").mkdir()
+    for name, step in (("sound", 0), ("stepped", 10**9)):
+        saved(folder, [NET.call(20, [], at - step * (n >= 50)) for n, at in enumerate(times)], name)
+    unwarp.fix(folder, output=tmp_path / "out")
+    unwarp.fix(tmp_path / "out/stepped", output=tmp_path / "alone")
+
+    names = ("out/sound", "out/stepped", "alone")
+    said = ["guessed-repair" in run("check", tmp_path / name).stdout for name in names]
+
+    assert said == [False, True, True]

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from unwarp.api.arguments import Strings, strings
 from unwarp.api.cluster import Paths, workers_may_die
+from unwarp.checks.counters import Counter
 from unwarp.checks.diagnose import Report, diagnose
-from unwarp.checks.falls import Counter
 from unwarp.formats.find import open_traces
 from unwarp.model import Trace
 from unwarp.output import AnyPath

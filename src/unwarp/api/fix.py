@@ -3,14 +3,15 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from unwarp.api.arguments import Strings, strings
 from unwarp.api.check import check_traces
+from unwarp.checks.counters import Counter
 from unwarp.checks.diagnose import Report, diagnose
-from unwarp.checks.falls import Counter
+from unwarp.checks.guessed import GUESSED
 from unwarp.finding import Finding, Remedy
 from unwarp.formats import is_trace_folder
 from unwarp.formats.earlier import stranger_in
@@ -70,7 +71,7 @@ def fix(
     if match or any(f.code == "causality" and Remedy.FIX in f.remedies for f in before.findings):
         plan.add_offsets(traces, diagnoses, match)
     with staged(target, force, roots, stranger) as new:
-        log = plan.write_repaired(traces, diagnoses, before.findings, roots, new)
+        log, withheld = plan.write_repaired(traces, diagnoses, roots, new)
         if new.is_dir():
             log_path = target / _store_inside(log, roots, new).relative_to(new)
         else:
@@ -78,7 +79,9 @@ def fix(
             with staged(log_path, force, roots) as new_log:
                 _store(log, roots, new_log)
     after = check_traces(open_traces([target]), match)
-    after = after.with_findings(plan.standing(before.findings, bool(match)))
+    shown = [each for each in after.findings if each.id != GUESSED.id or not log.guesses]
+    standing = [*withheld, *plan.standing(before.findings, bool(match))]
+    after = replace(after, findings=shown).with_findings(standing)
     return Repair(before, after, dict(log.actions), log.guesses, log_path)
 
 

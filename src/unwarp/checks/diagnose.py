@@ -9,9 +9,11 @@ import numpy as np
 from unwarp import progress
 from unwarp.checks.clocks import disagreements
 from unwarp.checks.concert import Member, in_concert
-from unwarp.checks.falls import Counter, judge_falls
+from unwarp.checks.counters import Counter
+from unwarp.checks.falls import judge_falls
 from unwarp.checks.framing import Framed, Hidden
-from unwarp.checks.order import Order, judge_order
+from unwarp.checks.guessed import guessed_repairs
+from unwarp.checks.order import Disorder, judge_order
 from unwarp.checks.survey import Survey, survey
 from unwarp.checks.times import Shift, Times
 from unwarp.finding import Finding, Findings, Remedy
@@ -30,7 +32,7 @@ class StreamDiagnosis:
     survey: Survey
     findings: Findings
     shifts: list[Shift] = field(default_factory=list)
-    order: Order = field(default_factory=Order)
+    order: Disorder = field(default_factory=Disorder)
 
 
 @dataclass(frozen=True)
@@ -84,24 +86,24 @@ def diagnose_stream(
     (packets, tallies), state, hidden = found.tables(), found.state, Hidden()
     times = Times(stream, int(state["first_ticks"]), int(state["first_ns"]))
     if isinstance(stream, Framed):
-        period = float(counter.period(times)) if counter else None
+        period = float(counter.period(times.clock.frequency)) if counter else None
         hidden = stream.uncover(times, state, packets, tallies, period)
     result.findings.extend(hidden.findings)
     if stream.clock is None:
         return result
-    result.shifts, shifted = hidden.shifts, hidden.packets
+    result.shifts, moved = hidden.shifts, hidden.packets
     if found.steps_back or any(shift.ticks < 0 for shift in hidden.shifts):
         result.order = judge_order(times, hidden.shifts, hidden.shuffled, shared_steps)
         mends = judge_falls(times, result.order, counter)
-        # A shift that only brings a fall into view is no surer than the one that mends it.
-        unsure = {shift.first for shift in mends if shift.guess}
-        shown = [replace(s, guess=True) if s.first in unsure else s for s in hidden.shifts]
+        # A shift that only brings a fall into view is as sure as the one that mends it.
+        guesses = {shift.first: shift.guess for shift in mends}
+        shown = [replace(s, guess=guesses.get(s.first, s.guess)) for s in hidden.shifts]
         result.shifts = shown + mends
         result.findings.extend(result.order.findings.worst_first())
         for fall in result.order.falls:
-            shifted.update(range(int(fall.before["packet"]), int(fall.after["packet"]) + 1))
+            moved.update(range(int(fall.before["packet"]), int(fall.after["packet"]) + 1))
     if isinstance(stream, Framed):
-        touched = (np.isin(packets["number"], list(own)) for own in (result.order.packets, shifted))
+        touched = (np.isin(packets["number"], list(own)) for own in (result.order.packets, moved))
         result.findings.extend(stream.judge_packets(packets, tallies, *touched))
     return result
 
@@ -150,7 +152,7 @@ def diagnose(
     findings, results = Findings(), []
     for trace in traces:
         own = _diagnose_trace(trace, surveys, counter)
-        found = [*trace.findings, *trace.inspect()]
+        found = [*trace.findings, *trace.inspect(), *guessed_repairs(trace)]
         found += [finding for each in own for finding in each.findings.worst_first()]
         found += in_concert([Member(r.stream, r.survey.span_ns, r.shifts) for r in own])
         findings.extend(found if trace.is_writable else map(_without_fix, found))

@@ -5,20 +5,20 @@ stated or recognised period makes the shift exact; otherwise the gap across the 
 to be a usual one, and the shift is a guess.
 """
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from statistics import median_low
 
-from unwarp.checks.order import DISPLACED, UNDECIDED, Fall, Order, step_place
-from unwarp.checks.times import Shift, Times
+import numpy as np
+
+from unwarp.checks.counters import Counter, rate_of, recognise
+from unwarp.checks.order import DISPLACED, STRAY, UNDECIDED, Disorder, Fall, step_place
+from unwarp.checks.times import FARTHEST, Shift, Times
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Remedy, Verdict
-from unwarp.time import format_duration, format_seconds, parse_frequency
-
-_ENOUGH = 16  # events on each side of a step, to show that it lasts
-_WIDTHS = (16, 24, 32)  # of the hardware counters whose periods are recognised
+from unwarp.guesses import steps as guess
+from unwarp.time import SECOND, format_duration, format_seconds
 
 STATED_WRAP = Diagnosis(
     "missed-wrap/stated-wrap",
@@ -32,7 +32,7 @@ WRAP = Diagnosis(
     "missed-wrap/wrap",
     Verdict.FAULT,
     "The counter wraps, and the metadata does not say so",
-    "Time falls to near zero from the same height each time, or by the period of a common "
+    "Time falls from the same height to the same floor each time, or by the period of a common "
     "hardware counter, and carries on at its usual pace.",
     "Times after each wrap are early by a period, which is estimated here. `unwarp fix "
     "--counter BITS@HZ` is exact; without it, the repair is labelled a guess.",
@@ -74,122 +74,112 @@ SHARED_STEP = replace(
 )
 
 
-@dataclass(frozen=True)
-class Counter:
-    """A hardware counter's width and rate."""
-
-    bits: int
-    hz: Fraction
-
-    @classmethod
-    def parse(cls, text: str) -> "Counter":
-        match = re.fullmatch(r"\s*(\d{1,2})\s*@(.+)", text)
-        if not match or not 1 <= int(match[1]) <= 63:
-            advice = "Give its width and its rate: 32@48e6."
-            raise UnwarpError(None, f'"{text}" does not describe a counter', advice)
-        return cls(int(match[1]), parse_frequency(match[2]))
-
-    def period(self, times: Times) -> Fraction:
-        """Return the period in the stream's ticks."""
-        return (times.clock.frequency << self.bits) / self.hz
-
-
 def _restarts(fall: Fall) -> bool:
     """Whether a fall lands near zero."""
-    landing = int(fall.after["ticks"])
-    return 0 <= landing <= min(max(16 * fall.long_gap, fall.size // 8), fall.size)
+    near = max(guess.SILENCE_GAPS * fall.long_gap, fall.size // guess.NEAR_PARTS)
+    return 0 <= int(fall.after["ticks"]) <= min(near, fall.size)
 
 
 def _lasts(fall: Fall) -> bool:
-    sides = fall.shorter_run
-    return sides >= _ENOUGH or (sides >= 3 and fall.size >= 1000 * max(fall.long_gap, 1))
+    leaps = fall.size >= guess.LEAP_GAPS * max(fall.long_gap, 1)
+    return fall.shorter_run >= (guess.LEAP_EVENTS if leaps else guess.LASTING_EVENTS)
 
 
-def _recognise(times: Times, low: int, high: int) -> Counter | None:
-    """Return the one common counter whose period is in a range too narrow for chance."""
-    frequency = times.clock.frequency
-    bits = high.bit_length() - 1
-    if low <= 1 << bits and 32 * (high - low) < high:
-        return Counter(bits, Fraction(frequency))
-    for bits in reversed(_WIDTHS):
-        slowest, fastest = (Fraction(2**bits * frequency, t * 10**6) for t in (high, max(low, 1)))
-        if slowest <= int(fastest) <= 1000 and fastest - slowest < Fraction(1, 50):
-            return Counter(bits, Fraction(int(fastest) * 10**6))
-    return None
+def _wrap_period(
+    times: Times, falls: Sequence[Fall], order: Disorder, from_zero: bool
+) -> tuple[Fraction, str] | None:
+    """Return the period that explains some falls, and how it was found.
 
-
-def _wrap_period(times: Times, falls: Sequence[Fall]) -> tuple[Fraction, str] | None:
-    """Return the period that explains some restarts, and how it was found."""
-    sizes = [fall.size for fall in falls]
-    low = max(max(sizes), max(int(fall.before["ticks"]) for fall in falls) + 1)
+    A counter that does not start from zero was added to a date. Its laps must hold the whole
+    stream, and differ from several sources that cover the same time.
+    """
+    sizes, is_lone = [fall.size for fall in falls], len(falls) == 1
     usual, long = median_low(f.median_gap for f in falls), max(f.long_gap for f in falls)
-    estimate = max(low, median_low(sizes) + usual)
-    if len(falls) > 1 and low - min(sizes) > 16 * max(long, 1):
+    floor = 0 if from_zero else order.lowest
+    top = max(int(fall.before["ticks"]) for fall in falls) if from_zero else order.highest
+    low = max(*sizes, top - floor + 1)
+    # A wrap may come in a silence, and a fall is then shorter than the period by that much.
+    silence = min(2 * max(fall.longest_gap for fall in falls), low // 2)
+    slack = max(guess.SILENCE_GAPS * max(long, 1), silence)
+    if (low - min(sizes) > slack and not (is_lone and from_zero)) or low * len(falls) > FARTHEST:
         return None
+    estimate, frequency = max(low, median_low(sizes) + usual), times.clock.frequency
     # Evenly spaced events pin the period far better than their gap does.
-    spread = 8 * max(long - usual, 1)
-    counter = _recognise(times, max(low, estimate - spread), estimate + spread)
-    if counter:
-        rate = f"{counter.hz // 10**6}e6" if counter.hz % 10**6 == 0 else counter.hz
-        return counter.period(times), f"That fits --counter {counter.bits}@{rate}."
-    return (Fraction(estimate), "The period is an estimate.") if len(falls) > 1 else None
+    spread = guess.SCATTERS * max(long - usual, 1)
+    hz = rate_of(np.concatenate([fall.gaps for fall in falls[: guess.FEW_EVENTS]]), frequency)
+    may_be_step = is_lone and not from_zero and SECOND % hz == 0  # no bare crystal shows
+    chance = guess.LONE_PERIOD_CHANCE if may_be_step else guess.PERIOD_CHANCE
+    for least, most in ((max(low, estimate - spread), estimate + spread), (low, low + silence)):
+        counter = recognise(frequency, hz, least, estimate, most, chance)
+        # People and leap seconds step a clock by whole seconds.
+        if counter and not (may_be_step and counter.period(frequency) % frequency == 0):
+            return counter.period(frequency), f"That fits --counter {counter}."
+    is_partial = min(order.first - floor, top - order.last) > slack
+    if is_lone or not (from_zero or is_partial):
+        return None
+    return Fraction(estimate), "The period is an estimate."
 
 
-def _wraps(
-    times: Times, falls: Sequence[Fall], period: Fraction, note: str, order: Order, stated: bool
-) -> list[Shift]:
-    shifts = []
-    for lap, fall in enumerate(falls):
-        step_ns = -times.to_ns(fall.size)
-        detail = (
-            f"{format_seconds(step_ns)} s, for a period of {format_seconds(times.to_ns(period))} s."
-        )
-        place = times.place(
-            fall.after, period, f"{detail} {note}".strip(), apparent_step_ns=step_ns
-        )
-        diagnosis = STATED_WRAP if stated else WRAP
-        order.findings.add(diagnosis.at(place))
-        # A long silence at the fall may as well be a reset, or hold further laps.
-        guess = not stated or period - fall.size > 64 * max(fall.long_gap, 1)
-        ticks = round((lap + 1) * period) - round(lap * period)
-        shifts.append(Shift(int(fall.after["ordinal"]), None, ticks, diagnosis.id, guess, place))
-        if early := fall.overtakers:
-            shifts.append(Shift(early.start, early.stop, ticks, diagnosis.id, guess, place))
-    return shifts
-
-
-def judge_falls(times: Times, order: Order, counter: Counter | None) -> list[Shift]:
-    """Add a finding for each of a stream's falls to `order`, and return the shifts they need."""
-    shifts: list[Shift] = []
+def _find_wraps(
+    times: Times, order: Disorder, counter: Counter | None
+) -> tuple[list[Fall], Fraction, str]:
+    """Return the falls that are wraps, their period, and how that was found."""
     falls = order.falls
     if counter:
-        period = counter.period(times)
+        period = counter.period(times.clock.frequency)
         wrapped = [f for f in falls if _restarts(f) or period / 2 < f.size < period]
         _require_fit(times, wrapped, period)
-        shifts += _wraps(times, wrapped, period, "", order, stated=True)
-    else:
-        wrapped = [fall for fall in falls if _restarts(fall)]
-        if len(wrapped) == 1 and wrapped[0].sides["above"] < 2:  # a wild first stamp
-            wrapped = []
-        found = _wrap_period(times, wrapped) if wrapped else None
-        shifts += _wraps(times, wrapped, *found, order, stated=False) if found else []
-        wrapped = wrapped if found else []
-    explained = set(map(id, wrapped))
-    falls = [fall for fall in falls if id(fall) not in explained]
+        return wrapped if period * len(wrapped) < FARTHEST else [], period, ""
+    restarts = [fall for fall in falls if _restarts(fall)]
+    extent = order.highest - order.lowest
+    deep = [f for f in falls if _restarts(f) or (2 * f.size > extent and f.same_kinds)]
+    for wrapped in filter(None, (deep, restarts)):
+        is_wild = len(wrapped) == 1 and wrapped[0].sides["above"] < 2  # a wild first stamp
+        if not is_wild and (found := _wrap_period(times, wrapped, order, bool(restarts))):
+            return wrapped, *found
+    return [], Fraction(), ""
+
+
+def judge_falls(times: Times, order: Disorder, counter: Counter | None) -> list[Shift]:
+    """Add a finding for each of a stream's falls to `order`, and return the shifts they need."""
+    wrapped, period, note = _find_wraps(times, order, counter)
+    diagnosis, shifts = STATED_WRAP if counter else WRAP, []
+    for lap, fall in enumerate(wrapped):
+        step_ns, period_ns = -times.to_ns(fall.size), times.to_ns(period)
+        detail = (
+            f"{format_seconds(step_ns)} s, for a period of {format_seconds(period_ns)} s. {note}"
+        )
+        place = times.place(fall.after, period, detail.strip(), apparent_step_ns=step_ns)
+        order.findings.add(diagnosis.at(place))
+        is_guess = not counter or _is_silent(fall, period)
+        ticks = round((lap + 1) * period) - round(lap * period)
+        shifts.append(Shift(fall.ordinal, None, ticks, diagnosis.id, is_guess, place))
+        if early := fall.overtakers:
+            shifts.append(Shift(early.start, early.stop, ticks, diagnosis.id, is_guess, place))
+    explained, room = set(map(id, wrapped)), FARTHEST - round(period * len(wrapped))
+    falls = [fall for fall in order.falls if id(fall) not in explained]
     restarts = sum(map(_restarts, falls))
     for number, fall in enumerate(falls):
         place = step_place(times, fall.before, fall.after)
-        diagnosis = _cause(fall, restarts, falls[max(number - 1, 0) : number + 2])
+        neighbours = falls[max(number - 1, 0) : number + 2]
+        gap = max(fall.median_gap, int(fall.after["ticks"]) if _restarts(fall) else 0)
+        diagnosis = _cause(fall, restarts, neighbours) if fall.size + gap < room else STRAY
         if diagnosis.code == "backward-step":
-            order.sort(diagnosis, iter([place]), 1, place.magnitude_ns or 0)
+            run = neighbours[-1].ordinal - fall.ordinal or fall.shorter_run
+            late = min(fall.shorter_run, run)
+            order.sort(diagnosis, iter([place]), 1, place.magnitude_ns or 0, late)
             continue
         order.findings.add(diagnosis.at(place))
         if diagnosis is STEP:
             order.steps.append(range(int(fall.after["ticks"]), int(fall.before["ticks"])))
-        gap = max(fall.median_gap, int(fall.after["ticks"]) if _restarts(fall) else 0)
-        first = int(fall.after["ordinal"])
-        shifts.append(Shift(first, None, fall.size + gap, diagnosis.id, True, place))
+        shifts.append(Shift(fall.ordinal, None, fall.size + gap, diagnosis.id, True, place))
+        room -= fall.size + gap
     return shifts
+
+
+def _is_silent(fall: Fall, period: Fraction) -> bool:
+    """Whether a wrap with this period would lie in a long silence."""
+    return period - fall.size > guess.WRAP_SILENCE_GAPS * max(fall.long_gap, 1)
 
 
 def _cause(fall: Fall, restarts: int, neighbours: Sequence[Fall]) -> Diagnosis:
@@ -197,17 +187,18 @@ def _cause(fall: Fall, restarts: int, neighbours: Sequence[Fall]) -> Diagnosis:
         return RESET if restarts > 1 else RESET_OR_WRAP
     if fall.is_shared:
         return SHARED_STEP
-    at = int(fall.after["ordinal"])
-    if not _lasts(fall) or any(0 < abs(f.after["ordinal"] - at) < _ENOUGH for f in neighbours):
+    others = [other for other in neighbours if other is not fall]
+    if not _lasts(fall) or any(
+        abs(f.ordinal - fall.ordinal) < guess.LASTING_EVENTS for f in others
+    ):
         return UNDECIDED
-    if not fall.same_kinds and fall.shorter_run >= _ENOUGH:
+    if not fall.same_kinds and fall.shorter_run >= guess.LASTING_EVENTS:
         return DISPLACED  # two sources that cover the same time, stored one after the other
     # Two sources of the same events, stored in turns, fall back to back; steps rarely do.
     crowded = fall.after["ticks"] > fall.size // 2 and any(
-        other is not fall
-        and abs(int(other.before["ticks"]) - int(fall.before["ticks"])) < 3 * fall.size // 2
+        abs(int(other.before["ticks"]) - int(fall.before["ticks"])) < guess.TURNS_APART * fall.size
         and fall.size // 2 < other.size < 2 * fall.size
-        for other in neighbours
+        for other in others
     )
     return UNDECIDED if crowded or _may_be_late_batch(fall) else STEP
 
@@ -215,15 +206,21 @@ def _cause(fall: Fall, restarts: int, neighbours: Sequence[Fall]) -> Diagnosis:
 def _may_be_late_batch(fall: Fall) -> bool:
     """Whether the run after a fall looks like a source of its own: it ends where it catches up.
 
-    Either the stream ends there, or a pace that differs from the stream's does.
+    Either the stream ends there, or a pace that differs from the stream's does. Or a silence
+    follows it, in which the jump that would mirror the fall cannot be seen.
     """
-    sides, near = fall.sides, fall.size // 8
+    sides, near = fall.sides, fall.size // guess.NEAR_PARTS
+    jump = int(sides["over"] - sides["last_below"]) * sides["has_over"]
+    if jump > max(fall.size // 2, guess.SILENCE_GAPS * fall.long_gap):
+        return True
     others = [fall.gap_above, int(sides["gap_beyond"]) or fall.gap_above]
-    own_pace = fall.gap_below > 3 * max(others) or 3 * fall.gap_below < min(others)
+    own_pace = (
+        not min(others) <= guess.OTHER_PACE * fall.gap_below <= guess.OTHER_PACE**2 * max(others)
+    )
     if sides["gap_beyond"]:
         return own_pace and fall.gap_below > 0 < min(others)
     began_together = (
-        8 * (fall.after["ordinal"] - sides["above"]) <= sides["above"]
+        guess.NEAR_PARTS * (fall.ordinal - sides["above"]) <= sides["above"]
         and sides["first_above"] - sides["end"] <= near
     )
     ended_together = sides["start"] - sides["last_below"] <= near
@@ -238,7 +235,7 @@ def _require_fit(times: Times, falls: Sequence[Fall], period: Fraction) -> None:
         if (
             gap < 0
             or (_restarts(fall) and peak > period + 1)
-            or (gap > period / 2 and gap > 64 * fall.long_gap)
+            or (gap > period / 2 and _is_silent(fall, period))
         ):
             place = step_place(times, fall.before, fall.after)
             size, stated = (format_duration(times.to_ns(t)) for t in (fall.size, period))

@@ -10,19 +10,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from unwarp.checks.sides import NEIGHBOURS, SIDES, follow, pace_from, sides_of
-from unwarp.checks.times import Shift, Times, usual_gap
+from unwarp.checks.sides import SIDES, follow, pace_from, sides_of
+from unwarp.checks.times import FARTHEST, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Findings, Place, Remedy, Verdict
+from unwarp.guesses import steps as guess
 from unwarp.model import Ints, Mask, Records, concatenated
-from unwarp.time import SECOND, format_seconds
+from unwarp.time import format_seconds
 
 _MARGIN = 1 << 15  # events looked at on each side of a step
-_FEW = 4  # events
-_RACE_NS = 1_000_000  # no time daemon steps a clock by less
+_SAMPLE = 64  # gaps kept with each fall
 _MOST_FALLS = 20_000
 _MOST_FOLLOWED = 64  # falls whose runs are followed past the margin
-_BY_CHANCE = 0.02  # a jump that the stream's own silences give more often than this proves nothing
-
 
 DISPLACED = Diagnosis(
     "backward-step/displaced",
@@ -61,7 +59,8 @@ UNDECIDED = Diagnosis(
     "Either records were stored out of order and their times are right, or the clock was "
     "stepped and the order is right.",
     "A sequence number in the events, the system's log of clock changes, or a longer recording "
-    "would decide it. `unwarp fix` sorts the records, as a guess that changes no stamp.",
+    "would decide it. `unwarp fix` sorts the records, as a guess that changes no stamp, "
+    "unless that would reorder most of them.",
     (Remedy.FIX,),
 )
 
@@ -74,12 +73,18 @@ class Fall:
     after: np.void
     median_gap: int
     long_gap: int  # that nine in ten stay within
+    longest_gap: int  # anywhere near
     gap_above: int  # the median gap in the run before the step
     gap_below: int
     same_kinds: bool  # of events on both sides
     sides: np.void  # of SIDES
     is_shared: bool  # another stream of the clock is stepped here
     overtakers: range  # the ordinals of records from after the fall that were stored before it
+    gaps: Ints  # a few of those before it
+
+    @property
+    def ordinal(self) -> int:
+        return int(self.after["ordinal"])
 
     @property
     def size(self) -> int:
@@ -92,22 +97,33 @@ class Fall:
 
 
 @dataclass
-class Order:
+class Disorder:
     """The steps back of one stream."""
 
     findings: Findings = field(default_factory=Findings)
     falls: list[Fall] = field(default_factory=list)
     steps: list[range] = field(default_factory=list)  # the ticks that each sure clock step undoes
     needs_sorting: bool = False
-    sorting_is_guess: bool = False
+    guessed: int = 0  # about how many events a sort would reorder on a guess
     packets: set[int] = field(default_factory=set)  # in which a step lands or starts
+    # The stream's ticks.
+    first: int = 0
+    last: int = 0
+    lowest: int = FARTHEST
+    highest: int = -FARTHEST
 
     def sort(
-        self, diagnosis: Diagnosis, places: Iterator[Place], count: int, worst_ns: int
+        self,
+        diagnosis: Diagnosis,
+        places: Iterator[Place],
+        count: int,
+        worst_ns: int,
+        late: int = 0,
     ) -> None:
+        """Note steps that call for a sort. It would put `late` events among as many others."""
         self.findings.add(diagnosis.at_many(places, count, worst_ns))
         self.needs_sorting = True
-        self.sorting_is_guess |= diagnosis.verdict == Verdict.UNEXPLAINED
+        self.guessed += 2 * late * (diagnosis.verdict == Verdict.UNEXPLAINED)
 
 
 def step_place(times: Times, before: np.void, after: np.void) -> Place:
@@ -119,16 +135,19 @@ def step_place(times: Times, before: np.void, after: np.void) -> Place:
 
 def judge_order(
     times: Times, shifts: Sequence[Shift], shuffled_packets: Ints, shared: Sequence[range] = ()
-) -> Order:
+) -> Disorder:
     """Judge every step back.
 
     `shuffled_packets` are out of order by their sequence numbers. `shared` gives the ticks that
     each clock step of another stream falls through.
     """
-    order, windows, unseen = Order(), 0, list(shared)
+    order, windows, unseen = Disorder(), 0, list(shared)
     unwrapped = np.array([s.first for s in shifts if s.cause == FALSE_WRAP.id], np.int64)
     for rows, first, stop in times.windows(shifts, _MARGIN):
         ticks, first, windows = rows["ticks"].copy(), max(first, 1), windows + 1
+        order.first, order.last = order.first if windows > 1 else int(ticks[0]), int(ticks[-1])
+        order.lowest = int(ticks.min(initial=order.lowest))
+        order.highest = int(ticks.max(initial=order.highest))
         every = np.flatnonzero(ticks[1:] < ticks[:-1]) + 1
         steps = every[(every >= first) & (every < stop)]
         if not len(steps):
@@ -137,7 +156,7 @@ def judge_order(
         sides, gap = sides_of(ticks, steps), usual_gap(ticks)
         sizes = sides["start"] - sides["end"]
         displaced = _is_displaced(times, sides, gap) | _is_jumbled(sides, steps, every)
-        doubtful = displaced & (len(every) < _FEW)
+        doubtful = displaced & (len(every) < guess.FEW_EVENTS)
         if doubtful.any():
             doubtful &= _may_be_silence(times, sides, ticks)
         for side in (steps - 1, steps):
@@ -148,14 +167,16 @@ def judge_order(
         displaced &= ~stepped & ~overtaken
         doubtful &= displaced
         low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
-        stray = displaced & (sizes > max(8 * (high - low), times.to_ticks(10 * SECOND)))
+        far = max(guess.STRAY_SPREADS * (high - low), times.to_ticks(guess.STRAY_NS))
+        stray = displaced & (sizes > far)
         hidden = np.isin(rows["ordinal"][steps], unwrapped)
         falls = np.flatnonzero(~displaced)
-        room = _MOST_FALLS - len(order.falls)
+        room, longest = _MOST_FALLS - len(order.falls), int(np.diff(ticks).max())
         for i in falls[:room]:
             early = int(sides["below"][i - 1]) if overtaken[i] else 0
-            order.falls.append(_fall(rows, ticks, steps[i], sides[i], stepped[i], early))
+            order.falls.append(_fall(rows, ticks, steps[i], sides[i], stepped[i], early, longest))
         sure = displaced & ~doubtful
+        late = np.min([sides["above"], sides["below"], np.diff(steps, append=len(ticks))], axis=0)
         for diagnosis, chosen in (
             (FALSE_WRAP, np.flatnonzero(sure & hidden)),
             (DISPLACED, np.flatnonzero(sure & ~hidden & ~stray)),
@@ -164,13 +185,14 @@ def judge_order(
         ):
             if len(chosen):
                 places = (step_place(times, rows[i - 1], rows[i]) for i in steps[chosen])
-                order.sort(diagnosis, places, len(chosen), times.to_ns(int(sizes[chosen].max())))
+                worst_ns = times.to_ns(int(sizes[chosen].max()))
+                order.sort(diagnosis, places, len(chosen), worst_ns, int(late[chosen].sum()))
     if windows > 1:
         _follow_long_runs(times, shifts, order)
     return order
 
 
-def _follow_long_runs(times: Times, shifts: Sequence[Shift], order: Order) -> None:
+def _follow_long_runs(times: Times, shifts: Sequence[Shift], order: Disorder) -> None:
     """Judge again the falls whose runs left their window: a block may be longer than that."""
     ends = [f.sides["has_under"] and f.sides["has_over"] for f in order.falls]
     chosen = [i for i, fall in enumerate(order.falls) if not (ends[i] or fall.is_shared)]
@@ -178,7 +200,7 @@ def _follow_long_runs(times: Times, shifts: Sequence[Shift], order: Order) -> No
         return
     falls = {i: order.falls[i] for i in chosen[:_MOST_FOLLOWED]}
     sides = concatenated([np.array([fall.sides]) for fall in falls.values()], SIDES)
-    follow(sides, np.array([f.after["ordinal"] for f in falls.values()]), times.runs(shifts))
+    follow(sides, np.array([f.ordinal for f in falls.values()]), times.runs(shifts))
     displaced = _is_displaced(times, sides, max(fall.long_gap for fall in falls.values()))
     for (i, fall), side, is_displaced in zip(falls.items(), sides, displaced, strict=True):
         order.falls[i] = replace(fall, sides=side)
@@ -193,8 +215,8 @@ def _is_displaced(times: Times, sides: Records, gap: int) -> Mask:
     """Return which steps are made up for."""
     start, end = sides["start"], sides["end"]
     sizes, hole = start - end, sides["first_above"] - sides["last_below"]
-    slack = np.maximum(sizes // 4, 16 * gap)
-    small = sizes <= times.to_ticks(_RACE_NS)
+    slack = np.maximum(sizes // 4, guess.SILENCE_GAPS * gap)
+    small = sizes <= times.to_ticks(guess.RACE_NS)
     # Few events in each lap of a counter also come back soon, but by no jump.
     laps = (end < sizes) & (np.minimum(sides["above"], sides["below"]) > 2)
     displaced: Mask = np.zeros(len(sides), bool)
@@ -202,12 +224,21 @@ def _is_displaced(times: Times, sides: Records, gap: int) -> Mask:
         ("has_over", "below", sides["over"] - start, sides["over"] - sides["last_below"]),
         ("has_under", "above", end - sides["under"], sides["first_above"] - sides["under"]),
     ):
-        near, few = distance <= slack, (sides[count] <= _FEW) & ~laps
-        mirrors = (jump >= sizes // 2) | ((hole >= 0) & (jump > 4 * gap) & ~laps)
+        near, few = distance <= slack, (sides[count] <= guess.FEW_EVENTS) & ~laps
+        mirrors = (jump >= sizes // 2) | ((hole >= 0) & (jump > guess.FEW_EVENTS * gap) & ~laps)
         displaced |= sides[exists] & ((few & (near | small)) | (near & mirrors))
     # The lower run ends where the upper began, as in a ring buffer saved from its first byte.
-    fits = (hole >= 0) & (hole <= 16 * gap) & (sizes // 32 >= np.maximum(hole, gap))
-    displaced |= fits & (end > sizes // 8) & (np.minimum(sides["above"], sides["below"]) > _FEW)
+    fits = (
+        (hole >= 0)
+        & (hole <= guess.SILENCE_GAPS * gap)
+        & (sizes // guess.RING_PARTS >= np.maximum(hole, gap))
+    )
+    fits &= np.sort(sizes).searchsorted(sizes // 2) >= len(sizes) - 1  # laps fall again
+    displaced |= (
+        fits
+        & (end > sizes // guess.NEAR_PARTS)
+        & (np.minimum(sides["above"], sides["below"]) > guess.FEW_EVENTS)
+    )
     return displaced
 
 
@@ -215,17 +246,23 @@ def _is_jumbled(sides: Records, steps: Ints, every: Ints) -> Mask:
     """Return which steps lie among so many others that no clock could be their cause."""
     rises, returns = steps - sides["above"], steps + sides["below"]
     crowd = every.searchsorted(returns) - every.searchsorted(rises)
-    crowded = (crowd >= 4) & (16 * crowd >= returns - rises) & sides["has_over"]
+    crowded = (
+        (crowd >= guess.FEW_EVENTS)
+        & (guess.JUMBLE_EVENTS * crowd >= returns - rises)
+        & sides["has_over"]
+    )
     jumbled: Mask = crowded & (sides["end"] > sides["start"] - sides["end"])
     return jumbled
 
 
 def _is_overtaken(sides: Records, steps: Ints) -> Mask:
     """Return which steps are a fall to near zero that a few records from after it precede."""
-    lands_low = sides["end"] < (sides["start"] - sides["end"]) // 8
+    lands_low = sides["end"] < (sides["start"] - sides["end"]) // guess.NEAR_PARTS
     above, below = sides["above"][1:], sides["below"][:-1]
-    adjoin = (np.diff(steps) == below + above) & (np.maximum(above, below) <= _FEW)
-    return np.append(False, adjoin & lands_low[:-1] & lands_low[1:] & (sides["below"][1:] > _FEW))
+    adjoin = (np.diff(steps) == below + above) & (np.maximum(above, below) <= guess.FEW_EVENTS)
+    return np.append(
+        False, adjoin & lands_low[:-1] & lands_low[1:] & (sides["below"][1:] > guess.FEW_EVENTS)
+    )
 
 
 def _may_be_silence(times: Times, sides: Records, ticks: Ints) -> Mask:
@@ -237,8 +274,10 @@ def _may_be_silence(times: Times, sides: Records, ticks: Ints) -> Mask:
     )
     share = 1 - gaps.searchsorted(jumps) / len(gaps)
     fewer, more = np.sort([sides["above"], sides["below"]], axis=0)
-    large = sides["start"] - sides["end"] > times.to_ticks(_RACE_NS)
-    likely: Mask = large & (more > _FEW) & (jumps > 0) & (share * fewer > _BY_CHANCE)
+    large = sides["start"] - sides["end"] > times.to_ticks(guess.RACE_NS)
+    likely: Mask = (
+        large & (more > guess.FEW_EVENTS) & (jumps > 0) & (share * fewer > guess.MIRROR_CHANCE)
+    )
     return likely
 
 
@@ -251,7 +290,9 @@ def _take_shared(sides: Records, gap: int, shared: list[range]) -> Mask:
     for step in list(shared):
         size = step.stop - step.start
         fits = (sides["end"] < step.stop) & (sides["start"] > step.start)
-        fits &= (sizes >= min(size // 2, size - 16 * gap)) & (sizes <= size + size // 4)
+        fits &= (sizes >= min(size // 2, size - guess.SILENCE_GAPS * gap)) & (
+            sizes <= size + size // 4
+        )
         if fits.any():
             taken[np.argmax(sizes * fits)] = True
             shared.remove(step)
@@ -259,17 +300,24 @@ def _take_shared(sides: Records, gap: int, shared: list[range]) -> Mask:
 
 
 def _fall(
-    rows: Records, ticks: Ints, step: int, sides: np.void, is_shared: bool, overtakers: int
+    rows: Records,
+    ticks: Ints,
+    step: int,
+    sides: np.void,
+    is_shared: bool,
+    overtakers: int,
+    longest: int,
 ) -> Fall:
-    around = ticks[max(step - NEIGHBOURS, 0) : step + NEIGHBOURS]
-    upper = slice(step - min(sides["above"], NEIGHBOURS), step)
-    lower = slice(step, step + min(sides["below"], NEIGHBOURS))
+    around = ticks[max(step - guess.PACE_EVENTS, 0) : step + guess.PACE_EVENTS]
+    upper = slice(step - min(sides["above"], guess.PACE_EVENTS), step)
+    lower = slice(step, step + min(sides["below"], guess.PACE_EVENTS))
     common = np.intersect1d(rows["class_id"][upper], rows["class_id"][lower])
     sides = sides.copy()
     sides["gap_beyond"] = pace_from(ticks[step + sides["below"] :])
-    gaps = usual_gap(around, 0.5), usual_gap(around)
+    gaps = usual_gap(around, 0.5), usual_gap(around), longest
     paces = usual_gap(ticks[upper], 0.5), usual_gap(ticks[lower], 0.5)
     ends = rows[step - 1].copy(), rows[step].copy()
     rise = int(rows["ordinal"][step] - sides["above"])
     early = range(rise - overtakers, rise)
-    return Fall(*ends, *gaps, *paces, bool(len(common)), sides, bool(is_shared), early)
+    sample = np.diff(ticks[upper][-_SAMPLE:])
+    return Fall(*ends, *gaps, *paces, bool(len(common)), sides, bool(is_shared), early, sample)

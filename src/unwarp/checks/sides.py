@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from unwarp.checks.times import usual_gap
+from unwarp.guesses import steps as guess
 from unwarp.model import Ints, Records
 
 SIDES = np.dtype(
@@ -21,12 +22,11 @@ SIDES = np.dtype(
         ("gap_beyond", "i8"),  # the pace from `over` on; measured for falls only
     ]
 )
-NEIGHBOURS = 256  # events that show a pace
 
 
 def pace_from(ticks: Ints) -> int:
     """Return the median gap at the start of some times, or 0 if they are too few to have one."""
-    return usual_gap(ticks[:NEIGHBOURS], 0.5) if len(ticks) >= 32 else 0
+    return usual_gap(ticks[: guess.PACE_EVENTS], 0.5) if len(ticks) >= guess.FEWEST_FOR_PACE else 0
 
 
 def sides_of(ticks: Ints, steps: Ints) -> Records:

@@ -11,6 +11,7 @@ from unwarp import native
 from unwarp.checks.framing import Framed
 from unwarp.checks.times import TIMES_ONLY, Excuser
 from unwarp.finding import Findings
+from unwarp.guesses import steps as guess
 from unwarp.model import CLOSES, PACKET, Batch, Records, Stream
 from unwarp.time import NO_TIME, OPEN_LATE
 
@@ -26,8 +27,6 @@ _STATE = np.dtype(
     + [(name, "i8") for name in ("backward_row", "backward_from_ns")]
     + [("open", TALLY)]
 )
-#: A step this near to a whole period, as a power of two, is suspect.
-NEAR_WRAP_BITS = 13
 
 
 class Survey:
@@ -40,7 +39,7 @@ class Survey:
         self._tallies: list[bytes] = []
         self._excuse = Excuser(stream)
         period = 1 << (stream.stamp_bits if isinstance(stream, Framed) else 64)
-        self.state["near_wrap_ticks"] = period - max(period >> NEAR_WRAP_BITS, 1)
+        self.state["near_wrap_ticks"] = period - max(period // guess.SUSPECT_PARTS, 1)
         self.state["earliest_ns"] = OPEN_LATE
         self.state["latest_ns"] = self.state["first_ns"] = self.state["previous_ns"] = NO_TIME
 

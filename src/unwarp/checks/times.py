@@ -29,7 +29,7 @@ TIME = np.dtype(
 )
 #: Every pass must see the same events, and salvage depends a little on the window.
 TIMES_ONLY = Request(fields=False)
-_FARTHEST = 2**62 - 1  # so that a difference of two never overflows
+FARTHEST = 2**62 - 1  # so that a difference of two never overflows
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Times:
             events, rows = batch.events, np.empty(len(batch), TIME)
             ticks = events["ticks"].view(np.int64) if self._by_ticks else events["time_ns"]
             rows["ordinal"] = ordinals = np.arange(done, done + len(batch))
-            rows["ticks"] = np.clip(ticks, -_FARTHEST, _FARTHEST)
+            rows["ticks"] = np.clip(ticks, -FARTHEST, FARTHEST)
             if shifts:
                 rows["ticks"] += sums[edges.searchsorted(ordinals, "right")]
             for name in ("time_ns", "offset", "class_id"):

@@ -8,17 +8,30 @@ from unwarp import formats
 from unwarp.checks import concert
 from unwarp.checks.clocks import disagreements
 from unwarp.checks.diagnose import StreamDiagnosis
+from unwarp.checks.guessed import guesses_in
 from unwarp.checks.times import Shift
 from unwarp.errors import UnwarpError
-from unwarp.finding import Finding, Place, Verdict
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.formats.base import Format, Rewrite
-from unwarp.formats.copies import write_copy
+from unwarp.formats.copies import copy_files, write_copy
+from unwarp.guesses.steps import LASTING_EVENTS, MOST_REORDERED
 from unwarp.model import Stream, Trace
 from unwarp.retiming.log import Log
 from unwarp.retiming.order import Sorted
 from unwarp.retiming.shifts import Shifts
 from unwarp.schema import Clock
 from unwarp.time import SECOND
+
+_SALVAGED = ("truncated", "corrupt", "stale-index", "stray-file", "zero-tail")
+_WITHHELD = Diagnosis(
+    "backward-step/withheld",
+    Verdict.UNEXPLAINED,
+    "A trace was copied as it is, since its repair would reorder most of it on a guess",
+    "If its clock fell, a sort would shuffle events that are in their true order.",
+    "If a counter wraps, state it: --counter BITS@HZ. If the times are right, `unwarp export --to "
+    "ctf` writes a copy sorted by them.",
+    (Remedy.STATE_COUNTER, Remedy.EXPORT),
+)
 
 
 def standing(findings: Sequence[Finding], matched: bool) -> list[Finding]:
@@ -103,18 +116,17 @@ def _mended(found: StreamDiagnosis, form: Format, scratch: Path, log: Log) -> St
     # A step back that is benign, but was worth reporting, is worth sorting too.
     harmless = [each for each in found.findings.worst_first() if each.verdict == Verdict.BENIGN]
     if found.order.needs_sorting or any(each.code == "backward-step" for each in harmless):
-        stream = stream.retimed(Sorted(scratch, log, found.order.sorting_is_guess))
+        stream = stream.retimed(Sorted(scratch, log, found.order.guessed > 0))
     return stream
 
 
 def write_repaired(
     traces: Sequence[Trace],
     diagnoses: Sequence[StreamDiagnosis],
-    findings: Sequence[Finding],
     roots: dict[Path, Path],
     output: Path,
-) -> Log:
-    """Write every trace to its place under `output`, and return the edits."""
+) -> tuple[Log, list[Finding]]:
+    """Write every trace to its place under `output`, and return the edits and those withheld."""
 
     def target(path: Path) -> Path:
         root = next(
@@ -125,9 +137,7 @@ def write_repaired(
         return output / roots[root] / path.relative_to(root)
 
     log, by_stream = Log(), {id(each.stream): each for each in diagnoses}
-    for finding in findings:
-        if finding.code in ("truncated", "corrupt", "stale-index", "stray-file", "zero-tail"):
-            _log_salvage(log, finding)
+    withheld = []
     clocks: dict[int, dict[Clock, Clock]] = {id(trace): {} for trace in traces}
     for each in disagreements(traces):
         if each.mended:
@@ -136,11 +146,21 @@ def write_repaired(
             own[each.clock] = replace(own.get(each.clock, each.clock), **changes)
     for trace in traces:
         form, found = formats.named(trace.format), [by_stream[id(s)] for s in trace.streams]
-        logs = {stream.name: Log() for stream in trace.streams}
-        streams = [_mended(each, form, output.parent, logs[each.stream.name]) for each in found]
-        known = [*trace.findings, *(f for each in found for f in each.findings.worst_first())]
-        mended = replace(trace, streams=streams)
-        write_copy(Rewrite(mended, target, known, clocks[id(trace)], log, logs))
+        reordered, events = sum(f.order.guessed for f in found), sum(f.survey.events for f in found)
+        own_log, logs = Log(), {stream.name: Log() for stream in trace.streams}
+        if reordered > max(MOST_REORDERED * events, LASTING_EVENTS):
+            copy_files(trace, target)
+            withheld.append(_WITHHELD.at(Place(str(trace.path))))
+        else:
+            known = [*trace.findings, *(f for each in found for f in each.findings.worst_first())]
+            for finding in Findings(each for each in known if each.code in _SALVAGED).worst_first():
+                _log_salvage(own_log, finding)
+            streams = [_mended(each, form, output.parent, logs[each.stream.name]) for each in found]
+            mended = replace(trace, streams=streams)
+            write_copy(Rewrite(mended, target, known, clocks[id(trace)], own_log, logs))
         for stream_log in logs.values():
-            log.extend(stream_log)
-    return log
+            own_log.extend(stream_log)
+        if guesses := own_log.guesses + guesses_in(trace):
+            log.guessed[str(target(trace.path).relative_to(output))] = guesses
+        log.extend(own_log)
+    return log, withheld

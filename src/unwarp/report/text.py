@@ -63,6 +63,8 @@ def verdict_sentence(report: Report) -> str:
         return f"The evidence does not decide whether these timestamps are right{tally(report)}."
     if report.first_ns is None:
         return f"There are no timestamps to check{tally(report)}."
+    if any(finding.code == "guessed-repair" for finding in report.findings):
+        return f"No fault was found, but some of these timestamps are a guess{tally(report)}."
     return f"No fault was found in these timestamps{tally(report)}."
 
 

@@ -19,6 +19,8 @@ class Log:
         self._lines = SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - closed when it is handed on
         self.actions: Counter[str] = Counter()
         self.guesses = 0
+        #: By the place of a trace in the output: the guesses of this repair and of earlier ones.
+        self.guessed: dict[str, int] = {}
 
     def add(
         self,
@@ -63,7 +65,5 @@ class Log:
 
     def header(self, inputs: Iterable[str]) -> bytes:
         head = {"format": FORMAT, "version": VERSION, "inputs": list(inputs)}
-        return (
-            json.dumps(head | {"edits": self.actions.total(), "guesses": self.guesses}).encode()
-            + b"\n"
-        )
+        head |= {"edits": self.actions.total(), "guesses": self.guesses, "guessed": self.guessed}
+        return json.dumps(head).encode() + b"\n"

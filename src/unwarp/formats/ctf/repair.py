@@ -5,7 +5,6 @@ metadata afresh. It also gives the trace a new UUID: readers would take a copy t
 old one for a chunk of the original.
 """
 
-import shutil
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -15,8 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from unwarp import progress
+from unwarp.checks.guessed import guesses_in
 from unwarp.finding import Finding, Place, Verdict
 from unwarp.formats.base import Rewrite
+from unwarp.formats.copies import copy_files
 from unwarp.formats.ctf.checks.loss import in_sequence, steady
 from unwarp.formats.ctf.metadata.content import Metadata
 from unwarp.formats.ctf.metadata.encode import metadata_bytes
@@ -26,7 +27,7 @@ from unwarp.formats.ctf.read.stream import CtfStream
 from unwarp.formats.ctf.read.trace import METADATA, CtfTrace
 from unwarp.formats.ctf.write.index import write_index
 from unwarp.formats.ctf.write.trace import TraceWriter
-from unwarp.model import Batch, Catalog, Records, Request, Stream, Trace
+from unwarp.model import GUESSES_KEY, Batch, Catalog, Records, Request, Stream, Trace
 from unwarp.native.recorder import recover
 from unwarp.retiming.log import Log
 from unwarp.retiming.order import sorting_of
@@ -62,9 +63,7 @@ def repair(rewrite: Rewrite) -> None:
     targets = {folder: rewrite.target(folder) for folder in trace.folders}
     edits = any(map(_needs_edit, rewrite.findings)) or any(map(_lacks_bounds, trace.streams))
     if not (clocks or trace.is_moved or edits):
-        for file in dict.fromkeys(trace.files):
-            rewrite.target(file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, rewrite.target(file))
+        copy_files(trace, rewrite.target)
         return
     for finding in rewrite.findings:
         for place in finding.places if finding.id == damage.WILD_BEGIN.id else ():
@@ -88,6 +87,9 @@ def repair(rewrite: Rewrite) -> None:
     write = partial(_write_stream, writer, catalog, home, targets, task)
     jobs = [(stream, rewrite.logs[stream.name]) for stream in trace.streams]
     deque(map_in_order(lambda job: write(*job), jobs), maxlen=0)
+    if guesses := sum(each.guesses for each in (log, *rewrite.logs.values())):
+        marks = {GUESSES_KEY: guesses + guesses_in(trace)}
+        metadata = replace(metadata, environment={**metadata.environment, **marks})
     text = metadata_bytes(metadata, trace.metadata.version)
     for folder in trace.folders:
         targets[folder].mkdir(parents=True, exist_ok=True)

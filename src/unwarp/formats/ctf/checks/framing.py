@@ -42,7 +42,7 @@ class CtfFraming(Framed):
         if (suspect or overrun or wraps) and (state["long_steps"] or not seeded):
             narrow.undo_false_wraps(times, packets, found)
         if wraps:
-            narrow.undo_early_wraps(times, self.stamp_bits, period, found)
+            narrow.show_restarts(times, self.stamp_bits, period, found)
         if wanted := overrun + silences.short_packets(packets, tallies, sizes):
             silences.find_hidden_periods(times, packets, wanted, 64 in sizes, found)
         hidden.findings += [*found.doubts.values(), *found.findings.worst_first()]

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
+from unwarp.guesses import steps as guess
 from unwarp.model import Records, Stream
 
 Counts = NDArray[np.uint64]
-_LONGEST_GLITCH = 8  # packets
 
 LOST_EVENTS = Diagnosis(
     "lost-events/lost-events",
@@ -54,7 +54,7 @@ def steady(values: Counts, bits: int) -> tuple[Counts, list[int], list[int]]:
         wraps = bits < 64 and (value - level) % 2**bits < 2 ** (bits - 1)
         if value >= level or (wraps and bits <= 16):
             continue
-        back = np.flatnonzero(values[row : row + _LONGEST_GLITCH + 1] >= level)
+        back = np.flatnonzero(values[row : row + guess.GLITCH_PACKETS + 1] >= level)
         if len(back):
             values[row : row + back[0]] = level
             glitches.append(row)

@@ -11,21 +11,15 @@ from itertools import groupby
 
 import numpy as np
 
-from unwarp.checks.falls import STATED_WRAP, WRAP
+from unwarp.checks.falls import WRAP
 from unwarp.checks.order import FALSE_WRAP
 from unwarp.checks.times import TIME, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Finding, Findings, Verdict
+from unwarp.guesses import steps as guess
 from unwarp.model import Records, concatenated
 from unwarp.time import format_duration
 
-# The chance that a true silence ends as near to a whole period, below which a step is:
-_BEYOND_CHANCE = 1e-4
-_SURELY_BACK = 4e-3
-_PERHAPS_BACK = 2e-2
-_PERHAPS_BACK_IN_BOUNDS = 2.5e-4  # the same, though the packet's bounds have room for it
 _MOST_SUSPECTS = 200_000
-_RESTARTS = 1e-3  # the same for a silence that ends just after zero
-STANDS_OUT = 16  # times the usual gap
 
 NEAR_WRAP = Diagnosis(
     "backward-step/near-wrap",
@@ -78,7 +72,9 @@ def _anchor(
         suspect.stop, suspect.excesses = int(last["ordinal"]) + 1, tuple(excesses)
 
 
-def _suspects(times: Times, packets: Records) -> list[_Suspect]:
+def _suspects(times: Times, packets: Records) -> tuple[list[_Suspect], int, int, int]:
+    """Return them, the usual gap, the number of long gaps, and the ticks that all gaps take."""
+    gap = sparse = span = 0
     found: list[_Suspect] = []
     waiting: list[_Suspect] = []
     seeded = bool(len(packets)) and bool((packets["begin_bits"] == 64).all())
@@ -90,7 +86,10 @@ def _suspects(times: Times, packets: Records) -> list[_Suspect]:
         if seeded:
             before[opens] = packets["begin_ticks"][rows["packet"][1:][opens]]
         period = 1 << np.minimum(bits, 62)
-        back = period - (rows["ticks"][1:] - before)
+        gaps = rows["ticks"][1:] - before
+        back, gap = period - gaps, max(gap, usual_gap(rows["ticks"], 0.5))
+        sparse += int((gaps > period // guess.SPARSE_PARTS).sum())
+        span += int(gaps.sum())
         anchors = np.flatnonzero(opens | (bits == 64)) + 1
         long = np.flatnonzero((bits > 0) & (bits < 63) & (back <= period // 2) & (back > 0)) + 1
         segments = anchors.searchsorted(long[: max(0, _MOST_SUSPECTS - len(found))], "right")
@@ -104,14 +103,21 @@ def _suspects(times: Times, packets: Records) -> list[_Suspect]:
         last = rows[-1:].copy()
     if waiting:
         _anchor(waiting, last[0], None, packets)
-    return found
+    return found, gap, sparse, span
 
 
 def undo_false_wraps(times: Times, packets: Records, result: Narrow) -> None:
     """Find the jumps that are really steps back, and shift them into view."""
-    suspects = _suspects(times, packets)
+    suspects, gap, long_gaps, span = _suspects(times, packets)
+    near = [p for s in suspects if s.back * guess.WHOLE_PARTS <= (p := 1 << int(s.row["bits"]))]
     # Long gaps that are clearly silences show how often one lands near a period by chance.
-    silences = 1 + sum(s.back > 1 << int(s.row["bits"]) >> 5 for s in suspects)
+    silences = 1 + len(suspects) - len(near)
+    surely, perhaps = guess.SURELY_BACK, guess.PERHAPS_BACK
+    if len(near) >= guess.FEW_EVENTS and sum(near) > span:
+        surely = perhaps = 0  # a timer of almost a period: with steps back, no time would pass
+    elif long_gaps > len(near):
+        surely = perhaps = guess.BACK_IF_SPARSE
+    race = max(times.to_ticks(guess.RACE_NS), guess.SILENCE_GAPS * gap)
     for _, members in groupby(suspects, key=lambda suspect: suspect.stop):
         group = sorted(members, key=lambda suspect: suspect.back)
         excesses = group[0].excesses
@@ -122,21 +128,25 @@ def undo_false_wraps(times: Times, packets: Records, result: Narrow) -> None:
                 # One value may itself be wrong, so a likely silence yields only to all of them.
                 # It yields to one if it is passed by just whole periods, which is no accident.
                 proven = min(excesses) > period // 4 or any(
-                    0 < excess <= len(group) * period and -excess % period < period // 32
+                    0 < excess <= len(group) * period
+                    and -excess % period < period // guess.WHOLE_PARTS
                     for excess in excesses
                 )
-                false = proven or (max(excesses) > 0 and chance < _PERHAPS_BACK)
-                doubtful = chance < _PERHAPS_BACK_IN_BOUNDS
+                false = proven or (max(excesses) > 0 and chance < guess.PERHAPS_BACK)
+                # After a step back, a value that follows closely would take a second such silence.
+                tail = min(-min(excesses), period)
+                doubtful = chance * period < guess.PERHAPS_BACK_IN_BOUNDS * tail
                 excesses = tuple(excess - period * false for excess in excesses)
             else:
-                proven, false, doubtful = False, chance < _SURELY_BACK, chance < _PERHAPS_BACK
+                limit = surely if suspect.back <= race else min(surely, guess.BEYOND_CHANCE)
+                proven, false, doubtful = False, chance < limit, chance < perhaps
             back, whole = (format_duration(times.to_ns(t)) for t in (suspect.back, period))
             detail = f"Read as a wrap, a step of -{back} makes what follows {whole} late."
             place = times.place(suspect.row, suspect.back, detail)
             if false:
-                span = int(suspect.row["ordinal"]), suspect.stop
-                guess = not proven and chance >= _BEYOND_CHANCE
-                result.shifts.append(Shift(*span, -period, FALSE_WRAP.id, guess, place))
+                run = int(suspect.row["ordinal"]), suspect.stop
+                is_guess = not proven and chance >= guess.BEYOND_CHANCE
+                result.shifts.append(Shift(*run, -period, FALSE_WRAP.id, is_guess, place))
                 result.packets.add(int(suspect.row["packet"]))
             elif doubtful:
                 result.doubts[int(suspect.row["ordinal"])] = NEAR_WRAP.at(place)
@@ -151,10 +161,11 @@ def wraps_unchecked(state: Records, sizes: set[int], packets: Records) -> bool:
     )
 
 
-def undo_early_wraps(times: Times, bits: int, stated_period: float | None, result: Narrow) -> None:
+def show_restarts(times: Times, bits: int, stated_period: float | None, result: Narrow) -> None:
     """Bring into view a counter that wraps before its field does, or that is reset.
 
-    Either reads as a long silence that happens to end just after zero.
+    Either reads as a long silence that happens to end just after zero. Only the field's
+    period is taken out here: `checks.falls` then says what the fall is, and mends it.
     """
     period, last, gap, longest = 1 << bits, np.zeros(0, TIME), 0, 0
     wraps: list[_Wrap] = []
@@ -175,26 +186,32 @@ def undo_early_wraps(times: Times, bits: int, stated_period: float | None, resul
         early = _restarts(wraps, period, gap, longest)
     for row, _, _ in early:
         place = times.place(row, period, "The counter wrapped, but not at the width of its field.")
-        cause, guess = (WRAP, True) if stated_period is None else (STATED_WRAP, False)
-        result.shifts.append(Shift(int(row["ordinal"]), None, -period, cause.id, guess, place))
+        result.shifts.append(Shift(int(row["ordinal"]), None, -period, WRAP.id, True, place))
         result.doubts.pop(int(row["ordinal"]), None)
 
 
 def _restarts(wraps: list[_Wrap], period: int, gap: int, longest: int) -> list[_Wrap]:
     """Return the wraps that no silence explains. `longest` is the longest gap elsewhere."""
-    short = STANDS_OUT * max(gap, 1)
+    short = guess.SILENCE_GAPS * max(gap, 1)
     # A timer in step with the counter is silent up to zero, but as long at other times too.
     wraps_alone = [
-        w for w in wraps if abs(period - w[1] + w[2] - longest) > min(short, longest // 8)
+        w
+        for w in wraps
+        if abs(period - w[1] + w[2] - longest) > min(short, longest // guess.NEAR_PARTS)
     ]
     peaks, reach = [peak for _, peak, _ in wraps], max(short, 2 * longest)
-    if len(wraps) >= 2 and wraps_alone and period - max(peaks) > 4 * gap:
+    if len(wraps) >= 2 and wraps_alone and period - max(peaks) > guess.FEW_EVENTS * gap:
         spread = max(max(peaks) - min(peaks), *(landing for _, _, landing in wraps))
-        if spread <= reach and ((spread + gap) / period) ** (2 * len(wraps) - 1) < _RESTARTS:
+        # Silences like the stream's others would start and end anywhere within their own length.
+        shortest = min(period - peak + landing for _, peak, landing in wraps)
+        share = min((spread + gap) / (period if shortest > reach else shortest), 1)
+        if spread <= reach and share ** (2 * len(wraps) - 1) < guess.RESTART_CHANCE:
             return wraps
     silent = [w for w in wraps if period - w[1] > short]
     return [
         w
         for w in wraps_alone
-        if period - w[1] > reach and w[2] <= short and len(silent) * (w[2] + 1) < _RESTARTS * period
+        if period - w[1] > reach
+        and w[2] <= short
+        and len(silent) * (w[2] + 1) < guess.RESTART_CHANCE * period
     ]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.formats.ctf.checks.quirks import Environment, known_cause
+from unwarp.guesses import steps as guess
 from unwarp.model import Mask, Records, Stream
 from unwarp.time import SECOND
 
@@ -175,7 +176,7 @@ class PacketCheck:
         sound = (tallies["early"] == 0) & (tallies["late"] == 0)
         in_order = tallies["lowest_ticks"] >= np.roll(tallies["highest_ticks"], 1)
         harmless = sound & np.roll(sound, 1) & (in_order | (tallies["count"] == 0))
-        harmless &= overlap <= self._frequency
+        harmless &= overlap <= guess.OVERLAP_NS * self._frequency // SECOND
         checked = "each event lies inside its packet, and begins and event times do not decrease"
         benign = _excuse(OVERLAP, known("overlap", overlaps), checked)
         previous = self._against_previous("end", end)

@@ -9,9 +9,10 @@ from itertools import groupby
 import numpy as np
 
 from unwarp.checks.order import FALSE_WRAP
-from unwarp.checks.times import TIME, Shift, Times, usual_gap
+from unwarp.checks.times import FARTHEST, TIME, Shift, Times, usual_gap
 from unwarp.finding import Diagnosis, Remedy, Verdict
-from unwarp.formats.ctf.checks.narrow import STANDS_OUT, Narrow
+from unwarp.formats.ctf.checks.narrow import Narrow
+from unwarp.guesses import steps as guess
 from unwarp.model import DAMAGED, Records, concatenated
 from unwarp.time import format_duration
 
@@ -53,11 +54,14 @@ def _rows(packets: Records, tallies: Records, chosen: np.ndarray) -> list[int]:
 def short_packets(packets: Records, tallies: Records, sizes: set[int]) -> list[int]:
     """Return the rows of the packets that end a period or more after their last event."""
     ends, lasts = packets["end_ticks"], tallies["last_ticks"]
-    # A tracer that has a full-width header uses it after a long silence, but a begin may be lost.
-    possible = (packets["begin_ticks"] == 0) | (64 not in sizes)
-    if not possible.any():
-        return []
-    return _rows(packets, tallies, possible & (ends > lasts) & (ends - lasts >= 1 << min(sizes)))
+    period = 1 << min(sizes)
+    short = (ends > lasts) & (ends - lasts >= period)
+    if 64 in sizes:
+        # Such a tracer should write a full stamp after a silence, and may close a packet late.
+        # So only a lost begin counts, or an end too near to whole periods for chance.
+        near = (ends - lasts) % period < guess.WHOLE_END_CHANCE * period / max(short.sum(), 1)
+        short &= near | (packets["begin_ticks"] == 0)
+    return _rows(packets, tallies, short) if short.any() else []
 
 
 def overrun_packets(packets: Records, tallies: Records) -> list[int]:
@@ -88,8 +92,8 @@ def _judge_packet(
     times: Times, rows: Records, packet: np.void, has_full: bool, result: Narrow
 ) -> None:
     begin = int(packet["begin_ticks"]) if packet["begin_bits"] else int(rows["ticks"][0])
-    short = STANDS_OUT * max(usual_gap(np.append(begin, rows["ticks"])), 1)
-    is_busy = len(rows) >= 8
+    short = guess.SILENCE_GAPS * max(usual_gap(np.append(begin, rows["ticks"])), 1)
+    is_busy = len(rows) >= guess.BUSY_EVENTS
     if len(full := np.flatnonzero(rows["bits"] == 64)):
         begin, rows = int(rows["ticks"][full[-1]]), rows[full[-1] + 1 :]
     if not len(rows) or not rows["bits"][-1]:
@@ -98,12 +102,13 @@ def _judge_packet(
     wraps, tail = divmod(int(packet["end_ticks"]) - int(rows["ticks"][-1]), period)
     silences = np.flatnonzero(np.diff(rows["ticks"], prepend=begin) > short)
     dense = is_busy and short < period // 4
+    is_whole = tail <= min(short, period // guess.WHOLE_PARTS) and abs(wraps) * period < FARTHEST
     if not wraps or (dense and not len(silences) and tail > short):
         return  # the only long gap is the one before the packet was closed
-    if wraps < 0 and not (dense and len(silences) and tail <= min(short, period // 64)):
+    if wraps < 0 and not (dense and len(silences) and is_whole):
         return  # only the end is wrong
-    placed = dense and len(silences) == 1 and tail <= short
-    if wraps > 0 and has_full and not (placed and silences[0] == 0):
+    placed = dense and len(silences) == 1 and is_whole
+    if wraps > 0 and has_full and not (packet["begin_ticks"] or (placed and silences[0] == 0)):
         return  # the clock began at zero, and the packet was closed late
     row = rows[silences[0] if len(silences) else 0]
     amount = f"{abs(wraps)} x {format_duration(times.to_ns(period))}"
