@@ -26,6 +26,7 @@ def merge(
     force: bool = False,
     to: str | None = None,
     reference: str | None = None,
+    counter: str | None = None,
 ) -> MergeResult:
     """Write hosts' traces and devices' events to `output`, on the first path's clock.
 
@@ -33,6 +34,7 @@ def merge(
     `rules` are only checked. `limits` serve each clock that has none of its own. One path ending
     in `.toml` is a job file, to which the other arguments add. `html` names a report to write.
     `to` is "ctf" or "same", for one format of all the traces. `reference` names another clock.
+    `counter` is as for `fix`.
     """
     hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
     if not hosts:
@@ -40,7 +42,16 @@ def merge(
     match, rules = strings(match), strings(rules)
     listed = [devices] if isinstance(devices, Device) else devices
     devices = [replace(device, retime=strings(device.retime)) for device in listed]
-    asked = Job(hosts, devices, match, rules, limits or Limits(), to=to, reference=reference)
+    asked = Job(
+        hosts,
+        devices,
+        match,
+        rules,
+        limits or Limits(),
+        to=to,
+        reference=reference,
+        counter=counter,
+    )
     job = Job(hosts, limits=asked.limits)
     if len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":
         job = load_job(Path(hosts[0].path), job.limits)
@@ -49,8 +60,9 @@ def merge(
         devices=[*job.devices, *devices],
         match=[*job.match, *match],
         rules=[*job.rules, *rules],
-        to=to or job.to,
-        reference=reference or job.reference,
+        to=to,
+        reference=reference,
+        counter=counter,
     )
     target = output or job.output
     if target is None:

@@ -75,6 +75,7 @@ def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str,
     type=click.Choice(["ctf", "same"], case_sensitive=False),
     help="Write all traces as CTF, or each in its own format. Devices' rows are always CTF.",
 )
+@click.option("--counter", metavar="BITS@HZ", help="Of the hosts whose stamps wrap, as for fix.")
 @limit_options
 @options.as_json
 @options.html
@@ -89,6 +90,7 @@ def command(
     same_clock: tuple[str, ...],
     reference: str | None,
     to: str | None,
+    counter: str | None,
     limits: Limits | None,
     as_json: bool,
     html: str | None,
@@ -135,6 +137,7 @@ def command(
         force=force,
         to=to,
         reference=reference,
+        counter=counter,
     )
     if as_json:
         show_json(result_json(result))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from unwarp.checks.diagnose import Report, diagnose
+from unwarp.checks.falls import Counter
 from unwarp.finding import Finding, Verdict
 from unwarp.model import Stream, Trace
 from unwarp.retiming.shifts import Shifts
@@ -18,16 +19,16 @@ class Checked:
     ordered: set[Stream]  # the originals that need no sorting
 
 
-def checked(trace: Trace, may_shift: bool) -> Checked:
+def checked(trace: Trace, counter: Counter | None) -> Checked:
     """Each is checked on its own, since the merge settles its clock's quarrels with others.
 
     Its streams count one clock, so either all their shifts are made, or none.
     """
-    report, found = diagnose([trace])
+    report, found = diagnose([trace], counter)
     shifts = [shift for each in found for shift in each.shifts]
     is_plain = not any(each.verdict == Verdict.UNEXPLAINED for each in report.findings)
     undone = set()
-    if may_shift and is_plain and shifts and not any(shift.guess for shift in shifts):
+    if is_plain and shifts and not any(shift.guess for shift in shifts):
         undone = {shift.cause for shift in shifts}
         streams = [e.stream.retimed(Shifts(e.shifts) if e.shifts else None) for e in found]
         trace = replace(trace, streams=streams)
@@ -40,5 +41,5 @@ def checked(trace: Trace, may_shift: bool) -> Checked:
             return replace(finding, verdict=Verdict.BENIGN, advice=advice)
         return finding
 
-    ordered = {each.stream.original for each in found if each.survey.is_sorted}
+    ordered = {e.stream.original for e in found if e.survey.is_sorted and not (undone and e.shifts)}
     return Checked(trace, replace(report, findings=list(map(cured, report.findings))), ordered)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from unwarp.checks.falls import Counter
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.formats import MARKERS, root_of
@@ -165,11 +166,14 @@ def _reference_first(opened: dict[str, tuple[Host, list[Trace]]], name: str | No
 def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
     """Return the hosts' clocks. A trace that is off its clock's first offset is moved to it."""
     found, limits = Hosts(), job.limits
+    counter = Counter.parse(job.counter) if job.counter else None
+    if counter and job.quotes_times:
+        cause = "would move the hosts' events, but not the times that samples or fields quote"
+        raise UnwarpError("--counter", cause, "A device's counter is stated by --hz and --bits.")
     opened = _parts(job, cloned, found)
     folders = _reference_first(opened, job.reference)
     for trace in (trace for folder in folders for trace in opened[folder][1]):
-        # Times that evidence quotes would no longer fit a trace that was shifted.
-        found.checked[trace.name] = checked(trace, may_shift=not job.quotes_times)
+        found.checked[trace.name] = checked(trace, counter)
         found.findings += found.checked[trace.name].report.findings
     clocks, nodes, at = Clocks.of(found.inputs), dict[int, Node](), 0
     for folder in folders:

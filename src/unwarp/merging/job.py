@@ -56,6 +56,7 @@ class Job:
     file: Path | None = None  # that stated it
     to: str | None = None  # "ctf" or "same"; by default, as each format prefers
     reference: str | None = None  # the name of a clock to take instead of the first
+    counter: str | None = None  # like "32@48e6", for the hosts whose stamps wrap
 
     @property
     def quotes_times(self) -> bool:

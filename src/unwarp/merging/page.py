@@ -43,6 +43,7 @@ def _invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
     words = [*_device_words(asked.devices), *flagged("--match", asked.match)]
     words += flagged("--same-clock", (host.path for host in asked.hosts if host.same_clock))
     words += flagged("--to", [asked.to]) + flagged("--reference", [asked.reference])
+    words += flagged("--counter", [asked.counter])
     beyond_flags = (
         any(getattr(party, name) for party in parties for name in _WITHOUT_FLAG)
         or any(host.samples for host in asked.hosts)
