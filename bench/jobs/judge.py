@@ -55,6 +55,7 @@ def judge(job, outcome):
 
 def _names(answer, cause):
     texts = [each[part] for each in answer.alarms for part in ("summary", "cause", "advice")]
+    texts += [place["detail"] for each in answer.alarms for place in each.get("places", ())]
     texts += [answer.errors] * (answer.status == 2)
     return any(each["code"] in cause.codes for each in answer.alarms) or any(
         word in text for word in cause.words for text in texts

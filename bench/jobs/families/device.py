@@ -214,6 +214,7 @@ def draw_merge(random, folder):
         if host.clock.steps or not form.is_framed:
             form.use("full")
     form.extends_falls = True
+    host.name_its_clock()
     form.stamp(host.records, host.clock)
     written = form.write(folder / host.name, streams)
     host.tell(job)

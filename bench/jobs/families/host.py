@@ -36,6 +36,11 @@ class Host:
             record.cpu = at % cpus if at % 3 == 0 or at < 8 * cpus else random.randrange(cpus)
         return [[each for each in self.records if each.cpu == cpu] for cpu in range(cpus)]
 
+    def name_its_clock(self):
+        """No daemon steers ftrace's `local` clock, so one that is steered is `mono`."""
+        if self.clock.slews and getattr(self.form, "clock", None) == "local":
+            self.form.clock = "mono"
+
     def widen_stamps(self, streams):
         """Take full stamps if a gap is too long for narrow ones, as the tracer's author would."""
         if self.form.period and longest_gap_ns(streams) * 1.2 > self.period_ns:

@@ -49,6 +49,8 @@ def draw(random, folder):
     if fault == "island":
         links = [link for link in links if all(host is not culprit for host in link)]
     messages = _talk(random, job, hosts, links, span_ns)
+    if Capture in kinds and not all(_has_sender(*link, messages) for link in links):
+        job.blame("packets that show no direction", words=["no known sender"])
     if islands := _islands(hosts, messages):
         job.blame("a host with no messages", words=islands)
     paths = [
@@ -109,7 +111,8 @@ def _talk(random, job, hosts, links, span_ns):
     for number, (caller, server) in enumerate(links):
         ways = random.choice(("calls", "calls", "both ways", "both ways", "one way"))
         there, back = (traffic.Path.drawn(random, 5 * US, 2 * MS) for _ in range(2))
-        shares_key = ways == "calls" and not is_tcp and random.random() < 0.5
+        has_one_rule = not is_tcp and caller.form.words == server.form.words
+        shares_key = random.random() < 0.5 and ways == "calls" and has_one_rule
         job.story.append(f"{caller.name} and {server.name}: {ways}, {there}, {back}")
         count = random.randint(40, 200) * 2 // (1 + len(links))
         for turn, at in enumerate(traffic.instants(random, rhythm, count, span_ns)):
@@ -140,6 +143,12 @@ def _talk(random, job, hosts, links, span_ns):
     return [each for each in messages if each[1] in kept and each[3] in kept]
 
 
+def _has_sender(first, second, messages):
+    """Whether two captures show who sent what: by replies, or by a link type that records it."""
+    senders = {each[0] for each in messages if {each[0], each[2]} == {first, second}}
+    return len(senders) == 2 or "cooked" in first.form.link + second.form.link
+
+
 def _islands(hosts, messages):
     """Return the names of the hosts that no chain of recorded messages joins to the first."""
     joined, links = {hosts[0].name}, [{each[0].name, each[2].name} for each in messages]
@@ -151,6 +160,7 @@ def _islands(hosts, messages):
 def _write(random, job, folder, host, fault):
     streams = host.streams(random)
     host.widen_stamps(streams)
+    host.name_its_clock()
     if host.form.period and host.clock.steps:  # what narrow stamps make of a step is `fix`'s job
         host.form.use("full")
     host.form.extends_falls = True
