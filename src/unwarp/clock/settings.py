@@ -31,7 +31,7 @@ def steady_hz(rows: Evidence, stated_hz: float, error_ppm: float) -> float | Non
 
 
 def wrapping_bits(rows: Evidence, bits: int, hz: float) -> int | None:
-    """Return the width of a counter that wraps again and again, if it is less than `bits`."""
+    """Return the width of a counter that wraps, if it is less than `bits`."""
     width = int(rows.ticks.view(np.uint64).max()).bit_length()
     if not 2 <= width < min(bits, 62) or len(rows) < 3:
         return None
@@ -41,4 +41,6 @@ def wrapping_bits(rows: Evidence, bits: int, hz: float) -> int | None:
     rest = signed(lost, width)
     fits = abs(rest) <= 2**width // guess.LAP_SHARE
     laps = ((lost - rest) >> width)[fits].sum()
+    # One drop may be a reset, unless it fits as closely as two would by chance.
+    laps += laps == 1 and abs(rest[fits & (lost != rest)]).max() <= 2**width // guess.LAP_SHARE**2
     return width if laps >= 2 and fits.mean() >= guess.WRAP_AGREEMENT else None
