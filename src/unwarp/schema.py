@@ -215,8 +215,9 @@ class Clock:
 
     @property
     def tick_ns(self) -> int:
-        """How long the clock shows one stamp, rounded up."""
-        return -(-self.resolution * SECOND // self.frequency)
+        """How long the clock shows one stamp, rounded up. CTF says so in `precision`."""
+        ticks: int = max(self.resolution, min(self.attributes.get("precision", 1), self.frequency))
+        return -(-ticks * SECOND // self.frequency)
 
     @property
     def whole_offset(self) -> tuple[int, int]:

@@ -6,6 +6,7 @@ from support.calls import RULE, SECOND, calls, judged
 from support.command import dumped
 from unwarp import Evidence, Host
 from unwarp.clock.ticks import plain_tick
+from unwarp.formats.find import open_traces
 
 US, MS = 10**3, 10**6
 TIMES = np.sort(np.random.default_rng(0).integers(0, 20 * SECOND, 3000))
@@ -42,6 +43,15 @@ def test_a_stamp_stands_for_its_whole_tick(tmp_path, coarse, hz, declared):
     assert abs(errors.mean()) < tick_ns / 10
     assert np.median(widths) < 2 * tick_ns + 100 * US
     assert [e["time_ns"] for e in dumped(tmp_path / "out/a")] == [e["time_ns"] for e in dumped(a)]
+
+
+def test_a_reference_that_is_written_in_nanoseconds_keeps_its_tick(tmp_path):
+    a, b = calls(tmp_path, [counted(exact, 19_200_000), drifting], [19_200_000, SECOND], count=50)
+
+    unwarp.merge(a, b, match=RULE, output=tmp_path / "out")
+
+    (written,) = open_traces([tmp_path / "out/a"])
+    assert written.streams[0].clock.tick_ns == 53  # 52.08, rounded up
 
 
 def test_a_coarse_host_in_a_chain_bounds_the_next(tmp_path):

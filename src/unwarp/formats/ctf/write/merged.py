@@ -31,6 +31,8 @@ def _clock(trace: Trace, own_zero_ns: int | None, first_ns: int) -> Clock:
         timeline = trace.environment.get(TIMELINE_KEY)
         identity = derived_identity(identity or trace.name, timeline, zero_ns)
     attributes = own.attributes if same else {}
+    if own_zero_ns is not None and own.tick_ns > 1:  # its stamps stay, and so must their tick
+        attributes = {**attributes, "precision": own.tick_ns}
     return Clock(own.name, SECOND, *divmod(zero_ns, SECOND), identity, True, attributes)
 
 
