@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,9 +19,10 @@ from unwarp.merging.nodes import Node
 from unwarp.merging.trace_events import EventFields
 from unwarp.model import Batch, Ints, Request, Retiming, Stream, Trace
 from unwarp.schema import Clock, EventClass
-from unwarp.tables import open_table
-from unwarp.tables.device import DeviceStream, parse_names
 from unwarp.time import SECOND, parse_frequency, parse_instant
+
+if TYPE_CHECKING:
+    from unwarp.tables.device import DeviceStream
 
 _RETIME = "Name the event and the field that holds its time: 'fpga:event(ticks)'."
 
@@ -112,8 +114,11 @@ def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[
     return node
 
 
-def read_file(device: Device, node: Node) -> DeviceStream:
+def read_file(device: Device, node: Node) -> "DeviceStream":
     """Give a node the rows of its file. Until they are placed, they count from 0 at `node.hz`."""
+    from unwarp.tables import open_table  # brings in pyarrow
+    from unwarp.tables.device import DeviceStream, parse_names
+
     assert device.path is not None
     times = [name for name in (device.time_column, device.arrival_column) if name]
     table = open_table(device.path, device.layout, times)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Findings
@@ -12,7 +13,9 @@ from unwarp.merging.hosts import Hosts, open_hosts
 from unwarp.merging.job import Device, Job
 from unwarp.merging.nodes import Node
 from unwarp.merging.trace_events import EventFields
-from unwarp.tables.device import DeviceStream
+
+if TYPE_CHECKING:
+    from unwarp.tables.device import DeviceStream
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Inputs:
 
     hosts: Hosts
     nodes: list[Node]
-    files: list[DeviceStream] = field(default_factory=list)
+    files: list["DeviceStream"] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,9 +21,10 @@ from unwarp.merging.trace_events import EventFields
 from unwarp.model import Ints, Request
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.occurrences import collect
-from unwarp.tables.device import DeviceStream
-from unwarp.tables.evidence import read_evidence
 from unwarp.time import SECOND, format_duration
+
+if TYPE_CHECKING:
+    from unwarp.tables.device import DeviceStream
 
 _SAMPLES = (
     "Name the counter and the host's times before and after the read, as in "
@@ -94,7 +96,7 @@ def from_own_times(node: Node, host: Node) -> None:
     node.stated = host, replace(whole, row=np.arange(1, len(whole) + 1), source=node.name)
 
 
-def from_column(stream: DeviceStream, name: str, node: Node, host: Node) -> list[Finding]:
+def from_column(stream: "DeviceStream", name: str, node: Node, host: Node) -> list[Finding]:
     """Give a device the arrival times in a column of its own file, besides any samples."""
     other = node.link.parent if node.link else node.stated[0] if node.stated else host
     if other is not host:
@@ -130,6 +132,8 @@ def is_saved_map(path: str | PathLike[str]) -> bool:
 def from_file(path: str | PathLike[str], node: Node, host: Node) -> list[Finding]:
     """Give a clock the evidence or the map in a file."""
     if not is_saved_map(path):
+        from unwarp.tables.evidence import read_evidence  # brings in pyarrow
+
         evidence, faults = read_evidence(path)
         return [*faults, *_adopt(evidence, node, host)]
     clock_map = stored.load(Path(path))
