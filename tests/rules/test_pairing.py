@@ -100,6 +100,24 @@ def test_wrapping_ids_of_periodic_traffic_are_not_guessed():
     assert (len(pairs), pairs.ambiguous) == (0, 3000 + len(kept))
 
 
+@pytest.mark.parametrize("late", [0, 1, 16])
+@pytest.mark.parametrize(
+    ("keys", "jitter_ns"), [(1, 10**6), (4, 10**6), (40, 10**6), (1, 1), (4, 1)]
+)
+def test_equal_counts_on_unrelated_clocks_prove_no_pair(late, keys, jitter_ns):
+    rng = np.random.default_rng(late)
+    times, ids = np.cumsum(10**6 + rng.integers(0, jitter_ns, 80)), np.arange(80) % keys
+    seen = (times + 10**12 + rng.integers(0, 5000, 80))[late : late + 64]
+    host = memory_trace("host", s=events("a", times[:64].tolist(), ids[:64]))
+    device = memory_trace("dev", s=events("b", seen.tolist(), ids[late : late + 64]))
+
+    (pairs,) = match([host, device], [RULE])
+
+    assert (pairs.first["position"] == pairs.second["position"] + late).all()
+    counts_agree = sorted(ids[:64]) == sorted(ids[late : late + 64])
+    assert len(pairs) == (0 if jitter_ns == 1 or (late and counts_agree) else 64 - late)
+
+
 def test_hosts_that_use_the_same_names_and_ids_are_paired_across():
     client = memory_trace("client", s=events("a", [10]) + events("b", [40]))
     server = memory_trace("server", s=events("b", [1020]) + events("a", [1030]))

@@ -48,3 +48,8 @@ FAR_SPANS, FAR_NS = 10, 600 * 10**9
 RATE_SPAN_NS = 10**6
 #: A shorter trace does not say when the job ran.
 TRACE_SPAN_NS = 10**9
+
+# Pairs across two clocks.
+
+#: If more than this share of events repeat a key, the keys are a cycle, and not a few retries.
+CYCLE_SHARE = 0.25

@@ -1,10 +1,10 @@
 """Decide which first event goes with which second one, when keys may be used again.
 
 A key seen once on each side is a pair. If no first event repeats a key, for longer than any
-key's second events last, each of those answers the one first event. If every key is seen
-equally often on both sides, nothing was cut or lost, and the n-th goes with the n-th.
-Otherwise, on one clock, a second event goes with the first one just before it; and on two,
-`laps` looks for the offset at which the rhythms of the two sides agree.
+key's second events last, each of those answers the one first event. Otherwise, on one clock, a
+second event goes with the first one just before it, or the n-th with the n-th if counts agree.
+On two clocks, equal counts prove nothing, since both traces may be cut. There `rhythm` looks for
+the offset at which the two sides agree.
 
 Whatever these leave open is counted as ambiguous, and is never paired by a guess.
 """
@@ -13,9 +13,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from unwarp.guesses import evidence as guess
 from unwarp.model import Ints, Mask
-from unwarp.rules.laps import pair_by_rhythm
 from unwarp.rules.occurrences import Keys, Occurrences
+from unwarp.rules.rhythm import pair_by_rhythm
+
+_NO_RHYTHM = (
+    "Keys are used again, and more than one shift between the two sides may fit: the events are "
+    "too few or too regular, their rhythm and their counts disagree, or a counter's rate is wrong. "
+    "Add a field that tells the uses apart."
+)
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,9 @@ def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
     size = int(max(first.keys.max(initial=0), second.keys.max(initial=0))) + 1
     firsts, seconds = (np.bincount(side.keys, minlength=size) for side in (first, second))
     once, shared = (firsts == 1) & (seconds == 1), (firsts > 0) & (seconds > 0)
+    uses = (firsts + seconds) * shared
+    if not related and uses[~once].sum() > guess.CYCLE_SHARE * uses.sum():
+        once[:] = False  # the keys go round, so a lone one may be from another lap
     into.add(*(side.take(once[side.keys]).by_key().rows for side in (first, second)))
     reused = shared & ~once
     if not reused.any():
@@ -99,12 +109,14 @@ def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
         into.add(first.rows[np.searchsorted(first.keys, second.keys)], second.rows)
     elif related:
         _pair_in_time_order(first, second, firsts == seconds, complete, into)
-    elif complete:
-        into.add(first.rows, second.rows)
     else:
         chosen, partners = pair_by_rhythm(first.keys, first.times, second.keys, second.times)
+        if complete and (chosen != partners).any():
+            # Both traces are cut alike, or a full queue makes events wait for earlier answers.
+            chosen = partners = chosen[:0]
         into.add(first.rows[chosen], second.rows[partners])
         into.contest(first.rows, second.rows)
+        into.remarks += [] if len(chosen) or _NO_RHYTHM in into.remarks else [_NO_RHYTHM]
 
 
 def _spread_ns(side: Side) -> int:
