@@ -220,6 +220,13 @@ class Clock:
         return -(-ticks * SECOND // self.frequency)
 
     @property
+    def origin(self) -> str | None:
+        """A key for what its times count from, if it names that. Equal origins compare."""
+        named = self.attributes.get("origin")
+        own = named and ascii([named.get(key) for key in ("namespace", "name", "uid")])
+        return "unix-epoch" if self.absolute else own or None
+
+    @property
     def whole_offset(self) -> tuple[int, int]:
         """Its offset as whole seconds, and the ticks that follow them."""
         seconds, ticks = divmod(self.offset_ticks, self.frequency)

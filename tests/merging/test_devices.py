@@ -206,6 +206,22 @@ def test_retimed_events_may_be_silent_for_many_laps(tmp_path):
     assert abs(moved_ns - EPOCH_NS - true_ns).max() <= 5010
 
 
+@pytest.mark.parametrize(
+    ("lead_ns", "found"),
+    [(-5000, []), (5000, [("moved-events", "benign")]), (10**8, [("causality", "fault")])],
+)
+def test_a_retimed_event_may_be_recorded_a_little_before_its_time(tmp_path, lead_ns, found):
+    true_ns = (10**9 + np.cumsum(np.random.default_rng(1).integers(1, 10**7, 200))).tolist()
+    host = write_host(tmp_path / "host", [(t - lead_ns, t % 2**28, 1, 0) for t in true_ns])
+    reads = [{"ticks": t % 2**28, "before": t - 100, "after": t + 100} for t in true_ns]
+    samples, retime = write_csv(tmp_path / "reads.csv", reads), ["net_if_receive_skb(skbaddr)"]
+    device = Device(retime=retime, hz=1e9, samples=samples, limits=Limits(bits=28))
+
+    result = unwarp.merge(host, devices=[device], output=tmp_path / "out")
+
+    assert [(f.code, f.verdict) for f in result.findings] == found
+
+
 def test_rows_in_any_order_are_sorted_and_not_moved(tmp_path, rows, true_ns):
     shuffled = write_csv(tmp_path / "d.csv", np.random.default_rng(1).permutation(rows).tolist())
 

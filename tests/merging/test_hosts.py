@@ -256,6 +256,17 @@ def test_a_clock_that_counts_from_boot_takes_the_references_offset(tmp_path):
     assert abs(np.array(moved) - [time for time, _ in babeltrace_events(from_boot)]).max() <= 1
 
 
+@pytest.mark.parametrize(("description", "objects"), [("perf clock", True), ("monotonic", False)])
+def test_perfs_own_clock_is_not_taken_for_the_monotonic_one(tmp_path, description, objects):
+    app, perf = (write_host(tmp_path / name, [(10**9, 0, 0, 0)]) for name in ("app", "perf"))
+    text = (perf / "metadata").read_text().replace("monotonic", "perf_clock")
+    (perf / "metadata").write_text(text.replace("freq", f'description = "{description}"; freq'))
+
+    done = run("merge", app, "--same-clock", perf, "-o", tmp_path / "out", status=int(objects))
+
+    assert ("-k mono" in " ".join(done.stdout.split())) == objects
+
+
 def test_a_later_hop_tells_laps_by_the_order_of_the_events(tmp_path):
     true_ns = np.arange(10**9, 11 * 10**9, 10**8).tolist()
     events = [(time, EPOCH_NS + time, 0, 0) for time in true_ns]

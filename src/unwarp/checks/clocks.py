@@ -4,27 +4,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
+from unwarp.guesses import evidence as guess
 from unwarp.model import COUNTS_KEY, TIMELINE_KEY, Trace
 from unwarp.schema import Clock
 from unwarp.time import format_seconds
-
-_SAMPLING_NS = 1_000
 
 SAMPLED_TWICE = Diagnosis(
     "clock-mismatch/sampled-twice",
     Verdict.BENIGN,
     "Two traces give one clock slightly different offsets",
     "Each trace samples the wall clock for itself. Checked: the clock's UUID is the same, and "
-    "the difference is under a microsecond.",
-    "Order between the two traces is uncertain within that difference.",
+    f"the difference is under {guess.SAMPLING_NS // 1000} us, which is too little for a step.",
+    "Other readers show the traces that far apart. From a microsecond up, `unwarp fix` and "
+    "`unwarp merge` give all the first's offset.",
 )
 TWO_OFFSETS = Diagnosis(
     "clock-mismatch/two-offsets",
     Verdict.FAULT,
     "Two traces give one clock different offsets",
     "The clock's UUID is the same, so the raw values compare. The wall clock moved between the "
-    "two samples of the offset, as after an NTP step or a suspend; or, for a few "
-    "microseconds, one sample was interrupted.",
+    "two samples of the offset, as after an NTP step or a suspend.",
     "Readers show one trace shifted against the other. `unwarp fix` gives all the first's offset.",
     (Remedy.FIX,),
 )
@@ -49,7 +48,7 @@ UNRELATED = Diagnosis(
     "clock-mismatch/unrelated",
     Verdict.UNEXPLAINED,
     "Nothing relates the clocks of these traces",
-    "They share neither a UUID nor the Unix epoch as their origin. Each trace may be sound "
+    "They share neither a UUID nor an origin, such as the Unix epoch. Each trace may be sound "
     "alone, but other readers will refuse to open them together.",
     "Order between them means nothing. `unwarp merge` can join them, given events that must be "
     "in order (--match) or readings of both clocks (--samples).",
@@ -114,18 +113,19 @@ def disagreements(traces: Sequence[Trace]) -> Iterator[Disagreement]:
             yield _found(TWO_RATES, trace, clock, None, 0, detail)
         elif shift_ns:
             detail = f"Its offset is {format_seconds(shift_ns)} s from that of {owner.name}."
-            far = abs(shift_ns) >= _SAMPLING_NS
             offset = {"offset_seconds": first.offset_seconds, "offset_ticks": first.offset_ticks}
-            mended = replace(clock, **offset) if far else None  # type: ignore[arg-type]
-            yield _found(
-                TWO_OFFSETS if far else SAMPLED_TWICE, trace, clock, mended, abs(shift_ns), detail
-            )
+            size_ns, mended = abs(shift_ns), replace(clock, **offset)  # type: ignore[arg-type]
+            diagnosis = SAMPLED_TWICE if size_ns < guess.SAMPLING_NS else TWO_OFFSETS
+            is_kept = size_ns < guess.SAME_OFFSET_NS
+            yield _found(diagnosis, trace, clock, None if is_kept else mended, size_ns, detail)
         lead_trace, lead = clocks[0]
         shared = bool(clock.identity) and clock.identity == lead.identity and not lead.absolute
         shared |= trace.environment.get(TIMELINE_KEY, 0) == lead_trace.environment.get(TIMELINE_KEY)
         if not clock.absolute and clock.identity in absolute and first.absolute:
             detail = f'The clock "{clock.name}" is absolute in {owner.name}, but not here.'
             yield _found(NOT_ABSOLUTE, trace, clock, replace(clock, absolute=True), 0, detail)
-        elif trace is not lead_trace and not (clock.absolute or shared):
+        elif trace is not lead_trace and not (
+            shared or (clock.origin and clock.origin == lead.origin)
+        ):
             detail = f'Its clock "{clock.name}" against "{lead.name}" of {lead_trace.name}.'
             yield _found(UNRELATED, trace, clock, None, 0, detail)

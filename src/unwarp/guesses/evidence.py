@@ -49,6 +49,15 @@ RATE_SPAN_NS = 10**6
 #: A shorter trace does not say when the job ran.
 TRACE_SPAN_NS = 10**9
 
+# One clock's offset from the wall clock, which each trace samples for itself.
+
+#: Below this, each trace keeps its own sample.
+SAME_OFFSET_NS = 1000
+#: A sample that is interrupted errs by less. It is linuxptp's threshold for a first step.
+SAMPLING_NS = 20_000
+#: An event may be recorded this long before its own time, as one that is scheduled is.
+AHEAD_NS = 10**9
+
 # Pairs across two clocks.
 
 #: If more than this share of events repeat a key, the keys are a cycle, and not a few retries.

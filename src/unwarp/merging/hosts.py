@@ -17,6 +17,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.formats import MARKERS, root_of
 from unwarp.formats.find import open_traces
+from unwarp.guesses import evidence as guess
 from unwarp.merging.checking import Checked, checked
 from unwarp.merging.job import Host, Job
 from unwarp.merging.nodes import Node
@@ -29,9 +30,6 @@ from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import suggestion
 from unwarp.schema import derived_identity
 from unwarp.time import format_duration
-
-#: One session's traces sample the wall clock separately. Below this, each keeps its own sample.
-_SAME_OFFSET_NS = 1000
 
 _CLONED = Diagnosis(
     "clock-mismatch/cloned",
@@ -198,7 +196,7 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
                 stated_ns, doubts = joined(trace, first, node)
                 shift_ns = shift_ns if stated_ns is None else stated_ns
                 found.findings += doubts
-            if abs(shift_ns) < _SAME_OFFSET_NS:
+            if abs(shift_ns) < guess.SAME_OFFSET_NS:
                 shift_ns = 0
             else:
                 node.notes.append(

@@ -9,7 +9,7 @@ from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.guesses import evidence as guess
 from unwarp.merging.nodes import Link
 from unwarp.model import Ints, Request
-from unwarp.time import format_duration
+from unwarp.time import SECOND, format_duration
 
 FAR = Diagnosis(
     "far-from-evidence/far",
@@ -48,6 +48,14 @@ class Landing:
     def _evidence_ns(self) -> tuple[int, int]:
         facts = figures(self._link.clock_map)
         return facts["first_ns"], facts["last_ns"]
+
+    @cached_property
+    def longest_lead_ns(self) -> float:
+        """How long after its own record an event may land, if lap and rate are right."""
+        clock_map, (first_ns, last_ns) = self._link.clock_map, self._evidence_ns
+        lap_ns = float(2**clock_map.limits.bits * SECOND / clock_map.hz)
+        has_rate = last_ns - first_ns >= guess.RATE_SPAN_NS
+        return min(guess.AHEAD_NS if has_rate else guess.SAMPLING_NS, lap_ns / guess.LAP_SHARE)
 
     def far_ns(self, times_ns: Ints) -> Ints:
         """Return how far the times are from the evidence, where that is suspiciously far."""

@@ -39,8 +39,16 @@ _OUTLIVED = Diagnosis(
     "causality/outlived",
     Verdict.FAULT,
     "Some retimed events do not fit the times at which they were recorded.",
-    "Each lands after its own record.",
+    "Each lands after its own record, by more than a scheduled event does.",
     "Check --hz, --bits and the samples. An event must be recorded within half a lap.",
+)
+_AHEAD = Diagnosis(
+    "moved-events/ahead",
+    Verdict.BENIGN,
+    "Some retimed events happened after they were recorded.",
+    "So do those that are scheduled, or whose counter is read after the tracer's clock. Checked: "
+    "the lead is too short to come from a wrong lap or rate.",
+    "They are at the time that their counter gives.",
 )
 
 
@@ -183,7 +191,10 @@ class Placing(Retiming):
                     if chain.placers[0].outside:
                         far.note(FAR, batch, landing.far_ns(chain.first_step_ns), "outside it")
                 if node.is_retimed:
-                    tally.note(_OUTLIVED, batch, self._misfits_ns(placed, recorded_ns), "off")
+                    leads_ns = self._leads_ns(placed, recorded_ns)
+                    is_wrong = leads_ns > landing.longest_lead_ns
+                    tally.note(_OUTLIVED, batch, leads_ns * is_wrong, "off")
+                    tally.note(_AHEAD, batch, leads_ns * ~is_wrong, "ahead")
                     batch.events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
             yield batch if node.is_device else _with_placed_packets(batch, edges, tick_ns)
         if chain:
@@ -230,7 +241,7 @@ class Placing(Retiming):
     def _ticks_ns(self) -> dict[Stream, int]:
         return {} if self.node.is_device else self.node.ticks_ns()
 
-    def _misfits_ns(self, placed: Placed, recorded_ns: Ints) -> Ints:
+    def _leads_ns(self, placed: Placed, recorded_ns: Ints) -> Ints:
         """Only a record on the reference clock can be compared."""
         node = self.node
         if not node.link or node.link.parent.link:

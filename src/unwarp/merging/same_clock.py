@@ -15,7 +15,7 @@ _KNOWN = {
     **dict.fromkeys(("monotonic", "mono"), "CLOCK_MONOTONIC"),
     **dict.fromkeys(("monotonic_raw", "mono_raw"), "CLOCK_MONOTONIC_RAW"),
     **dict.fromkeys(("boottime", "boot"), "CLOCK_BOOTTIME"),
-    **dict.fromkeys(("local", "global", "perf", "tsc2nsec"), "the scheduler's clock"),
+    **dict.fromkeys(("local", "global", "perf", "perf clock", "tsc2nsec"), "the scheduler's clock"),
     "tai": "CLOCK_TAI",
 }
 _ANOTHER = Diagnosis(
@@ -26,7 +26,8 @@ _ANOTHER = Diagnosis(
     "more, CLOCK_BOOTTIME gains on it in a suspend, and CLOCK_TAI is 37 s ahead of the wall clock "
     "if a daemon has set it.",
     "Order between these traces is off by that difference. Record both on one clock, or leave out "
-    "--same-clock and give --match or --samples.",
+    "--same-clock and give --match or --samples. For perf, use `perf record -k mono`, and "
+    "`perf data convert --tod`, without which the trace does not say so.",
     (Remedy.MERGE,),
 )
 
@@ -35,7 +36,7 @@ class _Claim(NamedTuple):
     """What a trace says of its clock."""
 
     name: str | None
-    is_absolute: bool
+    origin: str | None
     is_date: bool  # its own ticks count from 1970
     zero_ns: int
 
@@ -44,23 +45,25 @@ class _Claim(NamedTuple):
         clock = trace.streams[0].clock
         assert clock
         if counts := trace.environment.get(COUNTS_KEY):
-            return cls(str(counts), False, False, clock.to_ns(0))
+            return cls(str(counts), None, False, clock.to_ns(0))
         start_ns = first_ns(stream.original for stream in trace.streams) or 0
-        name = None if trace.is_ours else _KNOWN.get(clock.name)
+        # perf gives every clock one name. Its description tells them apart only with --tod.
+        named = clock.attributes.get("description") if clock.name == "perf_clock" else clock.name
+        name = None if trace.is_ours else _KNOWN.get(str(named))
         is_date = start_ns - max(clock.to_ns(0), 0) >= DATE_NS
-        return cls(name, clock.absolute, is_date, clock.to_ns(0))
+        return cls(name, clock.origin, is_date, clock.to_ns(0))
 
     @property
     def shown(self) -> str:
         """What its times count if they are left as they are."""
         unnamed = f"a clock that {'seems to' if self.is_date else 'does not'} count from 1970"
-        return "the wall clock" if self.is_absolute else self.name or unnamed
+        return "the wall clock" if self.origin == "unix-epoch" else self.name or unnamed
 
 
 def joined(trace: Trace, reference: Trace, node: Node) -> tuple[int | None, list[Finding]]:
-    """Return what to add to a trace's times, or None if they count from 1970 and so stay."""
+    """Return what to add to a trace's times, or None if they share an origin and so stay."""
     own, theirs = _Claim.of(trace), _Claim.of(reference)
-    if own.is_absolute and theirs.is_absolute:
+    if own.origin and own.origin == theirs.origin:
         return None, []
     stays = own.is_date or theirs.is_date
     names = (own.shown, theirs.shown) if stays else (own.name, theirs.name)

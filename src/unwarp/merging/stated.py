@@ -15,6 +15,7 @@ from unwarp.clock.segment import TIME
 from unwarp.clock.ticks import plain_tick
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.guesses import evidence as guess
 from unwarp.merging.frames import Frame, middle
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.trace_events import EventFields
@@ -33,7 +34,6 @@ _SAMPLES = (
 _MOST_ARRIVALS = 200_000  # of a longer file, the quickest of each run of rows is kept
 _FAR_FROM_TRACE_NS = 86_400 * SECOND
 _FAR_FROM_EVENT_NS = SECOND
-_OFFSET_NOISE_NS = 10_000  # of the tracer's sample of the wall clock, for times logged on that
 
 _OTHER_CLOCK = Diagnosis(
     "clock-mismatch/other-clock",
@@ -75,7 +75,7 @@ def from_events(text: str, node: Node, hosts: Sequence[Node]) -> list[Finding]:
     samples = Evidence.samples(ticks, *map(frame.to_ns, window))
     node.stated = host, samples.over_ticks(_declared_tick_ns(host)).named(text)
     lag_ns = middle(times_ns - frame.to_ns(window[1]))
-    if -_OFFSET_NOISE_NS - _tick_ns(host) < lag_ns <= _FAR_FROM_EVENT_NS:
+    if -guess.SAMPLING_NS - _tick_ns(host) < lag_ns <= _FAR_FROM_EVENT_NS:
         return []
     side = "before" if lag_ns > 0 else "after"
     detail = f"A read typically ends {format_duration(abs(lag_ns))} {side} its own event."

@@ -23,7 +23,7 @@ class Clocks:
     streams: Sequence[Stream]
     sources: Ints
     timelines: Ints
-    absolute: NDArray[np.bool_]  # it claims to count from the Unix epoch
+    origins: Ints  # equal where clocks claim one origin, such as the Unix epoch; 0 if none
     #: What brings its times to the offset of the first stream with the same counter.
     shifts_ns: Ints
     estimated: NDArray[np.bool_]  # the recorder made its ticks: no counter read them
@@ -32,7 +32,8 @@ class Clocks:
     def of(cls, traces: Sequence[Trace]) -> "Clocks":
         sources: dict[object, int] = {}
         timelines: dict[object, int] = {}
-        origins: dict[object, int] = {}
+        zeros: dict[object, int] = {}
+        origins: dict[object, int] = {None: 0}
         rows = []
         for trace in traces:
             merged = trace.environment.get(TIMELINE_KEY)
@@ -41,15 +42,16 @@ class Clocks:
                 own = clock and (clock.identity or (trace.name, clock.name))
                 source = sources.setdefault(own or (trace.name, None), len(sources))
                 timeline = timelines.setdefault(merged or own or trace.name, len(timelines))
-                origin = clock.to_ns(0) if clock and not merged else 0
-                shift = origins.setdefault((merged, source), origin) - origin
-                rows.append((source, timeline, bool(clock and clock.absolute), shift))
+                zero = clock.to_ns(0) if clock and not merged else 0
+                shift = zeros.setdefault((merged, source), zero) - zero
+                origin = origins.setdefault(clock and clock.origin, len(origins))
+                rows.append((source, timeline, origin, shift))
         columns = np.array(rows, object).reshape(-1, 4).T
         columns[3, abs(columns[3]) >= 2**62] = 0  # such an offset is reported by `check`
-        source_ids, timeline_ids, absolute, shifts = columns.astype(np.int64)
+        source_ids, timeline_ids, origin_ids, shifts = columns.astype(np.int64)
         streams = [stream for trace in traces for stream in trace.streams]
         estimated = np.array([t.is_estimated for t in traces for _ in t.streams], bool)
-        return cls(streams, source_ids, timeline_ids, absolute != 0, shifts, estimated)
+        return cls(streams, source_ids, timeline_ids, origin_ids, shifts, estimated)
 
     @cached_property
     def rests_ns(self) -> Ints:

@@ -54,8 +54,8 @@ class Pairs:
 
     def comparable(self) -> Mask:
         """Return where readers show both on one timeline, be it only as two wall clocks."""
-        absolute = self.clocks.absolute
-        both: Mask = absolute[self.first["stream"]] & absolute[self.second["stream"]]
+        origins = self.clocks.origins
+        both: Mask = self._same(origins) & (origins[self.first["stream"]] != 0)
         return self.related() | (both & self._timed())
 
     def latencies_ns(self) -> Ints:
