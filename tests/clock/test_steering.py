@@ -127,3 +127,11 @@ def test_a_link_is_steered_if_either_clock_is(tmp_path, raw, more, ppm):
     report = json.loads(run("merge", job, "-o", tmp_path / "out", "--json").stdout)
 
     assert report["clocks"][1]["map"]["limits"]["max_rate_error_ppm"] == ppm
+
+
+def test_one_way_evidence_covers_a_fast_slew_that_is_soon_over():
+    clocks = Clocks(seconds=2.3, slews={(1.4, 1.5): 8000})
+
+    clock_map = unwarp.sync(clocks.arrivals(500), 125e6)
+
+    assert clocks.judge(clock_map, clocks.instants(2000)).outside == 0

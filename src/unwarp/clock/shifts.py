@@ -51,7 +51,19 @@ class Move(NamedTuple):
 
 
 def largest_move(rows: Evidence, tick_ns: float) -> Move:
-    """Return the move that every direction shows. A queue holds up only one."""
+    """Return the move that every direction shows. A queue holds up only one.
+
+    One-way evidence contradicts no slew, so there a brief move counts too, by its pace.
+    """
+    move = _move(rows, tick_ns, guess.SLEW_NS)
+    if rows.is_one_way and not move.is_fast:
+        brief = _move(rows, tick_ns, guess.BRIEF_SLEW_NS)
+        size_ns = brief.size_ns * brief.is_clear * guess.SLEW_NS / guess.BRIEF_SLEW_NS
+        return move._replace(size_ns=max(move.size_ns, size_ns))
+    return move
+
+
+def _move(rows: Evidence, tick_ns: float, window_ns: int) -> Move:
     sides = [
         (np.flatnonzero((readings != is_open) & (rows.kind != Kind.PAIR)), readings, sign)
         for readings, is_open, sign in (
@@ -63,7 +75,7 @@ def largest_move(rows: Evidence, tick_ns: float) -> Move:
     allowed = (guess.WANDER_PPM if rows.is_one_way else guess.ADJTIME_PPM) * 1e-6
     for at, readings, sign in sides:
         x = (rows.ticks[at] - rows.ticks[0]) * tick_ns
-        starts = np.flatnonzero(np.diff(x // guess.SLEW_NS, prepend=-1))
+        starts = np.flatnonzero(np.diff(x // window_ns, prepend=-1))
         if len(starts) < 2:
             continue
         levels = np.minimum.reduceat(delays := sign * (readings[at] - readings[at[0]] - x), starts)

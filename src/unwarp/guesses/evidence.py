@@ -23,6 +23,8 @@ KERNEL_PPM = 100_000.0
 SLEW_NS = 10**9
 #: So an offset that moves by less in that time hints at no more than half of `SLEWED_PPM`.
 SLEW_HINT_NS = 10**6
+#: A small slew is over before two such seconds can be compared, so this is tried as well.
+BRIEF_SLEW_NS = SLEW_NS // 8
 #: Across a silence, a crystal's wander and the error of its measured rate add this much.
 WANDER_PPM = 100
 #: Two-way evidence is cut at a lone jump, so there only more than `adjtime`'s pace is a hint.
