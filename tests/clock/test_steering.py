@@ -130,8 +130,8 @@ def test_a_link_is_steered_if_either_clock_is(tmp_path, raw, more, ppm):
 
 
 def test_one_way_evidence_covers_a_fast_slew_that_is_soon_over():
-    clocks = Clocks(seconds=2.3, slews={(1.4, 1.5): 8000})
+    clocks = Clocks(seconds=2.3, slews={(1.4, 1.6): 5000})
 
-    clock_map = unwarp.sync(clocks.arrivals(500), 125e6)
+    clock_map = unwarp.sync(clocks.arrivals(250), 125e6)
 
     assert clocks.judge(clock_map, clocks.instants(2000)).outside == 0
