@@ -51,6 +51,17 @@ def test_messages_in_flight_across_a_step_do_not_multiply_the_cut(step_ns):
         assert clocks.judge(clock_map, clocks.instants(20_000)).outside == 0
 
 
+def test_a_burst_of_wrong_pairs_in_dense_traffic_is_no_cut():
+    clocks = Clocks(seconds=1)
+    sent = Clocks(seconds=1).instants(50_000)
+    burst = np.flatnonzero((sent > 500 * MS) & (sent < 501 * MS)).tolist()
+
+    clock_map = sync(clocks.messages(50_000, dict.fromkeys(burst, 300 * US)), 125e6)
+
+    assert (len(burst) > 30, codes(clock_map), clock_map.cuts) == (True, ["rejected-evidence"], ())
+    assert clocks.judge(clock_map, clocks.instants(3000)).outside == 0
+
+
 def test_setting_the_date_costs_no_precision():
     clocks = Clocks(first_ns=SECOND, steps={50.04: TODAY})
 

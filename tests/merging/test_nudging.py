@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unwarp.merging.nudging import nudges
+from unwarp.merging.nudging import nudges, unsettled
 
 ORIGIN = 1_800_000_000 * 10**9
 
@@ -29,6 +29,24 @@ def test_nudged_messages_go_forwards_and_move_no_more_than_the_clocks_are_off(se
         assert (np.diff(nudge.apply(every)) >= 0).all()
         assert abs(nudge.apply(every) - every).max() <= np.ptp(errors)
     assert (sent < received).all()
+
+
+def test_a_long_chain_of_reversals_is_followed_to_its_end():
+    hops = np.arange(1000)
+    messages = np.array(
+        [1 + hops % 2, 10 * hops + 10**5 * (hops == 0), 2 - hops % 2, 10 * hops + 5]
+    )
+    messages[0, 0] = 0
+
+    assert unsettled(messages, nudges(*messages, reference=0), "abc") == []
+
+
+def test_a_loop_that_no_times_satisfy_is_reported():
+    messages = np.array([[1, 200, 2, 100], [2, 150, 1, 150]]).T
+
+    (finding,) = unsettled(messages, nudges(*messages, reference=0), "abc")
+
+    assert (finding.code, finding.verdict) == ("causality", "unexplained")
 
 
 def test_the_third_side_of_a_triangle_is_mended_by_the_least_move():

@@ -13,16 +13,8 @@ import numpy as np
 
 from unwarp.clock.bounds import Windows, reach
 from unwarp.clock.limits import Slopes
+from unwarp.guesses import evidence as guess
 from unwarp.model import Ints, Mask
-
-_WINDOW = 96  # rows after a conflict that must agree with the past for it not to be a cut
-_DOUBTFUL_MESSAGES = 2  # in a window: conflicts that the following rows do not settle
-_WRONG_SAMPLES, _WRONG_MESSAGES = 2, 12  # in a cluster; more are a change of the clock
-_WRONG_IN_A_ROW = 5
-_CROWDED, _CLEAR = 6, 24  # rows from one conflict to the next
-_LARGEST_CONFLICT = 8
-_ROWS_PER_CUT = 6  # with fewer, it is the limits that are wrong
-_HOPELESS_CUTS = 1000
 
 
 @dataclass(frozen=True)
@@ -48,11 +40,11 @@ def partition(turns: Windows, is_message: Mask, slopes: Slopes, smooth: bool) ->
         if failed == count:
             break
         if wrong := search.reject(starts[-1], failed):
-            resume = max(starts[-1], min(wrong) - _WINDOW)
+            resume = max(starts[-1], min(wrong) - guess.CONFLICT_ROWS)
             continue
         resume = max(failed, starts[-1] + 1)
         starts.append(resume)
-        if len(starts) > _HOPELESS_CUTS and len(starts) * _ROWS_PER_CUT > failed:
+        if len(starts) > guess.HOPELESS_CUTS and len(starts) * guess.ROWS_PER_CUT > failed:
             count = failed + 1
             break
     pieces = [(starts[-1], count)]
@@ -60,7 +52,7 @@ def partition(turns: Windows, is_message: Mask, slopes: Slopes, smooth: bool) ->
         following, stop = pieces[-1]
         conflict = search.reach(stop - 1, start - 1)
         pieces.append((start, min(max(conflict, start) + 1, following)))
-    hopeless = len(starts) > 3 and len(starts) * _ROWS_PER_CUT > count
+    hopeless = len(starts) > 3 and len(starts) * guess.ROWS_PER_CUT > count
     pieces.reverse()
     return Partition(
         pieces if hopeless or smooth else search.without_echoes(pieces), search.skipped, hopeless
@@ -77,9 +69,9 @@ class _Search:
 
     def reject(self, start: int, failed: int) -> list[int]:
         """Skip the few rows that explain a conflict and return them, or return none."""
-        first = max(start, self.reach(failed, start - 1) - _WINDOW)
-        stop = min(len(self.skipped), failed + _WINDOW)
-        allowed = _WRONG_MESSAGES if self._is_message[failed] else _WRONG_SAMPLES
+        first = max(start, self.reach(failed, start - 1) - guess.CONFLICT_ROWS)
+        stop = min(len(self.skipped), failed + guess.CONFLICT_ROWS)
+        allowed = guess.WRONG_MESSAGES if self._is_message[failed] else guess.WRONG_SAMPLES
         wrong: list[int] = []
         doubtful = in_a_row = settled = 0
         crowded = False
@@ -90,7 +82,7 @@ class _Search:
                 blamed = self._blame(first, failed, stop)
                 doubtful += 1
             too_many = 2 * (len(wrong) + len(blamed)) >= np.count_nonzero(~self.skipped[first:stop])
-            if not blamed or doubtful > _DOUBTFUL_MESSAGES or too_many:
+            if not blamed or doubtful > guess.DOUBTFUL_MESSAGES or too_many:
                 break
             wrong += blamed
             self.skipped[blamed] = True
@@ -98,9 +90,9 @@ class _Search:
             if onward == stop or (not doubtful and onward > refuter):
                 return wrong
             in_a_row = in_a_row + 1 if onward <= failed + 2 else 0
-            crowded = onward <= failed + _CROWDED
-            settled = len(wrong) if onward > failed + _CLEAR else settled
-            if in_a_row >= _WRONG_IN_A_ROW:
+            crowded = onward <= failed + guess.CROWDED_ROWS
+            settled = len(wrong) if onward > failed + guess.CLEAR_ROWS else settled
+            if in_a_row >= guess.WRONG_IN_A_ROW:
                 break
             failed = onward
         # A cut lies ahead. If it is a sharp one, the rows well before it were wrong all the same.
@@ -113,7 +105,7 @@ class _Search:
         kept: list[tuple[int, int]] = []
         short: list[tuple[int, int]] = []
         for start, stop in pieces:
-            if kept and stop - start < _WINDOW and (start, stop) != pieces[-1]:
+            if kept and stop - start < guess.CONFLICT_ROWS and (start, stop) != pieces[-1]:
                 short.append((start, stop))
                 continue
             rows = (row for piece in short for row in range(*piece) if not self.skipped[row])
@@ -124,8 +116,8 @@ class _Search:
         return kept
 
     def _joins_either(self, row: int, left: tuple[int, int], right: tuple[int, int]) -> bool:
-        tail = np.arange(max(left[0], left[1] - _WINDOW), left[1])
-        head = np.arange(right[0], min(right[1], right[0] + _WINDOW))
+        tail = np.arange(max(left[0], left[1] - guess.CONFLICT_ROWS), left[1])
+        head = np.arange(right[0], min(right[1], right[0] + guess.CONFLICT_ROWS))
         sides = (np.append(side[~self.skipped[side]], row) for side in (tail, head))
         return bool(self._is_message[row]) and not all(map(self._contradict, sides))
 
@@ -135,7 +127,7 @@ class _Search:
 
     def _refuter(self, row: int) -> int:
         """Return how far the following rows must be read to refute this one; 0 if they do not."""
-        stop = min(len(self.skipped), row + _WINDOW)
+        stop = min(len(self.skipped), row + guess.CONFLICT_ROWS)
         conflict = self.reach(row, stop)
         if conflict == stop:
             return 0
@@ -165,7 +157,7 @@ class _Search:
         def contradicts(count: int) -> bool:
             return self._contradict(np.append(rest[:count], members))
 
-        while len(members) < _LARGEST_CONFLICT:
+        while len(members) < guess.LARGEST_CONFLICT:
             needed = bisect_left(range(len(rest) + 1), True, key=contradicts)
             if not 0 < needed <= len(rest):
                 break

@@ -30,11 +30,6 @@ from unwarp.guesses import evidence as guess
 from unwarp.model import Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration, format_seconds
 
-_ROWS_TO_TEST_A_RATE = 4
-_FEW_CUTS = 2  # with more, the limit on rate change is tried at these multiples:
-_FREER = (4, 16, 64, 256)
-_HIDDEN_GAPS = 5  # a counter that steps back by more gaps between rows is seen to drop
-
 
 class EpochFit:
     """The segments of one epoch, and what was found on the way."""
@@ -141,7 +136,7 @@ class EpochFit:
         readings, is_message = Windows(rows.ticks, *rows.window(limits)), rows.kind != Kind.SAMPLE
         smooth = self._fastest != self.limits and obeys(rows, self._fastest, self.hz)
         found = partition(readings.at_turn(slopes), is_message, slopes, smooth)
-        if len(found.pieces) > _FEW_CUTS + 1 and (freer := self._freer(rows)):
+        if len(found.pieces) > guess.FEW_CUTS + 1 and (freer := self._freer(rows)):
             choices = [freer]
             found = replace(found, pieces=[*found.pieces[:-1], (found.pieces[-1][0], len(rows))])
         elif found.hopeless and smooth and self._is_slew(rows, self._fastest):
@@ -170,7 +165,7 @@ class EpochFit:
         Many cuts that such a limit removes show the stated one to be false between them too.
         """
         stated = self.limits.max_rate_change_ppb_s
-        for factor in _FREER if stated is not None and not self.limits.halts else ():
+        for factor in guess.FREER if stated is not None and not self.limits.halts else ():
             change = max(stated or 0, 1) * factor
             with suppress(Contradiction):
                 self._segment(rows, replace(self.limits, max_rate_change_ppb_s=change), 0, 0)
@@ -185,7 +180,7 @@ class EpochFit:
             start, stop = pending.pop()
             begin = segments[-1].last if segments else OPEN_EARLY
             end = int(ticks[pending[-1][0]]) if pending else OPEN_LATE
-            untested = segments and pending and stop - start < _ROWS_TO_TEST_A_RATE
+            untested = segments and pending and stop - start < guess.ROWS_TO_TEST_A_RATE
             for limits in choices[-1:] if untested else choices:
                 try:
                     segments.append(self._segment(self.used[start:stop], limits, begin, end))
@@ -261,9 +256,14 @@ class EpochFit:
         # A counter that stepped back between two rows looks the same, and repeats its values.
         repeated = math.ceil(jump * self.hz / SECOND)
         usual = int(self.used.ticks[-1] - self.used.ticks[0]) // len(self.used)
-        if 0 < repeated <= _HIDDEN_GAPS * max(usual, right.first - left.last):
-            left = replace(left, end=left.end + repeated)
-            right = replace(right, begin=right.begin - repeated)
+        repeated *= 0 < repeated <= guess.HIDDEN_GAPS * max(usual, right.first - left.last)
+        # The row at either edge may have been in flight across the step, and so belong to neither.
+        last = self._between(left.first, left.last)[-1:] or row
+        flights_ns = int(last.host_ns[0] - before[0]), int(row.host_ns[0] - after[1])
+        early, late = (
+            math.ceil(min(2 * abs(ns) / self._tick_ns, 2**60)) + repeated for ns in flights_ns
+        )
+        left, right = replace(left, end=left.end + late), replace(right, begin=right.begin - early)
         return left, replace(right, handover=min(handover, right.first))
 
     def _report_rate(self, segment: Segment, segments: list[Segment]) -> None:
@@ -277,7 +277,8 @@ class EpochFit:
         # A slew comes to an end, and a wrong rate does not.
         tested = (self._between(s.first, s.last) for s in segments)
         ends = any(
-            len(r) >= _ROWS_TO_TEST_A_RATE and obeys(r, self._ordinary, self.hz) for r in tested
+            len(r) >= guess.ROWS_TO_TEST_A_RATE and obeys(r, self._ordinary, self.hz)
+            for r in tested
         )
         if self._is_slew(rows, self._fastest if ends else self._ordinary):
             self._report_slew(rows, 0, detail)

@@ -16,9 +16,6 @@ from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
-_NEIGHBOURS = 5  # rows on each side of a drop whose median confirms it
-_ONE_WAY_ROWS = 65_536  # a backlog of late arrivals is taken to clear within so many rows
-_JUMP_OVER_JITTER = 100
 _LATEST_NS = 2.0**62  # the year 2116
 
 
@@ -34,6 +31,22 @@ class Run:
 def signed(ticks: Ints, bits: int) -> Ints:
     """Return differences of readings as the nearest step, forwards or backwards."""
     return ticks << (64 - bits) >> (64 - bits)
+
+
+def thinned(rows: Evidence, bits: int, hz: Fraction) -> Evidence:
+    """Return the quickest row of each kind in each short while, so that rows measure time.
+
+    Leaving the others out can only widen the bounds, and by little.
+    """
+    whiles = rows.host_ns // guess.ROW_NS * len(Kind) + rows.kind
+    _, firsts, groups = np.unique(whiles, return_index=True, return_inverse=True)
+    counted_ns = signed(rows.ticks - rows.ticks[firsts][groups], bits) * float(SECOND / hz)
+    delays = (rows.host_ns % guess.ROW_NS - counted_ns) * np.where(
+        rows.after_ns == OPEN_LATE, -1, 1
+    )
+    delays = np.where(rows.kind == Kind.SAMPLE, rows.after_ns - rows.before_ns, delays)
+    order = np.lexsort((delays, groups))
+    return rows[np.sort(order[np.diff(groups[order], prepend=-1) > 0])]
 
 
 def split(evidence: Evidence, limits: Limits, hz: Fraction) -> tuple[list[Run], Evidence]:
@@ -133,7 +146,7 @@ class _Line:
         """Measure the jumps that drift does not explain. An order that interleaves has many."""
         steps = self._unexplained()
         if self._exact.all():
-            floor = 0 if self._limits.halts else _JUMP_OVER_JITTER * jitter
+            floor = 0 if self._limits.halts else guess.JUMP_OVER_JITTER * jitter
             return float((np.abs(steps) > floor + self._slopes.nominal).sum())
         # Slow messages make many small jumps, and wrong ones large jumps that come straight back.
         lasting = np.minimum(np.abs(steps[1:-1] + steps[2:]), np.abs(steps[1:-1] + steps[:-2]))
@@ -183,10 +196,10 @@ class _Line:
             dropped = _medians(ticks, everywhere, at, 1) < _medians(ticks, everywhere, at, -1)
         else:
             dropped = np.ones(len(at), bool)
-        inside = (at >= _NEIGHBOURS) & (at <= len(self.ticks) - _NEIGHBOURS)
+        inside = (at >= guess.LASTING) & (at <= len(self.ticks) - guess.LASTING)
         shift = np.where(jumps[at - 1] > 0, rose, fell)
         # Messages do not fix the offset more closely than the clocks drift between them.
-        around = self._host[(at + np.array([[-1], [1]]) * _NEIGHBOURS).clip(0, len(steps))]
+        around = self._host[(at + np.array([[-1], [1]]) * guess.LASTING).clip(0, len(steps))]
         drift = np.abs(around[1] - around[0]) * (1 - self._slopes.least / self._slopes.nominal)
         confirmed = (shift > size / 2) & (trusted | (dropped & inside & (shift > 4 * drift)))
         return self._without_echoes(at[confirmed].tolist())
@@ -194,7 +207,7 @@ class _Line:
     def _one_way_resets(self, at: Ints, jumps: Floats) -> list[int]:
         """Without an opposite limit, a reset is a lasting shift of the least delay."""
         sign = 1 if (self._high < np.inf).any() else -1
-        delays, least = sign * self._offset, SECOND
+        delays, least = sign * self._offset, guess.LONGEST_QUEUE_NS
         if self._limits.bits < 64:
             least = min(
                 least, int(2.0**self._limits.bits * self._slopes.nominal) // guess.LAP_SHARE
@@ -204,7 +217,7 @@ class _Line:
             if abs(jump) < least or not 2 <= row <= len(delays) - 2:
                 continue
             # Look far on the side that seems late, since it may be only a backlog.
-            back, ahead = (_NEIGHBOURS, _ONE_WAY_ROWS)[:: 1 if sign * jump > 0 else -1]
+            back, ahead = (guess.LASTING, guess.BACKLOG_ROWS)[:: 1 if sign * jump > 0 else -1]
             before = delays[max(row - back, found[-1] if found else 0) : row].min()
             if sign * (delays[row : row + ahead].min() - before) / jump > 0.5:
                 found.append(row)
@@ -214,7 +227,7 @@ class _Line:
         """Messages in flight across one reset repeat its jump; keep the first."""
         kept: list[int] = []
         for row in rows:
-            if kept and row - kept[-1] <= 2 * _NEIGHBOURS:
+            if kept and row - kept[-1] <= 2 * guess.LASTING:
                 jump = self._offset[row] - self._offset[row - 1]
                 if abs(self._offset[row] - self._offset[kept[-1]]) < abs(jump) / 2:
                     continue
@@ -224,7 +237,7 @@ class _Line:
 
 def _medians(values: Floats, usable: Ints, at: Ints, direction: int) -> Floats:
     """Return the median of the usable values that follow, or precede, each position."""
-    steps = np.arange(_NEIGHBOURS) if direction > 0 else -1 - np.arange(_NEIGHBOURS)
+    steps = np.arange(guess.LASTING) if direction > 0 else -1 - np.arange(guess.LASTING)
     picks = np.searchsorted(usable, at)[:, None] + steps
     medians: Floats = np.median(values[usable[picks.clip(0, len(usable) - 1)]], axis=1)
     return medians

@@ -16,16 +16,11 @@ from unwarp.clock.bounds import Contradiction, Windows, distinct, envelope
 from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.segment import EARLIEST, LATEST, TICKS, Segment
 from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
-_ONE_WAY_WINDOWS = (300, 100, 30, 10)  # rows; the first that resolves the clock's wander is used
-_TWO_WAY_WINDOWS = (30, 10, 3, 1)  # rows of one direction
-_LOWEST = 5  # rows of a window whose spread tells how near the floor its best one is
-_CONGESTED = 4  # a window with so many times the usual spread counts for less
 _SPARSE_ROWS = 2000
-_STEADIER = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)  # shares of the limit on rate change
-_PLAUSIBLE_SHARE = 0.05  # of the bounds' width, and of the rows, by which a good curve may miss
 
 
 def estimated(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
@@ -68,13 +63,13 @@ def causal(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
 def too_quick(segment: Segment, rows: Evidence, hz: Fraction) -> Mask:
     """Mark the messages that arrive well before they left, by the smooth curve through all."""
     frame = _Frame(segment, rows, hz)
-    guess = frame.curve().at(frame.x(rows.ticks))
-    delays = frame.offsets(rows.ticks, rows.host_ns) - guess
+    delays = frame.offsets(rows.ticks, rows.host_ns) - frame.curve().at(frame.x(rows.ticks))
     bounds = segment.place(hz, rows.ticks)
-    margin = np.median(bounds.latest_ns.astype(np.float64) - bounds.earliest_ns) * _PLAUSIBLE_SHARE
+    width = np.median(bounds.latest_ns.astype(np.float64) - bounds.earliest_ns)
+    margin = width * guess.PLAUSIBLE_SHARE
     quick: Mask = (rows.kind == Kind.TO_HOST) & (delays < -margin - frame.tick_ns)
     quick |= (rows.kind == Kind.TO_DEVICE) & (delays > margin + frame.tick_ns)
-    return quick if quick.mean() < _PLAUSIBLE_SHARE else np.zeros_like(quick)
+    return quick if quick.mean() < guess.PLAUSIBLE_SHARE else np.zeros_like(quick)
 
 
 class _Frame:
@@ -164,7 +159,7 @@ class _Frame:
             return None
         segment, rows = self._segment, self._rows
         readings = Windows(rows.ticks, *rows.window(segment.limits))
-        for share in _STEADIER:
+        for share in guess.STEADIER:
             try:
                 slopes = self._slopes._replace(bend=share * self._slopes.bend)
                 envelope(readings, slopes, segment.first, segment.last)
@@ -211,7 +206,7 @@ def _along_floors(series: list[tuple[int, Floats, Floats]], pilot: Curve) -> Cur
     two_way = len(series) == 2
     fewest = min(len(x) for _, x, _ in series)
     curve = pilot
-    for size in _TWO_WAY_WINDOWS if two_way else _ONE_WAY_WINDOWS:
+    for size in guess.TWO_WAY_WINDOWS if two_way else guess.ONE_WAY_WINDOWS:
         if fewest < FEWEST_POINTS * max(size, 4):
             continue
         curve = pilot
@@ -232,11 +227,11 @@ def _floor(x: Floats, y: Floats, sign: int, pilot: Curve, size: int) -> Floats:
     starts = np.minimum(np.arange(0, len(x), size), len(x) - size)
     windows = delays[starts[:, None] + np.arange(size)]
     best = starts + windows.argmin(axis=1)
-    if size >= 2 * _LOWEST:
-        fifth = np.partition(windows, _LOWEST - 1, axis=1)[:, _LOWEST - 1]
-        spread = (fifth - delays[best]) / (_LOWEST - 1)
+    if size >= 2 * guess.LOWEST:
+        fifth = np.partition(windows, guess.LOWEST - 1, axis=1)[:, guess.LOWEST - 1]
+        spread = (fifth - delays[best]) / (guess.LOWEST - 1)
         usual = float(np.median(spread))
-        sigma = np.where(spread > _CONGESTED * usual, spread, usual)
+        sigma = np.where(spread > guess.CONGESTED * usual, spread, usual)
     else:
         excess = np.maximum(delays[best] - np.quantile(delays[best], 0.1), 0)
         usual, sigma = 0.0, np.hypot(excess, np.median(excess))

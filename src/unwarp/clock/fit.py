@@ -8,7 +8,7 @@ import numpy as np
 
 from unwarp.clock import diagnoses
 from unwarp.clock.epoch_fit import EpochFit, cut_place, obeys, rate_words, row_place
-from unwarp.clock.epochs import split
+from unwarp.clock.epochs import split, thinned
 from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.limits import Limits, steered
 from unwarp.clock.map import ClockMap, Cut
@@ -17,10 +17,10 @@ from unwarp.clock.segment import Epoch, place
 from unwarp.clock.settings import steady_hz, wrapping_bits
 from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Finding, Findings, Place
+from unwarp.guesses import evidence as guess
 from unwarp.time import OPEN_LATE, SECOND
 
 _MOST_ROOM = 2**61  # in ticks
-_LONGEST_GAP = 15  # in usual gaps between rows
 _SLOWEST_HZ, _FASTEST_HZ = Fraction(1, 10**4), 10**15
 
 
@@ -36,7 +36,7 @@ def fit(
         raise UnwarpError(None, f"the counter's rate must be from 1e-4 to 1e15 Hz, not {hz}")
     if not len(evidence):
         raise UnwarpError(evidence.source, "there are no rows of evidence", "One is enough.")
-    hz = Fraction(hz)
+    hz, stated = Fraction(hz), limits
     runs, unusable = split(evidence, limits, hz)
     if not runs:
         raise UnwarpError(
@@ -70,13 +70,16 @@ def fit(
         diagnosis = diagnoses.SLEWED if is_slew else diagnoses.REJECTED
         findings.add(diagnosis.at_many(places, count, worst))
     kinds = np.bincount(evidence.kind, minlength=len(Kind))
+    counts = {kind.name.lower(): int(kinds[kind]) for kind in Kind if kinds[kind]}
+    if (cuts or count) and 2 * len(few := thinned(evidence, stated.bits, hz)) < len(evidence):
+        return replace(fit(few, stated, hz, may_measure=False), rows=counts)
     return ClockMap(
         hz=hz,
         limits=limits,
         epochs=tuple(epochs),
         cuts=tuple(cuts),
         findings=tuple(findings.worst_first()),
-        rows={kind.name.lower(): int(kinds[kind]) for kind in Kind if kinds[kind]},
+        rows=counts,
         rejected_rows=count,
         evidence=sample_rows(epochs, hz, [one.used for one in fits], rejected),
     )
@@ -115,7 +118,7 @@ def _join(
         int(left.used[-1:].host_ns[0]), end_ns
     )
     # If the reference stepped back, its readings understate the time between the two rows.
-    least = usual * (2 if begin_ns > end_ns else _LONGEST_GAP)
+    least = usual * (2 if begin_ns > end_ns else guess.LONGEST_GAP)
     room = max(math.ceil(1.01 * longest_ns / left.bounding.slopes(hz).least), least) + 1
     epochs[index - 1] = replace(before, end=before.last + min(room, _MOST_ROOM))
     epochs[index] = replace(after, begin=after.first - min(room, _MOST_ROOM))

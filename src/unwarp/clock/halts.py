@@ -13,12 +13,10 @@ import numpy as np
 
 from unwarp.clock.bounds import distinct
 from unwarp.clock.segment import TICKS, TIME, Epoch, Segment
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints
 
-_SUSPECT = 4  # in usual gaps: shorter ones are taken to be busy time
-_LIKELY = 6  # a gap of this length is as likely a halt as not
 _MOST_GAPS = 200_000  # the longest are kept
-_BUSY_SHARE = 1e-6
 
 
 def long_gaps(batches: Iterable[Ints]) -> tuple[Ints, Ints, Floats]:
@@ -33,8 +31,8 @@ def long_gaps(batches: Iterable[Ints]) -> tuple[Ints, Ints, Floats]:
             gaps = np.diff(ticks)
         if not usual and gaps.any():
             usual = float(np.median(gaps[gaps > 0]) / np.log(2))  # the mean, were there no halts
-        long = np.flatnonzero(gaps > _SUSPECT * usual)
-        weight = (gaps[long] - usual) / (1 + np.exp(_LIKELY - gaps[long] / (usual or 1)))
+        long = np.flatnonzero(gaps > guess.SUSPECT_GAP * usual)
+        weight = (gaps[long] - usual) / (1 + np.exp(guess.HALT_GAP - gaps[long] / (usual or 1)))
         begins, ends = np.append(begins, ticks[long]), np.append(ends, ticks[long + 1])
         weights = np.append(weights, weight)
         if len(weights) > _MOST_GAPS:
@@ -60,7 +58,7 @@ def _bent(segment: Segment, hz: Fraction, edges: Ints, claims: Floats) -> Segmen
     tick_ns = segment.limits.slopes(hz).nominal
 
     def claimed(at: Ints) -> Floats:
-        return np.asarray(np.interp(at, edges, claims) + _BUSY_SHARE * at)
+        return np.asarray(np.interp(at, edges, claims) + guess.BUSY_SHARE * at)
 
     lost = (anchor_ns - anchor_ns[0]) - (anchors - anchors[0]) * tick_ns
     elapsed = (ticks - anchors[0]) * tick_ns + np.interp(claimed(ticks), claimed(anchors), lost)

@@ -15,12 +15,9 @@ import numpy as np
 from unwarp.clock.epochs import signed
 from unwarp.clock.evidence import as_int64
 from unwarp.clock.segment import TICKS, TIME, Epoch
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_LATE
-
-_DISORDER = 8  # a step back of up to a period, or a reset's drop, over this is a late event
-_SHUFFLED = 0.1  # of steps that are long or backwards, above which order says nothing
-_MARGIN = 10  # events may overhang the evidence by its span over this, and still be its own
 
 
 class Choice(NamedTuple):
@@ -55,7 +52,10 @@ class Unwrapper:
         if self._bits == 64:
             return ticks
         mask = 2**self._bits - 1
-        start, late = int(ticks[0]) & mask if self._last is None else self._last, mask // _DISORDER
+        start, late = (
+            int(ticks[0]) & mask if self._last is None else self._last,
+            mask // guess.DISORDER,
+        )
         steps = np.diff(ticks, prepend=start)
         steps += late
         steps &= mask
@@ -131,8 +131,8 @@ class Plan:
 
 def _spans(epochs: Sequence[Epoch], bits: int) -> Iterator[tuple[Epoch, int, int]]:
     """Yield each epoch, and the ticks of events that were recorded while its evidence was."""
-    margin = sum(epoch.last - epoch.first for epoch in epochs) // _MARGIN
-    margin = min(margin, 2**bits // _DISORDER)
+    margin = sum(epoch.last - epoch.first for epoch in epochs) // guess.OVERHANG
+    margin = min(margin, 2**bits // guess.DISORDER)
     for epoch in epochs:
         low = epoch.first - margin if epoch is epochs[0] else epoch.begin
         yield epoch, low, epoch.last + margin if epoch is epochs[-1] else epoch.end
@@ -163,7 +163,9 @@ def choices_near(
         position = expected + signed(ticks - epoch.origin - expected, bits)
         possible = position.clip(epoch.begin, epoch.end)
         positions.append(position)
-        misses.append(np.abs(position - expected) + np.abs(position - possible) * float(_MARGIN))
+        misses.append(
+            np.abs(position - expected) + np.abs(position - possible) * float(guess.OVERHANG)
+        )
     best = np.argmin(misses, axis=0)
     for number in np.unique(best).tolist():
         events = np.flatnonzero(best == number)
@@ -202,7 +204,7 @@ def _follow_resets(
             if len(legs) + 1 < len(ahead):
                 following = ahead[len(legs) + 1]
                 drop = epoch.origin + epoch.last - following.origin - following.first
-                drops = at + np.flatnonzero(steps[at:] < -(drop % 2**64 // _DISORDER))
+                drops = at + np.flatnonzero(steps[at:] < -(drop % 2**64 // guess.DISORDER))
                 drops = drops[done + drops > begun]
                 stop = int(drops[0]) if len(drops) else stop
             else:  # a drop that no reset accounts for
@@ -229,7 +231,7 @@ def _all_within(ticks: Ints, spans: list[tuple[int, int]]) -> bool:
 
 def _least_drop(epochs: Sequence[Epoch]) -> int:
     before, after = epochs[-2:]
-    return (before.origin + before.last - after.origin - after.first) % 2**64 // _DISORDER
+    return (before.origin + before.last - after.origin - after.first) % 2**64 // guess.DISORDER
 
 
 def _follow_wraps(
@@ -276,11 +278,11 @@ def _follow_wraps(
     if len(epochs) == 1:
         fewest, likeliest, most = _laps_that_fit(epoch, first - shift, last - shift, period)
         legs = [(epoch, 0, OPEN_LATE, as_int64(shift - likeliest * period))]
-        if fewest == most or odd_steps <= _SHUFFLED * done:
+        if fewest == most or odd_steps <= guess.SHUFFLED * done:
             return Plan(epochs, bits, legs, likeliest - fewest, most - likeliest)
     elif epoch is epochs[-1] and abs(last - shift - epoch.last) < period // 2:
         return Plan(epochs, bits, legs)
-    return Plan(epochs, bits, legs if odd_steps <= _SHUFFLED * done else [], by_value=True)
+    return Plan(epochs, bits, legs if odd_steps <= guess.SHUFFLED * done else [], by_value=True)
 
 
 def _shift(epoch: Epoch, count: int, lowest: int, period: int) -> int:

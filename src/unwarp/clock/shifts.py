@@ -13,12 +13,6 @@ from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
-_FEWEST_POINTS = 8
-_JUMP_OVER_NOISE = 30
-_LONGEST_QUEUE_NS = 1e9
-_LASTING = 5  # points on each side
-_SMALLEST_WINDOW, _LARGEST_WINDOW, _WINDOWS = 10, 120, 24
-
 
 def steady_pieces(rows: Evidence, tick_ns: float) -> list[tuple[int, int]]:
     """Return the ranges of rows between jumps. Rows that may lie on either side are in none."""
@@ -31,7 +25,7 @@ def steady_pieces(rows: Evidence, tick_ns: float) -> list[tuple[int, int]]:
     elif inward.all() or (rows.kind == Kind.TO_DEVICE).all():
         delays = offsets if inward.all() else -offsets
         points = _quickest(x, delays, tick_ns)
-        jumps = _without_congestion(_jumps(x[points], delays[points], tick_ns, _LASTING))
+        jumps = _without_congestion(_jumps(x[points], delays[points], tick_ns, guess.LASTING))
     starts = [0, *(int(points[at]) for at in jumps)]
     return list(zip(starts, [*(int(points[at - 1]) + 1 for at in jumps), len(rows)], strict=True))
 
@@ -87,7 +81,7 @@ def _move(rows: Evidence, tick_ns: float, window_ns: int) -> Move:
         steps = abs(np.diff(levels))
         excess = steps - np.diff(x[starts]) * allowed - tick_ns
         is_clear = excess.max() > guess.MOVE_OVER_NOISE * np.quantile(steps, 0.25)
-        net = abs(levels[:_LASTING].min() - levels[-_LASTING:].min())
+        net = abs(levels[: guess.LASTING].min() - levels[-guess.LASTING :].min())
         row = int(at[starts[excess.argmax() + 1]])
         moves.append(Move(row, excess.max(), is_clear, is_clear and 2 * net > np.ptp(levels)))
     return min(moves, key=lambda move: move.size_ns, default=Move())
@@ -99,9 +93,9 @@ def _drift(x: Floats, y: Floats, tick_ns: float) -> float:
 
 def _quickest(x: Floats, delays: Floats, tick_ns: float) -> Ints:
     """Return the least delayed row of each window."""
-    size = min(max(len(x) // _WINDOWS, _SMALLEST_WINDOW), _LARGEST_WINDOW)
+    size = min(max(len(x) // guess.WINDOWS, guess.SMALLEST_WINDOW), guess.LARGEST_WINDOW)
     starts = np.arange(len(x) // size) * size
-    if len(starts) < _FEWEST_POINTS:
+    if len(starts) < guess.FEWEST_FLOORS:
         return starts
     best, drift = starts, 0.0
     for _ in range(2):
@@ -112,16 +106,20 @@ def _quickest(x: Floats, delays: Floats, tick_ns: float) -> Ints:
 
 def _jumps(x: Floats, y: Floats, tick_ns: float, margin: int) -> dict[int, float]:
     """Return the size of each lasting jump, by the point that follows it."""
-    if len(x) < _FEWEST_POINTS:
+    if len(x) < guess.FEWEST_FLOORS:
         return {}
     elapsed = np.diff(x)
     change = np.diff(y) - _drift(x, y, tick_ns) * elapsed
     noise = np.quantile(np.abs(change), 0.9, method="lower") + tick_ns
     stretch = np.maximum(elapsed / max(float(np.median(elapsed)), tick_ns), 1)  # gaps hide drift
     level, jumps = np.append(0, np.cumsum(change)), {}
-    for at in (np.flatnonzero(np.abs(change) > _JUMP_OVER_NOISE * noise * stretch) + 1).tolist():
-        shift = np.median(level[at : at + _LASTING]) - np.median(level[max(at - _LASTING, 0) : at])
-        needed = 2 if abs(shift) > _LONGEST_QUEUE_NS else margin
+    for at in (
+        np.flatnonzero(np.abs(change) > guess.JUMP_OVER_NOISE * noise * stretch) + 1
+    ).tolist():
+        shift = np.median(level[at : at + guess.LASTING]) - np.median(
+            level[max(at - guess.LASTING, 0) : at]
+        )
+        needed = 2 if abs(shift) > guess.LONGEST_QUEUE_NS else margin
         if shift / change[at - 1] > 0.5 and needed <= at <= len(x) - needed:
             jumps[at] = float(shift)
     return jumps

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp import native
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints, Mask
 
 FEWEST_POINTS = 8  # fewer get a straight line
@@ -21,7 +22,6 @@ _TRIAL_POINTS = 20_000  # the stiffness of a longer series is chosen on a part o
 _SOFTEST, _STIFFEST = -6.0, 8.0  # powers of ten
 _COARSER = 6
 _ROUNDS = 8
-_STRAY_SIGMAS, _KINK_SIGMAS = 3, 2
 _MOST_PARTS = 16  # straight pieces for one cell
 
 
@@ -158,10 +158,12 @@ class _Problem:
     def refine(self, solution: _Solution, rounds: int, steps: tuple[float, ...]) -> _Solution:
         """Give both the noise and the curve's turns heavy tails, by reweighting."""
         for _ in range(rounds):
-            strays = self._prior * solution.residuals**2 / (_STRAY_SIGMAS**2 * solution.variance)
+            strays = (
+                self._prior * solution.residuals**2 / (guess.STRAY_SIGMAS**2 * solution.variance)
+            )
             turns = 10**solution.stiffness * np.diff(solution.coefficients, 3) ** 2
             self._weights = self._prior / np.maximum(strays, 1)
-            self._give = 1 / np.maximum(turns / (_KINK_SIGMAS**2 * solution.variance), 1)
+            self._give = 1 / np.maximum(turns / (guess.KINK_SIGMAS**2 * solution.variance), 1)
             self._gather()
             solution = self.best(solution.stiffness + np.array(steps)) or solution
         return solution

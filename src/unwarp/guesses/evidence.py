@@ -13,6 +13,67 @@ TICK_ROUNDING_NS = 2
 #: A clock that counts interrupts is steered by changing its tick, by 500 ppm either way.
 TICK_STEERING = 1e-3
 
+# Wrong rows and cuts. The bounds rest on what these decide, and a finding reports it.
+
+#: Evidence that needs a cut or has a wrong row is thinned to a row of each kind in this time. So
+#: the counts of rows below stand for a least time too: 96 rows are 48 ms of messages, or more.
+ROW_NS = 10**6
+#: Rows after a conflict that must agree with the past for it not to be a cut.
+CONFLICT_ROWS = 96
+#: In those: wrong rows, wrong rows one after another, and conflicts that later rows do not settle.
+WRONG_SAMPLES, WRONG_MESSAGES, WRONG_IN_A_ROW, DOUBTFUL_MESSAGES = 2, 12, 5, 2
+#: Conflicts so few rows apart are a sharp cut, and so many apart are separate.
+CROWDED_ROWS, CLEAR_ROWS = 6, 24
+#: The most rows that are searched for as one conflict.
+LARGEST_CONFLICT = 8
+#: With fewer rows for each cut, it is the limits that are wrong. The search then ends at so many.
+ROWS_PER_CUT, HOPELESS_CUTS = 6, 1000
+#: Fewer rows between two cuts obey a rate by chance.
+ROWS_TO_TEST_A_RATE = 4
+#: With more cuts than one slew makes, the limit on rate change is tried at these multiples.
+FEW_CUTS, FREER = 2, (4, 16, 64, 256)
+#: A good curve may miss by this share of the bounds' width, in this share of the rows.
+PLAUSIBLE_SHARE = 0.05
+
+# Jumps that no limit proves, and resets.
+
+#: A jump has lasted if the median of so many points on each side shows it.
+LASTING = 5
+#: A jump of the least delay is so many times its noise, and one that misorders rows their jitter.
+JUMP_OVER_NOISE, JUMP_OVER_JITTER = 30, 100
+#: The least delay is taken in so many windows, within these numbers of rows, and needs so many.
+WINDOWS, SMALLEST_WINDOW, LARGEST_WINDOW, FEWEST_FLOORS = 24, 10, 120, 8
+#: A longer delay is a backlog or a clock's jump. A backlog clears within so many rows.
+LONGEST_QUEUE_NS, BACKLOG_ROWS = 10**9, 65_536
+#: In usual gaps between rows: a counter that steps back by more is seen to drop, and the true gap
+#: at a reset is no longer, even if the reference stepped back.
+HIDDEN_GAPS, LONGEST_GAP = 5, 15
+
+# The laps of events, which have only their order.
+
+#: A step back of up to a period, or a reset's drop, over this is a late event.
+DISORDER = 8
+#: The share of steps that are long or backwards, above which order says nothing.
+SHUFFLED = 0.1
+#: Events may overhang the evidence by its span over this, and still be its own.
+OVERHANG = 10
+
+# The estimate alone.
+
+#: The least delayed of so many rows is a point. The first size that resolves the wander is used.
+ONE_WAY_WINDOWS, TWO_WAY_WINDOWS = (300, 100, 30, 10), (30, 10, 3, 1)
+#: The spread of so many rows tells how near the floor the best is. So many times the usual spread
+#: is congestion, and counts for less.
+LOWEST, CONGESTED = 5, 4
+#: A point so far from the curve is a stray, or marks a kink.
+STRAY_SIGMAS, KINK_SIGMAS = 3, 2
+#: Shares of the limit on rate change, of which the least that fits sparse evidence is likeliest.
+STEADIER = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+#: In usual gaps between events: a shorter one is busy time, and a halt is as likely as not.
+SUSPECT_GAP, HALT_GAP = 4, 6
+#: The claim of a busy tick on the time that halts lost, so that some tick always has one.
+BUSY_SHARE = 1e-6
+
 # A steered clock. Its bounds rest on one of these two rates, which the result prints.
 
 #: On each of two hosts, the kernel lets a daemon correct the rate by 500 ppm and slew by 500 more.
@@ -51,12 +112,14 @@ RATE_SPAN_NS = 10**6
 #: A shorter trace does not say when the job ran.
 TRACE_SPAN_NS = 10**9
 
-# One clock's offset from the wall clock, which each trace samples for itself.
+# Whether two times are on one clock.
 
-#: Below this, each trace keeps its own sample.
+#: Each trace samples its clock's offset from the wall clock. Below this, each keeps its own.
 SAME_OFFSET_NS = 1000
 #: A sample that is interrupted errs by less. It is linuxptp's threshold for a first step.
 SAMPLING_NS = 20_000
+#: Host times are on another clock if they lie further from the trace, or from their own event.
+FAR_FROM_TRACE_NS, FAR_FROM_EVENT_NS = 86_400 * 10**9, 10**9
 #: An event may be recorded this long before its own time, as one that is scheduled is.
 AHEAD_NS = 10**9
 
@@ -64,3 +127,5 @@ AHEAD_NS = 10**9
 
 #: If more than this share of events repeat a key, the keys are a cycle, and not a few retries.
 CYCLE_SHARE = 0.25
+#: So many neighbours judge an offset, and a choice must be so many times better than the next.
+RHYTHM_PROBES, RHYTHM_MARGIN = 48, 3

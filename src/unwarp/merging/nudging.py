@@ -6,15 +6,26 @@ are then moved, never past one another on their own clock, and the events betwee
 in proportion. The reference clock does not move. This repairs order, not time.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import Ints
 
 _FAR = 2**63 - 1
-_MAX_ROUNDS = 200  # each follows one more message of a chain; a contradiction never settles
+#: A round follows one more message of each chain. Few messages get more rounds, for the same work.
+_FEWEST_ROUNDS, _WORK = 200, 10**7
+
+_UNSETTLED = Diagnosis(
+    "causality/unsettled",
+    Verdict.UNEXPLAINED,
+    "Some matched messages could not be made to go forwards.",
+    "Each could alone, by its bounds. Together they form a loop that no times satisfy, or a longer "
+    "chain of reversals than is followed.",
+    "They arrive before they left. Check the rule for wrong pairs, and trust the bounds.",
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +45,23 @@ class Nudge:
         return moved
 
 
+def unsettled(messages: Ints, moves: Mapping[int, Nudge], names: Sequence[str]) -> list[Finding]:
+    """Report the messages that stay reversed. Their rows are the arguments of `nudges`."""
+    clocks, times_ns = messages[::2], messages[1::2].copy()
+    for clock, nudge in moves.items():
+        times_ns[clocks == clock] = nudge.apply(times_ns[clocks == clock])
+    early_ns = times_ns[0] - times_ns[1]
+    rows = np.flatnonzero(early_ns > 0).tolist()
+    places = (Place(names[clocks[1, at]], None, int(early_ns[at])) for at in rows)
+    return [_UNSETTLED.at_many(places, len(rows), int(early_ns.max()))] if rows else []
+
+
 def nudges(
     senders: Ints, sent_ns: Ints, receivers: Ints, received_ns: Ints, reference: int
 ) -> Mapping[int, Nudge]:
     """Return a nudge for each clock that needs one. Each message joins two different clocks.
 
-    Where messages contradict one another, some of them stay reversed.
+    Where messages contradict one another, some stay reversed: `unsettled` reports them.
     """
     if (sent_ns < received_ns).all():
         return {}
@@ -53,7 +75,7 @@ def nudges(
     def delayed(start: Ints, sources: Ints, targets: Ints, step: int) -> Ints:
         """Return the least times from `start` on that keep every order; `step` -1 mirrors time."""
         now, sources, targets = start * step, sources[~fixed[targets]], targets[~fixed[targets]]
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(min(len(sources) + 2, max(_FEWEST_ROUNDS, _WORK // len(now)))):
             before = now.copy()
             np.maximum.at(now, targets, now[sources] + 1)
             for span in spans:

@@ -12,6 +12,7 @@ from unwarp import formats
 from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
 from unwarp.clock.widths import Gauge
+from unwarp.finding import Finding
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
 from unwarp.merging import linking
@@ -20,7 +21,7 @@ from unwarp.merging.hosts import clones
 from unwarp.merging.inputs import Inputs, open_inputs
 from unwarp.merging.job import Job
 from unwarp.merging.nodes import Node
-from unwarp.merging.nudging import Nudge, nudges
+from unwarp.merging.nudging import Nudge, nudges, unsettled
 from unwarp.merging.placing import Placing
 from unwarp.merging.result import MergedClock, MergeResult, RuleOutcome
 from unwarp.merging.writing import kept_in_kind, write
@@ -38,7 +39,7 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
 
     inputs, evidence, rules, before, sample = _linked(job, stated[0], stated[1])
     nodes, kept = inputs.nodes, kept_in_kind(job, inputs)
-    moves = _nudges(nodes, evidence, sample)
+    moves, stuck = _nudges(nodes, evidence, sample)
     placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
     with staged(output, force, job.files, stranger_in) as folder:
@@ -56,7 +57,8 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
         written = [trace for placing in placings for trace in placing.traces(nodes[0].name)]
     after = match(written, rules, sample)
     rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
-    findings.extend(check_pairs(after, rests_ns))
+    if broken := check_pairs(after, rests_ns):  # within one tick, a reversal is none
+        findings.extend([*broken, *stuck])
     roles = [rule in evidence for rule in rules for _ in rule.links()]
     result = MergeResult(
         *(report.events, report.first_ns, report.last_ns, findings.worst_first(), output),
@@ -136,8 +138,10 @@ def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) ->
     return [Ordering.of(replace(pairs, clocks=one_clock)) for pairs in links]
 
 
-def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule], sample: Sample) -> Mapping[int, Nudge]:
-    """Return what each clock needs so that no message that may go forwards goes back."""
+def _nudges(
+    nodes: Sequence[Node], evidence: Sequence[Rule], sample: Sample
+) -> tuple[Mapping[int, Nudge], list[Finding]]:
+    """Return what each clock needs so that messages go forwards, and a finding if some won't."""
 
     def ends(pairs: Pairs) -> Ints:
         senders, receivers = linking.node_numbers(pairs, nodes)
@@ -145,10 +149,11 @@ def _nudges(nodes: Sequence[Node], evidence: Sequence[Rule], sample: Sample) -> 
         return np.array(columns)[:, (senders != receivers) & (pairs.verdicts() != Order.REVERSED)]
 
     if not evidence:
-        return {}
+        return {}, []
     links = match(_placed_traces(nodes, nodes), evidence, sample)
-    senders, sent_ns, receivers, received_ns = np.hstack([ends(pairs) for pairs in links])
-    return nudges(senders, sent_ns, receivers, received_ns, reference=0)
+    senders, sent_ns, receivers, received_ns = messages = np.hstack(list(map(ends, links)))
+    moves = nudges(senders, sent_ns, receivers, received_ns, reference=0)
+    return moves, unsettled(messages, moves, [node.name for node in nodes])
 
 
 def _described(placing: Placing, unsorted: Collection[Path]) -> MergedClock:

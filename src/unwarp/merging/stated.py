@@ -32,8 +32,6 @@ _SAMPLES = (
     "'app:clock_sample(ticks,before_ns,after_ns)', or the counter alone for an arrival."
 )
 _MOST_ARRIVALS = 200_000  # of a longer file, the quickest of each run of rows is kept
-_FAR_FROM_TRACE_NS = 86_400 * SECOND
-_FAR_FROM_EVENT_NS = SECOND
 
 _OTHER_CLOCK = Diagnosis(
     "clock-mismatch/other-clock",
@@ -75,7 +73,7 @@ def from_events(text: str, node: Node, hosts: Sequence[Node]) -> list[Finding]:
     samples = Evidence.samples(ticks, *map(frame.to_ns, window))
     node.stated = host, samples.over_ticks(_declared_tick_ns(host)).named(text)
     lag_ns = middle(times_ns - frame.to_ns(window[1]))
-    if -guess.SAMPLING_NS - _tick_ns(host) < lag_ns <= _FAR_FROM_EVENT_NS:
+    if -guess.SAMPLING_NS - _tick_ns(host) < lag_ns <= guess.FAR_FROM_EVENT_NS:
         return []
     side = "before" if lag_ns > 0 else "after"
     detail = f"A read typically ends {format_duration(abs(lag_ns))} {side} its own event."
@@ -151,7 +149,7 @@ def _frame(values: Ints, host: Node, source: str) -> tuple[Frame, list[Finding]]
     first_ns, value = host.first_ns(), int(values[0])
     frame = Frame.nearest(middle(values), first_ns, host.origin_ns)
     distance_ns = min(abs(frame.origin_ns + v - first_ns) for v in (value, middle(values)))
-    if distance_ns <= _FAR_FROM_TRACE_NS:
+    if distance_ns <= guess.FAR_FROM_TRACE_NS:
         return frame, []
     detail = f"They are {format_duration(distance_ns)} from the start of {host.name}."
     return frame, [_OTHER_CLOCK.at(Place(source, magnitude_ns=distance_ns, detail=detail))]

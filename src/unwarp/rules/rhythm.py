@@ -10,11 +10,10 @@ Strictly periodic traffic fits every lap equally well, and nothing is paired.
 
 import numpy as np
 
+from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints
 
-_PROBES = 48  # neighbours that judge an offset
 _MAX_LAPS = 4096
-_MARGIN = 3  # how many times better than the next a choice must be
 _TRACKING_STEPS = 2048
 
 
@@ -43,7 +42,7 @@ class _Partners:
 
 def _seed(keys: Ints, times: Floats, partners: _Partners, at: int) -> tuple[float, float] | None:
     """Return how well the best offset fits the events from `at` on, and it, if it stands out."""
-    keys, times = keys[at : at + _PROBES], times[at : at + _PROBES]
+    keys, times = keys[at : at + guess.RHYTHM_PROBES], times[at : at + guess.RHYTHM_PROBES]
     offsets = partners.times[partners.keys == keys[0]][:_MAX_LAPS] - times[0]
     shifted = times + offsets[:, None]
     _, gaps, _ = partners.nearest(np.broadcast_to(keys, shifted.shape), shifted)
@@ -52,7 +51,7 @@ def _seed(keys: Ints, times: Floats, partners: _Partners, at: int) -> tuple[floa
     rival = misfits[others[0]] if others else np.median(np.diff(times))
     # The best of many wrong laps may stand out by luck, but not from the traffic's own jitter.
     jitter = np.median(abs(np.diff(times) - np.median(np.diff(times))))
-    if _MARGIN * (misfits[best] + 1) < min(rival, jitter):
+    if guess.RHYTHM_MARGIN * (misfits[best] + 1) < min(rival, jitter):
         return misfits[best], offsets[best]
     return None
 
@@ -65,16 +64,16 @@ def pair_by_rhythm(
     keys, times = keys[order], (times_ns[order] - times_ns.min()).astype(np.float64)
     other_times = (other_times_ns[other_order] - other_times_ns.min()).astype(np.float64)
     partners = _Partners(other_keys[other_order], other_times)
-    starts = np.unique(np.linspace(0, len(keys) - _PROBES // 4, 9).astype(int)).tolist()
-    starts = starts if len(keys) >= _PROBES // 4 else []
+    starts = np.unique(np.linspace(0, len(keys) - guess.RHYTHM_PROBES // 4, 9).astype(int)).tolist()
+    starts = starts if len(keys) >= guess.RHYTHM_PROBES // 4 else []
     seeds = [(seed, at) for at in starts if (seed := _seed(keys, times, partners, at))]
     if not seeds:
         return order[:0], order[:0]
     (_, seed_offset), start = min(seeds)
 
     # A partner is believed only if it is much nearer than the key's previous or next use.
-    reach = _lap_times(keys, times, partners) / (2 * _MARGIN)
-    step, offsets = max(_PROBES, len(keys) // _TRACKING_STEPS), np.empty(len(keys))
+    reach = _lap_times(keys, times, partners) / (2 * guess.RHYTHM_MARGIN)
+    step, offsets = max(guess.RHYTHM_PROBES, len(keys) // _TRACKING_STEPS), np.empty(len(keys))
     for begins in (range(start, len(keys), step), range(start - step, -step, -step)):
         offset = seed_offset
         for begin in begins:
@@ -85,7 +84,7 @@ def pair_by_rhythm(
                 offset += float(np.median(gaps[near]))
             offsets[part] = offset
     rows, gaps, next_gaps = partners.nearest(keys, times + offsets)
-    clear = (abs(gaps) < reach) & (_MARGIN * abs(gaps) < next_gaps)
+    clear = (abs(gaps) < reach) & (guess.RHYTHM_MARGIN * abs(gaps) < next_gaps)
     return order[clear], other_order[rows[clear]]
 
 
