@@ -51,7 +51,7 @@ def largest_move(rows: Evidence, tick_ns: float) -> Move:
     """
     move = _move(rows, tick_ns, guess.SLEW_NS)
     windows = np.ptp(rows.host_ns) / guess.BRIEF_SLEW_NS if rows.is_one_way else np.inf
-    if len(rows) >= _LASTING * windows and not move.is_fast:  # fewer show no least delay
+    if len(rows) >= guess.LASTING * windows and not move.is_fast:  # fewer show no least delay
         brief = _move(rows, tick_ns, guess.BRIEF_SLEW_NS)
         size_ns = brief.size_ns * brief.is_clear * guess.SLEW_NS / guess.BRIEF_SLEW_NS
         return move._replace(size_ns=max(move.size_ns, size_ns))
