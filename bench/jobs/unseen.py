@@ -31,13 +31,14 @@ def falls(values, allowed=0):
 
 
 def looks_displaced(stamps):
-    """Whether all is in order once a few neighbouring records are put elsewhere."""
-    steps = [at for at in range(1, len(stamps)) if stamps[at] < stamps[at - 1]]
-    return all(
-        sum(each > stamps[at] for each in stamps[:at]) <= DISPLACEMENT
-        or sum(each < stamps[at - 1] for each in stamps[at:]) <= DISPLACEMENT
-        for at in steps
-    )
+    """Whether each step back is undone by moving a few records, or one block that fits a gap."""
+    for at in (at for at in range(1, len(stamps)) if stamps[at] < stamps[at - 1]):
+        upper = [each for each in stamps[:at] if each > stamps[at]]
+        lower = [each for each in stamps[at:] if each < stamps[at - 1]]
+        fits = 0 <= min(upper) - max(lower) <= np.diff(stamps).max()
+        if min(len(upper), len(lower)) > DISPLACEMENT and not fits:
+            return False
+    return True
 
 
 def fits_a_clock(no_later, no_earlier, ppm, ppm_per_s=None):

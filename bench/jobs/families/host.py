@@ -43,7 +43,7 @@ class Host:
 
     def widen_stamps(self, streams):
         """Take full stamps if a gap is too long for narrow ones, as the tracer's author would."""
-        if self.form.period and longest_gap_ns(streams) * 1.2 > self.period_ns:
+        if self.form.period and (longest_gap_ns(streams) + self.tick_ns) * 1.2 > self.period_ns:
             self.form.use("full")
 
     @property

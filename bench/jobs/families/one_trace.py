@@ -42,11 +42,10 @@ def draw(random, folder):
         random, host, traffic.instants(random, rhythm, random.randint(60, 400), span_ns), has_rule
     )
     streams = host.streams(random)
+    host.widen_stamps(streams)
     if fault == "long silence" and form.period:
         _fall_silent(random, host)
         job.blame(fault, ["missed-wrap"])
-    else:
-        host.widen_stamps(streams)
     form.stamp(host.records, host.clock)
     true_ns = form.times_ns(host.records)
 

@@ -98,7 +98,7 @@ class Ctf(Format):
                 previous = event.ticks
             if self.is_framed:
                 values.append(packet.end)
-                written.hides_laps |= bool(self.period) and packet.end - value >= period
+                written.hides_laps |= bool(self.period) and previous > value
         written.as_read.append(values)
 
 
