@@ -96,9 +96,10 @@ def test_a_step_at_the_last_event_is_unexplained(tmp_path):
     assert kinds(report) == [("backward-step", "unexplained")]
 
 
-def test_a_wild_stamp_is_unexplained(tmp_path):
+@pytest.mark.parametrize("off", [2**50, 2**20, -(2**20)])  # the stream lasts 2**18 ns
+def test_a_wild_stamp_is_unexplained(tmp_path, off):
     times = steady(300)
-    times[150] += 2**50
+    times[150] += off
 
     assert kinds(check(tmp_path, times)[0]) == [("backward-step", "unexplained")]
 
@@ -224,6 +225,19 @@ def test_a_step_that_a_usual_silence_makes_up_for_is_unexplained(tmp_path):
     report, _ = check(tmp_path, stepped(bursts, 310, 29_000_000), framed=False)
 
     assert kinds(report) == [("backward-step", "unexplained")]
+
+
+def test_a_step_that_the_only_silence_makes_up_for_is_unexplained(tmp_path):
+    times = stepped(stepped(steady(120, gap=10**7), 40, 150_000_000), 47, -80_000_000)
+
+    assert kinds(check(tmp_path, times, framed=False)[0]) == [("backward-step", "unexplained")]
+
+
+def test_stamps_far_beyond_their_packets_end_are_kept_on_a_guess(tmp_path):
+    times = steady(50)
+    Trace(tmp_path / "in").stream(packet(stepped(times, 30, -(2**27)), end=times[-1]))
+
+    assert unwarp.fix(tmp_path / "in", output=tmp_path / "out").guesses
 
 
 def test_records_stored_newest_first_are_no_clock_steps(tmp_path):

@@ -169,6 +169,10 @@ def judge_order(
         low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
         far = max(guess.STRAY_SPREADS * (high - low), times.to_ticks(guess.STRAY_NS))
         stray = displaced & (sizes > far)
+        if first == 1 and stop >= len(ticks) >= guess.FEWEST_FOR_PACE:  # all of the stream
+            low, high = np.sort(ticks)[[guess.FEW_EVENTS, -1 - guess.FEW_EVENTS]].tolist()
+            beyond = np.maximum(sides["start"] - high, low - sides["end"])
+            stray |= displaced & (beyond > max(high - low, 1))
         hidden = np.isin(rows["ordinal"][steps], unwrapped)
         falls = np.flatnonzero(~displaced)
         room, longest = _MOST_FALLS - len(order.falls), int(np.diff(ticks).max())
@@ -178,9 +182,9 @@ def judge_order(
         sure = displaced & ~doubtful
         late = np.min([sides["above"], sides["below"], np.diff(steps, append=len(ticks))], axis=0)
         for diagnosis, chosen in (
-            (FALSE_WRAP, np.flatnonzero(sure & hidden)),
+            (FALSE_WRAP, np.flatnonzero(sure & hidden & ~stray)),
             (DISPLACED, np.flatnonzero(sure & ~hidden & ~stray)),
-            (STRAY, np.flatnonzero(sure & stray & ~hidden)),
+            (STRAY, np.flatnonzero(sure & stray)),
             (UNDECIDED, np.append(np.flatnonzero(doubtful), falls[room:])),
         ):
             if len(chosen):
@@ -274,6 +278,8 @@ def _may_be_silence(times: Times, sides: Records, ticks: Ints) -> Mask:
     )
     share = 1 - gaps.searchsorted(jumps) / len(gaps)
     fewer, more = np.sort([sides["above"], sides["below"]], axis=0)
+    # Runs that cover the same time have only the jump to speak for them, and it may be a silence.
+    share += ((fewer > guess.FEW_EVENTS) & (sides["first_above"] < sides["last_below"])) / len(gaps)
     large = sides["start"] - sides["end"] > times.to_ticks(guess.RACE_NS)
     likely: Mask = (
         large & (more > guess.FEW_EVENTS) & (jumps > 0) & (share * fewer > guess.MIRROR_CHANCE)
