@@ -90,6 +90,14 @@ def test_a_step_that_may_be_a_slew_is_benign_and_still_covered():
     assert clocks.judge(clock_map, clocks.instants(2000, 49, 52)).outside == 0
 
 
+def test_samples_that_contradict_each_other_on_one_tick_are_cut():
+    evidence = unwarp.Evidence.samples(
+        [5, 5, 5], [0, 10**9, 2 * 10**9], [9, 10**9 + 9, 2 * 10**9 + 9]
+    )
+
+    assert ("clock-step", "fault") in verdicts(unwarp.sync(evidence, 1e6))
+
+
 def test_a_queue_in_one_direction_is_no_slew():
     evidence = Clocks().messages(2000)
     evidence.after_ns[800:1200][evidence.after_ns[800:1200] < 2**63 - 1] += 30 * MS

@@ -54,7 +54,7 @@ class EpochFit:
             segments[index - 1 : index + 1] = self._hand_over(*segments[index - 1 : index + 1])
         if self._fastest != self._ordinary and not limits.halts:
             edges = np.searchsorted(self.used.ticks, [s.first for s in self._steps]).tolist()
-            for start, stop in pairwise([0, *edges, len(self.used)]):
+            for start, stop in pairwise(sorted({0, *edges, len(self.used)})):
                 if (move := largest_move(self.used[start:stop], self._tick_ns)).is_fast:
                     self.bounding = self._fastest
                     if move.is_lasting:
