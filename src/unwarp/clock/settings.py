@@ -39,7 +39,8 @@ def wrapping_bits(rows: Evidence, bits: int, hz: float) -> int | None:
     counted = (np.diff(rows.host_ns[order]) * (hz / SECOND)).clip(0, 2.0**62).astype(np.int64)
     lost = counted - np.diff(rows.ticks[order])
     rest = signed(lost, width)
-    fits = abs(rest) <= 2**width // guess.LAP_SHARE
+    drift = counted * guess.SLEWED_PPM * 1e-6  # where that may be a lap, any width would fit
+    fits = np.maximum(abs(rest), drift) <= 2**width // guess.LAP_SHARE
     laps = ((lost - rest) >> width)[fits].sum()
     # One drop may be a reset, unless it fits as closely as two would by chance.
     laps += laps == 1 and abs(rest[fits & (lost != rest)]).max() <= 2**width // guess.LAP_SHARE**2
