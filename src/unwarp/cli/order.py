@@ -10,9 +10,20 @@ from unwarp.cli.terminal import show, show_json, warn
 
 @click.command("order", short_help="Say which of two events came first, and how sure that is.")
 @click.argument("words", metavar="PATH... RULE", nargs=-1, required=True, type=click.Path())
+@click.option("--budget", metavar="T", help="Exit with 1 unless every pair is proved this quick.")
+@click.option("--worst", metavar="N", default=0, help="List the N slowest pairs, with their keys.")
+@click.option("--pairs", metavar="FILE.csv", help="Write each pair's key, latency and interval.")
+@options.force
 @options.of_formats
 @options.as_json
-def command(words: tuple[str, ...], as_json: bool) -> int:
+def command(
+    words: tuple[str, ...],
+    budget: str | None,
+    worst: int,
+    pairs: str | None,
+    force: bool,
+    as_json: bool,
+) -> int:
     """Say which of two events came first, and how sure that is.
 
     RULE names events that share a key. Each pair is certain, reversed, or unknown when the
@@ -21,6 +32,7 @@ def command(words: tuple[str, ...], as_json: bool) -> int:
     \b
     Examples:
       unwarp order merged/ 'app:submit < dma_start by id'
+      unwarp order merged/ 'dma_start < dma_done by id' --budget 50us --worst 5
       unwarp order merged/ tcp --json
     """
     from unwarp.api.order import order
@@ -29,12 +41,16 @@ def command(words: tuple[str, ...], as_json: bool) -> int:
     *paths, rule = words
     if not paths or (rule != "tcp" and "<" not in rule and os.path.lexists(rule)):
         raise click.UsageError("Give the traces, then the rule in quotes: trace/ 'A < B by KEY'.")
-    result = order(*paths, rule=rule)
+    result = order(*paths, rule=rule, budget=budget, worst=worst, pairs=pairs, force=force)
     if result.unit != "ns":
         warn(f"clock-unit: what is labelled as ns here counts {result.unit}.")
     if as_json:
         links = [link.as_json() for link in result.links]
-        show_json({"schema": SCHEMA, **vars(result), "links": links})
+        stated = {key: value for key, value in vars(result).items() if value is not None}
+        verdict = {} if budget is None else {"ok": result.ok, "caveats": result.caveats}
+        show_json({"schema": SCHEMA, **stated, **verdict, "links": links})
+        for caveat in result.caveats:
+            warn(caveat)
     else:
         show("\n\n".join("\n  ".join([link.rule, *link.lines()]) for link in result.links))
-    return 0
+    return int(not result.ok)

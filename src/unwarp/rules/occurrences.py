@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,10 +94,13 @@ class Words:
                     own[at] = int(digits[1], 16 if digits.re is _PREFIXED else base)
             keys[rows] = own[codes]
 
-    def spell(self, number: int) -> str:
-        if 0 <= number - _FIRST_WORD < len(self._numbers):
-            return repr(next((w for w, own in self._numbers.items() if own == number), number))
-        return str(number)
+    @cached_property
+    def _words(self) -> dict[int, str]:
+        return {own - sign: word for word, own in self._numbers.items() for sign in (0, 2**64)}
+
+    def spell(self, numbers: list[int]) -> list[int | str]:
+        """Give keys back as they were, once all have been read."""
+        return list(map(self._words.get, numbers, numbers))
 
     def reader(self, locations: Sequence[Location]) -> KeyReader:
         """Return a reader of these fields as keys."""

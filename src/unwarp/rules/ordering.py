@@ -1,15 +1,16 @@
 """The answer to "which came first?" for one `<` of a rule, as a value and as text."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unwarp.model import Ints
-from unwarp.rules.pairs import Order, Pairs
+from unwarp.rules.pairs import Order, Pairs, key_text
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
 _QUANTILES = {"min": 0.0, "median": 0.5, "p99": 0.99, "max": 1.0}
+BUDGET_COUNTS = ("within", "over", "undecided")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,20 @@ class Latency:
         )
         return f"{estimate}  [{least} .. {most}]"
 
+    @classmethod
+    def of(cls, is_related: bool, estimate_ns: int, least_ns: int, most_ns: int) -> "Latency":
+        return cls(
+            int(estimate_ns) if is_related else None,
+            None if least_ns == OPEN_EARLY else int(least_ns),
+            None if most_ns == OPEN_LATE else int(most_ns),
+        )
+
+
+class SlowPair(NamedTuple):
+    key: dict[str, int | str]
+    time_ns: int  # of its first event
+    latency: Latency
+
 
 @dataclass(frozen=True, eq=False)
 class Ordering:
@@ -48,11 +63,20 @@ class Ordering:
     least_ns: Ints = field(repr=False)  # the smallest int64 for an open side
     most_ns: Ints = field(repr=False)  # the largest int64 for an open side
     unsampled: int = 0  # packets of long captures that were not looked at
+    worst: tuple[SlowPair, ...] = ()  # as many as were asked for, the slowest first
+    budget_ns: int | None = None  # without one, the next three are None too
+    within: int | None = None  # the pairs that are proved to take no longer
+    over: int | None = None  # those that are proved to take longer
+    undecided: int | None = None
 
     @classmethod
-    def of(cls, pairs: Pairs) -> "Ordering":
+    def of(cls, pairs: Pairs, budget_ns: int | None = None, worst: int = 0) -> "Ordering":
         verdicts, latencies = pairs.verdicts(), pairs.latencies_ns()
         least, most = pairs.intervals_ns()
+        within = over = undecided = None
+        if budget_ns is not None:
+            within, over = int((most <= budget_ns).sum()), int((least > budget_ns).sum())
+            undecided = len(pairs) - within - over
         return cls(
             str(pairs.rule),
             certain=int((verdicts == Order.CERTAIN).sum()),
@@ -67,6 +91,11 @@ class Ordering:
             least_ns=least,
             most_ns=most,
             unsampled=pairs.unsampled,
+            worst=_slowest(pairs, worst, latencies, least, most) if worst else (),
+            budget_ns=budget_ns,
+            within=within,
+            over=over,
+            undecided=undecided,
         )
 
     @property
@@ -76,15 +105,18 @@ class Ordering:
     def latency(self, quantile: float) -> Latency:
         """Return a quantile. That of the true latencies lies between those of their bounds."""
         rank = round(quantile * (self.pairs - 1))
-        estimate, least, most = (
-            int(np.partition(values, rank)[rank])
-            for values in (self.latencies_ns, self.least_ns, self.most_ns)
+        columns = self.latencies_ns, self.least_ns, self.most_ns
+        return Latency.of(not self.unrelated, *(np.partition(each, rank)[rank] for each in columns))
+
+    def caveats(self) -> list[str]:
+        """Return what the counts of a budget leave out."""
+        reasons = (
+            (self.unsampled, "packets of a long capture, which were not looked at"),
+            (self.unmatched, "events with no partner"),
+            (self.ambiguous, "ambiguous events"),
+            (self.reversed, "reversed pairs, but that they are not late"),
         )
-        return Latency(
-            None if self.unrelated else estimate,
-            None if least == OPEN_EARLY else least,
-            None if most == OPEN_LATE else most,
-        )
+        return [f"The budget proves nothing about {n:,} {what}." for n, what in reasons if n]
 
     def _latencies(self) -> dict[str, Latency]:
         return {name: self.latency(at) for name, at in _QUANTILES.items() if self.pairs}
@@ -93,8 +125,12 @@ class Ordering:
         """Return the counts and the main quantiles."""
         counts = ("rule", "pairs", "certain", "reversed", "unknown", "unrelated", "backwards")
         left_out = ("unmatched", "ambiguous", "unsampled")
-        return {name: getattr(self, name) for name in (*counts, *left_out)} | {
-            "latency": {name: vars(each) for name, each in self._latencies().items()}
+        budget = () if self.budget_ns is None else ("budget_ns", *BUDGET_COUNTS)
+        worst = [{"key": key, "time_ns": at, **vars(latency)} for key, at, latency in self.worst]
+        return {
+            **{name: getattr(self, name) for name in (*counts, *left_out, *budget)},
+            "latency": {name: vars(each) for name, each in self._latencies().items()},
+            **({"worst": worst} if worst else {}),
         }
 
     def lines(self) -> list[str]:
@@ -115,4 +151,22 @@ class Ordering:
             lines.append(f"These are a sample: {self.unsampled:,} more packets were not matched.")
         if self.unrelated < self.pairs:
             lines += [f"latency {name:<7}{each}" for name, each in self._latencies().items()]
-        return lines
+        if self.budget_ns is not None:
+            counts = ", ".join(f"{getattr(self, name):,} {name}" for name in BUDGET_COUNTS)
+            lines += [f"budget {format_duration(self.budget_ns)}: {counts}", *self.caveats()]
+        return lines + [f"slow {key_text(each.key)}: {each.latency}" for each in self.worst]
+
+
+def _slowest(pairs: Pairs, count: int, *columns: Ints) -> tuple[SlowPair, ...]:
+    """Pairs on unrelated clocks have no latency to rank them by, and come last."""
+    related = pairs.related()
+    rows = np.argsort(np.where(related, -columns[0], OPEN_LATE), kind="stable")[:count]
+    keys = pairs.spelled_keys(rows)
+    return tuple(
+        SlowPair(
+            {name: values[at] for name, values in keys},
+            int(pairs.first["time_ns"][row]),
+            Latency.of(related[row], *(each[row] for each in columns)),
+        )
+        for at, row in enumerate(rows)
+    )

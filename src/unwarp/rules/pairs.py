@@ -1,14 +1,16 @@
 """Matched events, and what their times and bounds say about which came first."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
 from unwarp.finding import Place
 from unwarp.model import Ints, Mask, Records, later
 from unwarp.rules.clocks import Clocks
+from unwarp.rules.fields import find_classes, find_fields
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rule import Rule
 from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
@@ -29,7 +31,7 @@ class Pairs:
     first: Records  # of OCCURRENCE; `stream` is a position in `clocks.streams`
     second: Records
     keys: Keys
-    spell: Callable[[int], str]  # gives a key back as it was written
+    spell: Callable[[list[int]], list[int | str]]  # gives keys back as they were written
     unmatched: int  # they have no partner
     ambiguous: int  # they have several that would do
     doubtful: Records  # the ambiguous second events that may have come before their partner
@@ -107,8 +109,27 @@ class Pairs:
         time_ns = None if event["time_ns"] == NO_TIME else int(event["time_ns"])
         return Place(str(file), int(event["offset"]), magnitude_ns, time_ns, detail)
 
+    @cached_property
+    def _key_types(self) -> list[str]:
+        """Keys are compared by their bits; the first event's fields say which have a sign."""
+        types = ["u8"] * len(self.rule.keys)
+        for name in self.rule.events[:1]:
+            found = find_fields(find_classes(self.clocks.streams, name, name), self.rule.keys, name)
+            for event_class, locations in found.items():
+                for at, place in enumerate(locations):
+                    kind = dict(event_class.scope(place.scope).members).get(place.path[0])
+                    types[at] = "i8" if getattr(kind, "signed", False) else types[at]
+        return types
+
+    def spelled_keys(self, rows: slice | Ints) -> list[tuple[str, list[int | str]]]:
+        """Return each key's name, and its values in some pairs."""
+        columns = zip(self.rule.keys, self.keys[rows].T, self._key_types, strict=True)
+        return [(names[0], self.spell(own.view(kind).tolist())) for names, own, kind in columns]
+
     def describe(self, row: int) -> str:
         """Return a pair's key, such as `id = 7`."""
-        names = [names[0] for names in self.rule.keys]
-        values = map(self.spell, self.keys[row].tolist())
-        return ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+        return key_text({name: own[0] for name, own in self.spelled_keys(slice(row, row + 1))})
+
+
+def key_text(key: Mapping[str, int | str]) -> str:
+    return ", ".join(f"{name} = {value!r}" for name, value in key.items())

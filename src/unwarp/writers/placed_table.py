@@ -1,7 +1,8 @@
-"""Print a table of events as CSV, with each event's reference time and bounds added."""
+"""Print times with their bounds as CSV: a table's events, or the latencies of pairs."""
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,30 +10,56 @@ from unwarp import progress
 from unwarp.clock.placer import Placer
 from unwarp.clock.widths import Gauge
 from unwarp.decode.arrays import texts, to_arrow
+from unwarp.model import Ints
+from unwarp.rules.ordering import Ordering
+from unwarp.rules.pairs import Pairs
 from unwarp.schema import column_key
 from unwarp.tables.cells import Kind, joined, matches, numbers
 from unwarp.tables.evidence import arrival_column
 from unwarp.tables.table import Table
-from unwarp.time import OPEN_EARLY, OPEN_LATE
+from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
 
 _ADDED = ("time_ns", "earliest_ns", "latest_ns")
+_LATENCY = ("latency_ns", "least_ns", "most_ns")
+_PAGE_ROWS = 1 << 14
 _NOTHING, _COMMA, _QUOTE, _APOSTROPHE = texts(["", ",", '"', "'"])
 
 
 def placed_pages(table: Table, counter: int, placer: Placer, gauge: Gauge) -> Iterator[pa.Buffer]:
-    """Yield the text. A column that has the name of an added one gets `input_` before it."""
-    own = ["input_" * (column_key(name) in _ADDED) + name for name in table.names]
-    yield _page([_spelled(texts([name])) for name in (*own, *_ADDED)])
+    """Yield the text of a table, with each event's reference time and bounds added."""
+    yield _header(table.names, _ADDED)
     arrival = arrival_column(table) if placer.has_choices else None
     task, done = progress.Task("placing", table.source.size), 0
     for block in table.blocks():
         near_ns = None if arrival is None else block.integers(arrival)
         placed = placer.place(block.readings(counter), near_ns)
         gauge.add(placed)
-        times = (to_arrow(each, (each != OPEN_EARLY) & (each != OPEN_LATE)) for each in placed)
-        yield _page([*map(_spelled, block.columns), *(each.cast(pa.string()) for each in times)])
+        yield _page([*map(_spelled, block.columns), *map(_times, placed)])
         task.advance(int(block.offsets[-1]) - done)
         done = int(block.offsets[-1])
+
+
+def pair_pages(links: Sequence[tuple[Pairs, Ordering]]) -> Iterator[pa.Buffer]:
+    """Yield a row for each pair. If the rule has several `<`, a last column tells them apart."""
+    is_chain = len(links) > 1
+    yield _header([names[0] for names in links[0][0].rule.keys], _LATENCY + ("rule",) * is_chain)
+    for pairs, link in links:
+        columns = np.where(pairs.related(), link.latencies_ns, NO_TIME), link.least_ns, link.most_ns
+        for start in range(0, len(pairs), _PAGE_ROWS):
+            rows = slice(start, start + _PAGE_ROWS)
+            keys = (_spelled(texts([*map(str, own)])) for _, own in pairs.spelled_keys(rows))
+            rule = _spelled(texts([link.rule] * is_chain))
+            yield _page([*keys, *(_times(each[rows]) for each in columns), *rule])
+
+
+def _header(own: Sequence[str], added: Sequence[str]) -> pa.Buffer:
+    """A column that has the name of an added one gets `input_` before it."""
+    names = ["input_" * (column_key(name) in added) + name for name in own]
+    return _page([_spelled(texts([name])) for name in (*names, *added)])
+
+
+def _times(times_ns: Ints) -> pa.Array:
+    return to_arrow(times_ns, (times_ns != OPEN_EARLY) & (times_ns != OPEN_LATE)).cast(pa.string())
 
 
 def _page(columns: Sequence[pa.Array]) -> pa.Buffer:
