@@ -26,7 +26,12 @@ class Csv(Format):
             rows.append(row | {"ticks": r.stamp} if self.ticks_last else {"ticks": r.stamp} | row)
         head, parts = self.encoded(rows)
         write = File.joined if self.flags else File.of_lines
-        return write(path.with_suffix(self.suffix), head, records, parts)
+        file = write(path.with_suffix(self.suffix), head, records, parts)
+        if head and list(rows[0])[-1] == "seal":  # any number will do there, however short
+            for row, (_, end) in zip(rows, file.spans.values(), strict=True):
+                end -= len(self.ending)
+                file.clean_ends.update(range(end - len(str(row["seal"])) + 1, end))
+        return file
 
     def encoded(self, rows):
         """Return the head of a file, and the bytes of each row."""
