@@ -152,6 +152,14 @@ def test_losses_a_lap_apart_are_not_taken_for_a_reversed_pair(lost, verdicts):
     assert [each.verdict for each in found] == verdicts
 
 
+def test_a_key_whose_two_uses_each_lost_an_end_is_no_reversed_pair():
+    tags, times = [n % 8 for n in range(16)], range(0, 1600, 100)
+    sent, answered = events("a", times, tags), events("b", [at + 10 for at in times], tags)
+    del sent[3], answered[15], answered[11]
+
+    assert not check_rules([memory_trace("t", a=sent, b=answered)], [RULE])
+
+
 def test_bounds_decide_between_streams_and_file_order_within_one():
     starts = events("a", [100, 200, 300])
     placed = events("b", [(101, 110, 120), (195, 205, 215), (280, 290, 299)])

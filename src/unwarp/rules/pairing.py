@@ -96,7 +96,7 @@ def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
     firsts, seconds = (np.bincount(side.keys, minlength=size) for side in (first, second))
     once, shared = (firsts == 1) & (seconds == 1), (firsts > 0) & (seconds > 0)
     uses = (firsts + seconds) * shared
-    if not related and uses[~once].sum() > guess.CYCLE_SHARE * uses.sum():
+    if uses[~once].sum() > guess.CYCLE_SHARE * uses.sum():
         once[:] = False  # the keys go round, so a lone one may be from another lap
     into.add(*(side.take(once[side.keys]).by_key().rows for side in (first, second)))
     reused = shared & ~once
