@@ -99,9 +99,20 @@ def test_a_coarse_hosts_evidence_file(tmp_path):
         (TIMES[:8] // US * US + 17, US, US),
         (TIMES // SECOND * SECOND, SECOND, SECOND),
         (scaled(exact, 32_768)(TIMES), 30_518, 30_600),
+        (scaled(exact, 32_768)(TIMES[::100]) // US * US, 31_500, 31_600),
         (TIMES // (4 * MS) * (4 * MS + 37) + (TIMES // (4 * MS)) ** 2 // 90, 4 * MS, 4.02 * MS),
     ],
-    ids=["fine", "few", "timer", "two timers", "us", "seconds", "scaled", "interrupts"],
+    ids=[
+        "fine",
+        "few",
+        "timer",
+        "two timers",
+        "us",
+        "seconds",
+        "scaled",
+        "scaled twice",
+        "interrupts",
+    ],
 )
 def test_the_tick_that_stamps_show(stamps, least, most):
     assert least <= plain_tick(stamps) <= most

@@ -11,13 +11,25 @@ import numpy as np
 
 from unwarp.guesses import evidence as guess
 from unwarp.model import PLACED, Ints, Request, Stream
-from unwarp.time import NO_TIME
+from unwarp.time import NO_TIME, SECOND
 
 
-def plain_tick(stamps: Ints) -> int:
-    """Return the tick that the stamps of one clock show, rounded up, or else 1."""
-    gaps = np.unique(np.diff(np.sort(stamps[: guess.TICK_STAMPS])))
+def plain_tick(stamps: Ints, unit_ns: int = 1) -> int:
+    """Return the tick that the stamps of one clock show, rounded up, or else their unit."""
+    gaps: Ints = np.unique(np.diff(np.sort(stamps[: guess.TICK_STAMPS])))
     gaps = gaps[gaps >= 0]
+    unit_ns = max(unit_ns, _step(gaps))
+    # Few stamps show a common rate, even once they are rounded to a coarse unit.
+    for tick_ns in (SECOND / hz for hz in guess.TICK_HZ):
+        ticks, chance = np.rint(gaps / tick_ns), 2 * (unit_ns + 1) / tick_ns
+        is_plain = chance < 1 and chance ** (len(np.unique(ticks)) - 1) * guess.TICK_ODDS < 1
+        if is_plain and (abs(gaps - ticks * tick_ns) <= unit_ns + 1).all():
+            return int(tick_ns) + 1 + unit_ns
+    return unit_ns
+
+
+def _step(gaps: Ints) -> int:
+    """Return what rising, different gaps are all multiples of."""
     if len(gaps) < 2:
         return 1
     exact = int(np.gcd.reduce(gaps))
@@ -42,7 +54,10 @@ def ticks_ns(streams: Sequence[Stream]) -> list[int]:
     traces = defaultdict(list)
     for stream, own in zip(streams, stamps, strict=True):
         traces[stream.trace_name, stream.clock].append(own)
-    shared = {key: plain_tick(np.unique(np.concatenate(each))) for key, each in traces.items()}
+    shared = {
+        (name, clock): plain_tick(np.unique(np.concatenate(each)), clock.tick_ns if clock else 1)
+        for (name, clock), each in traces.items()
+    }
     return [
         max(s.clock.tick_ns, plain_tick(own), shared[s.trace_name, s.clock]) if s.clock else 1
         for s, own in zip(streams, stamps, strict=True)
