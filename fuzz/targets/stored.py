@@ -9,7 +9,7 @@ from harness import read_fully
 
 import unwarp
 from support.needs import ROOT
-from unwarp.checks.falls import Counter
+from unwarp.checks.counters import Counter
 from unwarp.clock import stored
 from unwarp.formats.find import open_traces
 from unwarp.merging.job_file import load_job

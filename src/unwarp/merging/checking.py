@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from unwarp.checks.counters import Counter
 from unwarp.checks.diagnose import Report, diagnose
-from unwarp.checks.falls import Counter
 from unwarp.finding import Finding, Verdict
 from unwarp.model import Stream, Trace
 from unwarp.retiming.shifts import Shifts

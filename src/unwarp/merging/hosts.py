@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unwarp.checks.falls import Counter
+from unwarp.checks.counters import Counter
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.formats import MARKERS, root_of
