@@ -1,7 +1,6 @@
 """Read the events that rules name, and pair them host by host."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from unwarp.rules import segments, sightings
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import find_classes, find_fields
 from unwarp.rules.occurrences import Selection, Words, collect, in_file_order
-from unwarp.rules.pairing import Pairing, Side, pair
+from unwarp.rules.pairing import Pairing, Side
 from unwarp.rules.pairs import Pairs
+from unwarp.rules.routes import Routes
 from unwarp.rules.rule import TCP, Rule
 from unwarp.rules.sightings import Sample
 from unwarp.rules.tcp import pair_packets
@@ -81,7 +81,7 @@ class Matcher:
         if rule == TCP:
             pair_packets(first, self.clocks, found)
         else:
-            self._pair_sources(*Side.both(first, second), found)
+            Routes(*Side.both(first, second), self.clocks).pair(found)
         firsts, seconds = _joined(found.first), _joined(found.second)
         order = np.lexsort((firsts, seconds))
         firsts, seconds, slack_ns = firsts[order], seconds[order], _joined(found.slack_ns)[order]
@@ -98,34 +98,6 @@ class Matcher:
             *(unmatched, ambiguous, second.events.take(_joined(found.doubtful))),
             *(slack_ns, found.remarks, self.sample.skipped * (rule == TCP)),
         )
-
-    def _pair_sources(self, first: Side, second: Side, into: Pairing) -> None:
-        """A key that several hosts or devices saw is a message from one of them to another.
-
-        If more than one sent it and more than two saw it, nothing says who wrote to whom. Where
-        replies bear their request's key, a host's own two events are never a pair.
-        """
-        clocks, size = self.clocks, len(first) + len(second)
-        senders, receivers = clocks.sources[first.streams], clocks.sources[second.streams]
-        sending, seeing = np.zeros((2, size), np.int32)
-        for source in np.unique(clocks.sources):
-            seen = np.zeros(size, bool)
-            seen[first.keys[senders == source]] = True
-            sending += seen
-            seen[second.keys[receivers == source]] = True
-            seeing += seen
-        crowded = (sending > 1) & (seeing > 2)
-        into.contest(first.rows[crowded[first.keys]], second.rows[crowded[second.keys]])
-        for sender, receiver in product(np.unique(senders), np.unique(receivers)):
-            usable = ~crowded
-            if sender == receiver:
-                replies = (sending[first.keys[senders == sender]] > 1).any()
-                usable = (sending == 1) & ~replies
-            ahead = first.take((senders == sender) & usable[first.keys])
-            behind = second.take((receivers == receiver) & usable[second.keys])
-            if len(ahead) and len(behind):
-                timelines = clocks.timelines[[ahead.streams[0], behind.streams[0]]]
-                pair(ahead, behind, timelines[0] == timelines[1], into)
 
 
 def _joined(parts: list[Ints]) -> Ints:

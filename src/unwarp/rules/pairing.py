@@ -9,7 +9,7 @@ the offset at which the two sides agree.
 Whatever these leave open is counted as ambiguous, and is never paired by a guess.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,11 +49,24 @@ class Side:
     def take(self, chosen: Ints | Mask) -> "Side":
         return Side(self.rows[chosen], self.keys[chosen], self.times[chosen], self.streams[chosen])
 
+    def keyed(self, counts: Ints) -> "Side":
+        """Number the keys afresh, given how many events in a row have each."""
+        return replace(self, keys=np.repeat(np.arange(len(counts)), counts))
+
     def by_key(self) -> "Side":
         """Return them by key, then in the order in which they happened."""
         if len(self) and (self.streams == self.streams[0]).all():
             return self.take(np.argsort(self.keys, kind="stable"))
         return self.take(np.lexsort((self.times, self.keys)))
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a sender and a receiver beyond the keys that they share."""
+
+    related: bool  # their times may be compared
+    is_whole: bool  # neither has other keys
+    unique_for_ns: int  # for so long the sender repeated no key; 0 if it ever did
 
 
 @dataclass
@@ -78,6 +91,9 @@ class Pairing:
         self.contested_first.append(first)
         self.contested_second.append(second)
 
+    def remark(self, text: str) -> None:
+        self.remarks += [text] * (text not in self.remarks)
+
 
 def number_keys(first: Keys, second: Keys) -> tuple[Ints, Ints]:
     """Return small numbers that are equal where all the keys are."""
@@ -90,24 +106,18 @@ def number_keys(first: Keys, second: Keys) -> tuple[Ints, Ints]:
     return numbers[: len(first)], numbers[len(first) :]
 
 
-def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
-    """Pair two sides. `related` says that their times may be compared."""
-    size = int(max(first.keys.max(initial=0), second.keys.max(initial=0))) + 1
-    firsts, seconds = (np.bincount(side.keys, minlength=size) for side in (first, second))
-    once, shared = (firsts == 1) & (seconds == 1), (firsts > 0) & (seconds > 0)
-    uses = (firsts + seconds) * shared
+def pair(first: Side, second: Side, traits: Traits, into: Pairing) -> None:
+    """Pair two sides that have the same keys, numbered from 0."""
+    firsts, seconds = (np.bincount(side.keys) for side in (first, second))
+    once, uses = (firsts == 1) & (seconds == 1), firsts + seconds
     if uses[~once].sum() > guess.CYCLE_SHARE * uses.sum():
         once[:] = False  # the keys go round, so a lone one may be from another lap
-    into.add(*(side.take(once[side.keys]).by_key().rows for side in (first, second)))
-    reused = shared & ~once
-    if not reused.any():
-        return
-    span_ns = int(np.ptp(first.times))
-    first, second = (side.take(reused[side.keys]).by_key() for side in (first, second))
-    complete = bool((firsts == seconds).all())
-    if firsts.max() == 1 and _spread_ns(second) < span_ns:
+    into.add(*(side.rows[once[side.keys]] for side in (first, second)))
+    first, second = (side.take(~once[side.keys]).by_key() for side in (first, second))
+    complete = traits.is_whole and bool((firsts == seconds).all())
+    if _spread_ns(second) < traits.unique_for_ns:
         into.add(first.rows[np.searchsorted(first.keys, second.keys)], second.rows)
-    elif related:
+    elif traits.related:
         _pair_in_time_order(first, second, firsts == seconds, complete, into)
     else:
         chosen, partners = pair_by_rhythm(first.keys, first.times, second.keys, second.times)
@@ -116,7 +126,8 @@ def pair(first: Side, second: Side, related: bool, into: Pairing) -> None:
             chosen = partners = chosen[:0]
         into.add(first.rows[chosen], second.rows[partners])
         into.contest(first.rows, second.rows)
-        into.remarks += [] if len(chosen) or _NO_RHYTHM in into.remarks else [_NO_RHYTHM]
+        if not len(chosen):
+            into.remark(_NO_RHYTHM)
 
 
 def _spread_ns(side: Side) -> int:

@@ -1,0 +1,149 @@
+"""Decide whose first events may go with whose second ones, in time that is linear in the hosts.
+
+A key that several hosts or devices saw is a message from one of them to another. Where replies
+bear their request's key, a host's own two events are never a pair. If more than one sent a key
+and more than two saw it, it is a collective, or else nothing says who wrote to whom.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from unwarp.model import Ints, Mask
+from unwarp.rules.clocks import Clocks
+from unwarp.rules.pairing import Pairing, Side, Traits, pair
+from unwarp.time import OPEN_EARLY, OPEN_LATE
+
+_CROWDED = (
+    "Several hosts have the first event with one key, so nothing says who wrote to whom. They are "
+    "no collective, in which each host has its first events and then as many second ones. Add the "
+    "sender to the key, or name one trace, as in 'client/send'."
+)
+_COLLECTIVE = (
+    "Keys that many hosts share are taken as collectives: none ends before all have begun."
+)
+
+
+def grouped(groups: Ints) -> Iterator[tuple[int, Ints]]:
+    """Yield each value, and the rows that have it."""
+    order = np.argsort(groups, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
+        yield int(groups[rows[0]]), rows
+
+
+def spans(starts: Ints, counts: Ints) -> Ints:
+    """Return so many numbers from each start on."""
+    return np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+
+
+class Routes:
+    """A *visit* is all that one source saw of one key. Visits are in the order of their keys."""
+
+    def __init__(self, first: Side, second: Side, clocks: Clocks) -> None:
+        self.first, self.second, self.clocks = first, second, clocks
+        self.count = count = int(clocks.sources.max(initial=0)) + 1
+        codes = np.concatenate(
+            [s.keys * count + clocks.sources[s.streams] for s in (first, second)]
+        )
+        if count > 1:
+            codes, visits = np.unique(codes, return_inverse=True)
+        else:
+            codes, visits = np.arange(codes.max(initial=-1) + 1), codes
+        self.keys, self.sources = keys, sources = np.divmod(codes, count)
+        self.visits = visits[: len(first)], visits[len(first) :]
+        self.sent, self.got = (np.bincount(own, minlength=len(keys)) for own in self.visits)
+        sends = np.flatnonzero(self.sent)
+        self.sending = np.bincount(keys[sends], minlength=len(keys))[keys]
+        self.crowded = (self.sending > 1) & (np.bincount(keys)[keys] > 2)
+        self.replies = np.bincount(sources[self.sending * self.sent > self.sent], None, count) > 0
+
+        # A visit hears from its key's only sender, or from the other of two.
+        own, total = np.arange(len(keys)), np.zeros(len(keys), np.int64)
+        np.add.at(total, keys[sends], sends)
+        heard = (self.got > 0) & (self.sending > 0) & ~self.crowded
+        self.origins = np.where(heard, total[keys] - own * (self.sending == 2), -1)
+
+    def pair(self, into: Pairing) -> None:
+        ends = np.flatnonzero(self.origins >= 0)
+        if (self.sending > 1).any():
+            ends = ends[~self._pair_collectives(into)[ends]]
+            ends = ends[(self.origins[ends] != ends) | ~self.replies[self.sources[ends]]]
+        starts = self.origins[ends]
+        routes = self.sources[starts] * self.count + self.sources[ends]
+        is_plain = ~np.isin(routes, routes[self.sent[starts] + self.got[ends] > 2])
+        firsts, seconds = np.zeros((2, len(self.keys)), np.int64)
+        firsts[self.visits[0]], seconds[self.visits[1]] = self.first.rows, self.second.rows
+        into.add(firsts[starts[is_plain]], seconds[ends[is_plain]])
+        if not is_plain.all():
+            self._pair_reused(routes[~is_plain], starts[~is_plain], ends[~is_plain], into)
+
+    def _pair_reused(self, routes: Ints, starts: Ints, ends: Ints, into: Pairing) -> None:
+        sides = [
+            (side, np.argsort(visits, kind="stable"), np.cumsum(counts) - counts, counts)
+            for side, visits, counts in zip(
+                (self.first, self.second), self.visits, (self.sent, self.got), strict=True
+            )
+        ]
+        sent, got, got_own = (
+            np.bincount(self.sources, counts * ~self.crowded)
+            for counts in (self.sent, self.got, self.got * (self.sending == 1))
+        )
+        repeats = np.bincount(self.sources, (self.sent > 1) & ~self.crowded) > 0
+        senders = self.sources[self.visits[0]]
+        spans_ns = {source: np.ptp(self.first.times[rows]) for source, rows in grouped(senders)}
+        for route, rows in grouped(routes):
+            sender, receiver = divmod(route, self.count)
+            ahead, behind = (
+                side.take(order[spans(begins[own], counts[own])]).keyed(counts[own])
+                for (side, order, begins, counts), own in zip(
+                    sides, (starts[rows], ends[rows]), strict=True
+                )
+            )
+            totals = sent[sender], (got_own if sender == receiver else got)[receiver]
+            timelines = self.clocks.timelines[[ahead.streams[0], behind.streams[0]]]
+            traits = Traits(
+                related=timelines[0] == timelines[1],
+                is_whole=(len(ahead), len(behind)) == totals,
+                unique_for_ns=0 if repeats[sender] else int(spans_ns[sender]),
+            )
+            pair(ahead, behind, traits, into)
+
+    def _pair_collectives(self, into: Pairing) -> Mask:
+        """Return the visits that are part of one. Each event is paired with one of a hub's.
+
+        On one timeline the hub is the last to begin, which tests every two ranks. Elsewhere it
+        is the rank that waits least, whose beginnings are closest to the others' ends.
+        """
+        first, second, keys = self.first, self.second, self.keys
+        begun_ns, ended_ns = np.full(len(keys), OPEN_EARLY), np.full(len(keys), OPEN_LATE)
+        np.maximum.at(begun_ns, self.visits[0], first.times)
+        np.minimum.at(ended_ns, self.visits[1], second.times)
+        shared = self.sending > 1
+        is_refuted = (shared & (ended_ns < begun_ns)).any()
+        chosen: Mask = shared & (np.bincount(keys, self.sent != self.got)[keys] == 0) & ~is_refuted
+        chosen &= np.bincount(keys, self.sent)[keys] > 2
+        if (left := self.crowded & ~chosen).any():
+            into.contest(first.rows[left[self.visits[0]]], second.rows[left[self.visits[1]]])
+            into.remark(_CROWDED)
+        if not len(members := np.flatnonzero(chosen)):
+            return chosen
+        ahead, behind = (np.flatnonzero(chosen[own]) for own in self.visits)
+        ranks, costs = self.sources[members], -begun_ns[members]
+        if np.ptp(self.clocks.timelines[first.streams[ahead]]):
+            waits_ns = ended_ns[members] - begun_ns[members]
+            costs = np.bincount(ranks, waits_ns)[ranks] / np.bincount(ranks)[ranks]
+        members = members[np.lexsort((costs, keys[members]))]
+        is_hub = np.zeros(len(keys), bool)
+        is_hub[members[np.diff(keys[members], prepend=-1) != 0]] = True
+        lasts, soonest = np.zeros((2, len(keys)), np.int64)
+        for hubs, side, own, times_ns in (
+            (lasts, first, self.visits[0], begun_ns),
+            (soonest, second, self.visits[1], ended_ns),
+        ):
+            rows = np.flatnonzero(is_hub[own] & (side.times == times_ns[own]))
+            hubs[side.keys[rows]] = rows
+        ahead = ahead[lasts[first.keys[ahead]] != ahead]
+        into.add(lasts[second.keys[behind]], behind)
+        into.add(ahead, soonest[first.keys[ahead]])
+        into.remark(_COLLECTIVE)
+        return chosen
