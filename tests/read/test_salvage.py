@@ -250,6 +250,16 @@ def test_a_sparse_capture_that_starts_mid_event_keeps_its_whole_events(tmp_path,
     ]
 
 
+@pytest.mark.parametrize("missing", [5, 6, 7])
+@pytest.mark.parametrize("gap", [10_007, 3_000_000_019])
+def test_of_two_readings_the_one_that_ends_with_the_file_is_taken(tmp_path, missing, gap):
+    times = [123_456_789 + gap * n for n in range(40)]
+    path = Trace(tmp_path, "narrow32", framed=False).stream(packet(times))
+    path.write_bytes(path.read_bytes()[missing:])
+
+    assert read(tmp_path) == [(times[n], n, MARK) for n in range(1, 40)]
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("ids", [(100, 106), (100, 103, 111), (597,)])
 def test_fix_fails_if_it_leaves_out_intact_events(tmp_path, form, ids):

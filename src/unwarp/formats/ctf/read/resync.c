@@ -75,12 +75,14 @@ static int find_reach(const struct scanner *s, struct machine *m, const struct p
     return status;
 }
 
-static bool is_likelier(struct chain a, struct chain b)
+static bool is_likelier(struct chain a, struct chain b, uint64_t end)
 {
     if (a.at_usual_pace != b.at_usual_pace)
         return a.at_usual_pace;
     if (a.reach > b.reach + RIVAL_BITS || b.reach > a.reach + RIVAL_BITS)
         return a.reach > b.reach;
+    if ((a.reach == end) != (b.reach == end)) /* a misread one leaves some bytes over */
+        return a.reach == end;
     return a.gap < b.gap;
 }
 
@@ -105,6 +107,13 @@ static int try_chain(const struct scanner *s, struct machine *m, const struct pa
         if (!length && packet->end_bits == 64 && !inside)
             return STATUS_OVERRUN;
         if (length && event.ticks - clock > expected->longest_step && !vouched) {
+            /* At a stream's start no pace is known, but a short one can be followed to its end. */
+            if (!scan->clock && packet->content_bits - chain->position <= REACH_BITS) {
+                if ((status = find_reach(s, m, packet, scan, chain, m->end)))
+                    return status;
+                if (chain->reach == packet->content_bits)
+                    return chain->at_usual_pace = true, STATUS_OK;
+            }
             /* A pause between bursts is still far shorter than a random step. It does not count. */
             uint64_t random = low_mask(event.timestamp_bits < 48 ? event.timestamp_bits : 48);
             if (length < 2 || event.ticks - clock > random >> 8 || ++pauses > CHAIN / 2)
@@ -158,7 +167,7 @@ int64_t unwarp_ctf_resync(const struct scanner *s, uint64_t *registers, struct p
             if ((status = find_reach(s, &m, packet, scan, &best, limit)) ||
                 (status = find_reach(s, &m, packet, scan, &chain, limit)))
                 return status;
-            if (!is_likelier(chain, best))
+            if (!is_likelier(chain, best, packet->content_bits))
                 continue;
         }
         if (!expected->first_chain)
