@@ -267,6 +267,8 @@ def test_wraps_on_a_date_differ_from_sources_that_cover_the_same_time(tmp_path):
     sources = [time for seed in range(4) for time in steady(300, 10**6, DATE, seed)]
 
     assert kinds(check(tmp_path / "a", laps, framed=False)[0]) == [("missed-wrap", "fault")]
+    with pytest.raises(unwarp.UnwarpError, match="does not explain"):
+        unwarp.check(tmp_path / "a", counter="32@1e9")
     assert set(dict(kinds(check(tmp_path / "b", sources, framed=False)[0]))) == {"backward-step"}
 
 
@@ -340,8 +342,10 @@ def test_a_wild_first_stamp_is_no_wrap(tmp_path):
     assert kinds(check(tmp_path, times, framed=False)[0]) == [("backward-step", "unexplained")]
 
 
-def test_a_counter_that_wraps_every_few_events_is_not_sorted(tmp_path):
-    times = [time % 500_000 for time in steady(200, gap=100_000, start=0)]
+@pytest.mark.parametrize("base", [0, DATE])
+@pytest.mark.parametrize("gap", [5_000, 20_000])
+def test_a_counter_that_wraps_every_few_events_is_not_sorted(tmp_path, base, gap):
+    times = [base + time % 2**16 * 1_000 for time in steady(400, gap, start=0)]
 
     assert kinds(check(tmp_path, times, framed=False)[0]) == [("missed-wrap", "fault")]
 

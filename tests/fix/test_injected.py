@@ -268,3 +268,13 @@ def test_a_guess_does_not_reorder_most_of_a_trace(tmp_path, every, is_made):
 
     assert (repair.ok, bool(repair.edits)) == (is_made, is_made)
     assert ((tmp_path / "out" / path.name).read_bytes() == path.read_bytes()) != is_made
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_stamps_are_never_called_sound(tmp_path, seed):
+    rng = random.Random(seed)
+    Trace(tmp_path / "in", framed=False).stream(packet([rng.getrandbits(62) for _ in range(17)]))
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out")
+
+    assert (repair.before.ok, repair.after.events) == (False, 17)

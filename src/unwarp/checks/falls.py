@@ -109,12 +109,16 @@ def _wrap_period(
     hz = rate_of(np.concatenate([fall.gaps for fall in falls[: guess.FEW_EVENTS]]), frequency)
     may_be_step = is_lone and not from_zero and SECOND % hz == 0  # no bare crystal shows
     chance = guess.LONE_PERIOD_CHANCE if may_be_step else guess.PERIOD_CHANCE
-    for least, most in ((max(low, estimate - spread), estimate + spread), (low, low + silence)):
+    ranges = [(max(low, estimate - spread), estimate + spread), (low, low + silence)]
+    ranges += [(low, low + guess.SCATTERS * long // len(falls))]  # some lap comes near each end
+    for least, most in ranges:
         counter = recognise(frequency, hz, least, estimate, most, chance)
         # People and leap seconds step a clock by whole seconds.
         if counter and not (may_be_step and counter.period(frequency) % frequency == 0):
             return counter.period(frequency), f"That fits --counter {counter}."
-    is_partial = min(order.first - floor, top - order.last) > slack
+    # The first and the last lap are partial. With many whole ones between them, one will do.
+    rests = sorted([order.first - floor, top - order.last])
+    is_partial = rests[len(falls) >= guess.FEW_EVENTS] > slack
     if is_lone or not (from_zero or is_partial):
         return None
     return Fraction(estimate), "The period is an estimate."
@@ -128,6 +132,7 @@ def _find_wraps(
     if counter:
         period = counter.period(times.clock.frequency)
         wrapped = [f for f in falls if _restarts(f) or period / 2 < f.size < period]
+        wrapped = wrapped or _find_wraps(times, order, None)[0]
         _require_fit(times, wrapped, period)
         return wrapped if period * len(wrapped) < FARTHEST else [], period, ""
     restarts = [fall for fall in falls if _restarts(fall)]

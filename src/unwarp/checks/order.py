@@ -142,6 +142,7 @@ def judge_order(
     each clock step of another stream falls through.
     """
     order, windows, unseen = Disorder(), 0, list(shared)
+    has_laps = False
     unwrapped = np.array([s.first for s in shifts if s.cause == FALSE_WRAP.id], np.int64)
     for rows, first, stop in times.windows(shifts, _MARGIN):
         ticks, first, windows = rows["ticks"].copy(), max(first, 1), windows + 1
@@ -156,6 +157,10 @@ def judge_order(
         sides, gap = sides_of(ticks, steps), usual_gap(ticks)
         sizes = sides["start"] - sides["end"]
         displaced = _is_displaced(times, sides, gap) | _is_jumbled(sides, steps, every)
+        low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
+        overtaken = _is_overtaken(sides, steps)
+        laps = _is_lap(sizes, int(np.ptp(ticks)), high - low) & ~np.roll(overtaken, -1)
+        displaced, has_laps = displaced & ~laps, has_laps or bool(laps.any())
         doubtful = displaced & (len(every) < guess.FEW_EVENTS)
         if doubtful.any():
             doubtful &= _may_be_silence(times, sides, ticks)
@@ -163,10 +168,8 @@ def judge_order(
             shuffled = np.isin(rows["packet"][side], shuffled_packets)
             displaced, doubtful = displaced | shuffled, doubtful & ~shuffled
         stepped = _take_shared(sides, gap, unseen)
-        overtaken = _is_overtaken(sides, steps)
         displaced &= ~stepped & ~overtaken
         doubtful &= displaced
-        low, high = np.quantile(ticks, [0.25, 0.75], method="nearest").tolist()
         far = max(guess.STRAY_SPREADS * (high - low), times.to_ticks(guess.STRAY_NS))
         stray = displaced & (sizes > far)
         if first == 1 and stop >= len(ticks) >= guess.FEWEST_FOR_PACE:  # all of the stream
@@ -191,7 +194,7 @@ def judge_order(
                 places = (step_place(times, rows[i - 1], rows[i]) for i in steps[chosen])
                 worst_ns = times.to_ns(int(sizes[chosen].max()))
                 order.sort(diagnosis, places, len(chosen), worst_ns, int(late[chosen].sum()))
-    if windows > 1:
+    if windows > 1 and not has_laps:
         _follow_long_runs(times, shifts, order)
     return order
 
@@ -244,6 +247,12 @@ def _is_displaced(times: Times, sides: Records, gap: int) -> Mask:
         & (np.minimum(sides["above"], sides["below"]) > guess.FEW_EVENTS)
     )
     return displaced
+
+
+def _is_lap(sizes: Ints, extent: int, middle_half: int) -> Mask:
+    """Return which steps make a sawtooth. In short laps, each alone looks made up for."""
+    deep: Mask = (sizes > extent // guess.LAP_PARTS) & (extent <= guess.LAP_PARTS * middle_half)
+    return deep & bool(deep.sum() >= max(guess.FEW_EVENTS, guess.LAP_SHARE * len(sizes)))
 
 
 def _is_jumbled(sides: Records, steps: Ints, every: Ints) -> Mask:

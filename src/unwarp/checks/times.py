@@ -134,6 +134,6 @@ class Times:
 def usual_gap(ticks: Ints, share: float = 0.9) -> int:
     """Return the step forward that this share of the steps stays within."""
     gaps = np.diff(ticks)
-    gaps = gaps[gaps >= 0]
+    gaps = np.minimum(gaps[gaps >= 0], FARTHEST >> 6)  # so that a few of them can be added
     rank = int(share * (len(gaps) - 1))
     return int(np.partition(gaps, rank)[rank]) if len(gaps) else 0

@@ -45,6 +45,9 @@ TURNS_APART = Fraction(3, 2)
 
 # A counter that wrapped.
 
+#: In a sawtooth this share of the steps back cross such a part of all the time, which its events
+#: fill evenly. Of the steps between shuffled records, 44% do.
+LAP_SHARE, LAP_PARTS = 0.8, 3
 #: The gap across a wrap is within so many times the scatter of the others.
 SCATTERS = 8
 #: A silence of so many usual gaps at a stated wrap may as well be a reset, or hold more laps.
