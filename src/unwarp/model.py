@@ -206,6 +206,10 @@ class Retiming(ABC):
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
         """Read a stream, and yield its batches changed. Unless it is local, no range is asked."""
 
+    def raw_ticks(self, positions: Ints) -> NDArray[np.uint64] | None:
+        """Return what their own clock read at some of a stream's events, if it keeps that."""
+        return None
+
 
 class Stream(ABC):
     """A sequence of events on one clock. Cheap, picklable, and holds no file.

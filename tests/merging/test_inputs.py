@@ -4,6 +4,7 @@ import shutil
 import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import unwarp
@@ -13,6 +14,7 @@ from support.needs import ROOT
 from support.network import write_host
 from support.plain_ctf import plain_trace
 from unwarp import UnwarpError
+from unwarp.formats.find import open_traces
 
 FROZEN = Path(__file__).with_name("bounds-version-1")
 TWO_CLOCKS = """/* CTF 1.8 */
@@ -125,5 +127,9 @@ def test_bounds_of_version_1_still_open(tmp_path):
 
     sides = [(e.earliest_ns - e.time_ns, e.latest_ns - e.time_ns) for e in events]
     assert sides == [(-110400, 110431), (-110437, 110395), (-114286, 114335), (-114325, 114297)]
+    (saved,) = open_traces([FROZEN / "b.pcap"])[0].streams[0].retimings
+    assert (saved.raw_ticks(np.arange(4)) // 1000 - 10**6).tolist() == [
+        e.time_ns // 1000 for e in events
+    ]
     with pytest.raises(UnwarpError, match="version 2"):
         unwarp.open(tmp_path / "newer")

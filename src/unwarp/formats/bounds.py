@@ -11,15 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Place, Verdict
-from unwarp.model import PLACED, TIMELINE_KEY, Batch, Request, Retiming, Stream, Trace
+from unwarp.model import PLACED, TIMELINE_KEY, Batch, Ints, Request, Retiming, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _FORMAT, _VERSION = "unwarp-bounds", 1
-_COLUMNS = ("time_ns", "earliest_ns", "latest_ns")
+_COLUMNS = ("time_ns", "earliest_ns", "latest_ns", "ticks")
 _ROW_BYTES, _LONGEST_HEADER = 8 * len(_COLUMNS), 1 << 16
 
 _STALE = Diagnosis(
@@ -47,7 +48,7 @@ class _Saving(Retiming):
         with self.path.open("r+b") as file:
             file.seek(self.start)
             for batch in stream.batches(request):
-                rows = np.column_stack([batch.events[name] for name in _COLUMNS])
+                rows = np.column_stack([batch.events[name].view(np.int64) for name in _COLUMNS])
                 file.write(rows.astype("<i8", copy=False).data)
                 yield batch
 
@@ -85,13 +86,20 @@ class _Saved(Retiming):
                 found = np.fromfile(self.path, "<i8", rows.size, offset=position)
                 rows.ravel()[: len(found)], position = found, position + len(batch) * _ROW_BYTES
             stale = np.flatnonzero(abs(rows[:, 0] - times_ns) > tick_ns)
-            rows[stale, 1:] = OPEN_EARLY, OPEN_LATE
+            rows[stale, 1:3] = OPEN_EARLY, OPEN_LATE
             events["earliest_ns"] = np.minimum(rows[:, 1], times_ns)
             events["latest_ns"] = np.maximum(rows[:, 2], times_ns)
             events["flags"] |= PLACED
             places = (Place(str(stream.files[0]), int(events["offset"][row])) for row in stale)
             more = [_STALE.at_many(places, len(stale), None)] if len(stale) else []
             yield replace(batch, findings=[*batch.findings, *more])
+
+    def raw_ticks(self, positions: Ints) -> NDArray[np.uint64] | None:
+        count = (self.path.stat().st_size - self.start) // _ROW_BYTES if self.start else 0
+        if not count:
+            return None
+        rows = np.memmap(self.path, "<u8", "r", self.start or 0, (count, len(_COLUMNS)))
+        return np.array(rows[positions.clip(max=count - 1), -1])  # a missing row has open bounds
 
 
 def _header(path: Path) -> tuple[str | None, bool, int | None]:

@@ -10,6 +10,7 @@ from unwarp.clock import stored
 from unwarp.errors import UnwarpError
 from unwarp.formats.base import Rewrite, universal
 from unwarp.formats.copies import write_copy
+from unwarp.merging.index import write_index
 from unwarp.merging.inputs import Inputs
 from unwarp.merging.job import Job
 from unwarp.merging.placing import Placing
@@ -92,3 +93,4 @@ def write(folder: Path, inputs: Inputs, placings: Sequence[Placing], kept: set[T
         write_copy(Rewrite(trace, lambda _: folder / whole.name, findings))
 
     list(map_in_order(write_in_kind, placed))
+    write_index(folder, inputs.nodes, hosts.wholes, kept)

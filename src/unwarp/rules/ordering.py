@@ -7,6 +7,7 @@ import numpy as np
 
 from unwarp.model import Ints
 from unwarp.rules.pairs import Order, Pairs, key_text
+from unwarp.rules.stamps import narrowed
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
 _QUANTILES = {"min": 0.0, "median": 0.5, "p99": 0.99, "max": 1.0}
@@ -59,7 +60,7 @@ class Ordering:
     unmatched: int  # events with no partner
     ambiguous: int  # events with several that would do
     times_ns: Ints = field(repr=False)  # of the first event
-    latencies_ns: Ints = field(repr=False)  # the difference of the two times
+    latencies_ns: Ints = field(repr=False)  # the difference of the two times, within:
     least_ns: Ints = field(repr=False)  # the smallest int64 for an open side
     most_ns: Ints = field(repr=False)  # the largest int64 for an open side
     unsampled: int = 0  # packets of long captures that were not looked at
@@ -71,8 +72,10 @@ class Ordering:
 
     @classmethod
     def of(cls, pairs: Pairs, budget_ns: int | None = None, worst: int = 0) -> "Ordering":
-        verdicts, latencies = pairs.verdicts(), pairs.latencies_ns()
-        least, most = pairs.intervals_ns()
+        least, most = narrowed(pairs)
+        verdicts, stamped = pairs.verdicts(), pairs.latencies_ns()
+        verdicts[least > 0], verdicts[most < 0] = Order.CERTAIN, Order.REVERSED
+        latencies = stamped.clip(least, most)
         within = over = undecided = None
         if budget_ns is not None:
             within, over = int((most <= budget_ns).sum()), int((least > budget_ns).sum())
@@ -83,7 +86,7 @@ class Ordering:
             reversed=int((verdicts == Order.REVERSED).sum()),
             unknown=int((verdicts == Order.UNKNOWN).sum()),
             unrelated=int((~pairs.related() & (verdicts == Order.UNKNOWN)).sum()),
-            backwards=int((pairs.comparable() & (latencies < -pairs.slack_ns)).sum()),
+            backwards=int((pairs.comparable() & (stamped < -pairs.slack_ns)).sum()),
             unmatched=pairs.unmatched,
             ambiguous=pairs.ambiguous,
             times_ns=pairs.first["time_ns"].copy(),

@@ -1,0 +1,188 @@
+"""Find out which clock stamped a merged stream, and the maps that lead from it to the reference.
+
+`merge` says so in an index, which `docs/latencies.md` describes. The first release wrote only
+the maps. One of those is believed for the events whose stored bounds it gives again.
+Without an index or a map that opens, events have only their bounds.
+"""
+
+import json
+import operator
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unwarp.clock import stored
+from unwarp.clock.differences import Hop, Step, between, follow
+from unwarp.clock.laps import ticks_near
+from unwarp.clock.segment import Placed
+from unwarp.clock.ticks import plain_tick, ticks_ns
+from unwarp.errors import UnwarpError
+from unwarp.model import Ints, Mask, Records, Stream, later
+from unwarp.output import SIDE_FOLDER
+from unwarp.rules.pairs import Order, Pairs
+from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+
+#: No clock may have this name, so no map has.
+INDEX = Path(SIDE_FOLDER, f"{SIDE_FOLDER}.json")
+FORMAT, VERSION = "unwarp-stamps", 1
+_SLACK_NS = 2  # the rounding of an offset that is read off a map
+_BLOCK = 1 << 18  # pairs at a time
+_DAMAGE = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    RecursionError,
+    UnwarpError,
+)
+
+
+class Stamps(NamedTuple):
+    """How a stream's raw ticks give readings of its clock. A device's are those readings."""
+
+    clock: str
+    origin_ns: int = 0
+    hz: int = SECOND
+    tick_ns: int = 1
+
+
+@dataclass(frozen=True)
+class _Source:
+    folder: Path
+    stamps: Stamps
+    route: tuple[Hop, ...]
+    doubt_ns: int = 0  # above 0 if the route was inferred: what that may add to a difference
+
+    def followed(self, events: Records) -> tuple[list[Step], Mask]:
+        """Return the steps of some events, and where their stored bounds bear those out."""
+        _, origin_ns, hz, tick_ns = self.stamps
+        seconds, ticks = np.divmod(events["raw_ticks"], np.uint64(hz))
+        values = (seconds * np.uint64(SECOND) + ticks * np.uint64(SECOND) // hz).view(np.int64)
+        values += origin_ns
+        readings = Placed(values, values, values + (tick_ns - (hz == SECOND)))
+        steps, (_, early_ns, late_ns) = follow(self.route, readings, events["time_ns"])
+        earliest_ns, latest_ns = events["earliest_ns"], events["latest_ns"]
+        has_early, has_late = earliest_ns != OPEN_EARLY, latest_ns != OPEN_LATE
+        fits = (earliest_ns <= late_ns) & (early_ns <= latest_ns) & (has_early | has_late)
+        if self.doubt_ns:
+            fits &= _is_near(earliest_ns, early_ns) & _is_near(latest_ns, late_ns)
+        for hop in self.route:
+            if hop.has_choices:  # an undecided lap or epoch shows as wider bounds, unless open
+                fits &= (earliest_ns >= later(early_ns, -_SLACK_NS)) & has_late
+                fits &= latest_ns <= later(late_ns, _SLACK_NS)
+                fits &= has_early | (not hop.clock_map.cuts)
+        return steps, fits
+
+
+def _is_near(one_ns: Ints, other_ns: Ints) -> Mask:
+    return (later(one_ns, -_SLACK_NS) <= other_ns) & (other_ns <= later(one_ns, _SLACK_NS))
+
+
+class _Folders:
+    """Reads each file once."""
+
+    def __init__(self) -> None:
+        self._map = cache(stored.load)
+        self._index = cache(lambda path: json.loads(path.read_bytes()))
+
+    def source(self, stream: Stream, events: Records) -> _Source | None:
+        """`events` are some of the stream's."""
+        if not stream.has_bounds or any(each.moves for each in stream.retimings):
+            return None
+        file = Path(str(stream.files[0])).resolve()
+        with suppress(*_DAMAGE):
+            for folder in file.parents:
+                name = file.relative_to(folder)
+                if (folder / INDEX).is_file():
+                    return self._listed(folder, f"{name.as_posix()}/{stream.name}", name.parent)
+                for clock in (each.as_posix() for each in name.parents[:-1]):
+                    if (path := folder / SIDE_FOLDER / f"{clock}.json").is_file():
+                        return _inferred(folder, Hop(clock, self._map(path)), events)
+        return None
+
+    def _listed(self, folder: Path, stream: str, trace: Path) -> _Source | None:
+        index = self._index(folder / INDEX)
+        if (index["format"], index["version"]) != (FORMAT, VERSION):
+            return None
+        clock, *numbers = index["stamps"].get(stream) or index["stamps"][trace.as_posix()]
+        stamps, links, route = Stamps(clock, *map(_integer, numbers)), dict(index["links"]), []
+        while link := links.pop(clock, None):
+            clock_map = self._map(folder / SIDE_FOLDER / f"{clock}.json")
+            route.append(Hop(clock, clock_map, *map(_integer, link[1:])))
+            clock = link[0]
+        is_sound = route and clock == index["reference"] and min(stamps[2:]) > 0
+        return _Source(folder, stamps, tuple(route)) if is_sound else None
+
+
+def _integer(value: Any) -> int:
+    return int(np.int64(operator.index(value)))
+
+
+def _inferred(folder: Path, hop: Hop, events: Records) -> _Source:
+    """A host's raw ticks lack their offset, and a saved map may lack the reference's."""
+    ticks, times_ns = events["raw_ticks"].view(np.int64), events["time_ns"]
+    clock_map, tick_ns = hop.clock_map, 1
+    if not hop.has_choices and clock_map.hz == SECOND:
+        epoch, tick_ns = clock_map.epochs[0], plain_tick(ticks)
+        offsets_ns = ticks_near(epoch, 1.0, times_ns) + epoch.origin - ticks
+        hop = hop._replace(before_ns=int(np.sort(offsets_ns)[len(ticks) // 2]))
+    elif not hop.has_choices:
+        offsets_ns = times_ns - clock_map.apply(ticks).time_ns
+        hop = hop._replace(after_ns=int(np.sort(offsets_ns)[len(ticks) // 2]))
+    is_exact = clock_map.hz != SECOND  # ticks of another rate pass for no time
+    return _Source(folder, Stamps(hop.name), (hop,), 1 if is_exact else tick_ns + 2 * _SLACK_NS)
+
+
+def _with_raw_ticks(stream: Stream, events: Records) -> Records:
+    for retiming in stream.retimings:
+        if (raw_ticks := retiming.raw_ticks(events["position"])) is not None:
+            events["raw_ticks"] = raw_ticks
+    return events
+
+
+def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
+    """Return the intervals of pairs, as far as what their ends share narrows them."""
+    (least_ns, most_ns), streams, folders = pairs.intervals_ns(), pairs.clocks.streams, _Folders()
+    is_moved = np.array([stream.has_bounds for stream in streams])
+    if not pairs.clocks.sources.any() and not is_moved.all():  # else the bounds cover the ticks
+        rests_ns, verdicts = np.array(ticks_ns(streams)) - 1, pairs.verdicts()
+        least_ns = later(least_ns, -rests_ns[pairs.first["stream"]])
+        most_ns = later(most_ns, rests_ns[pairs.second["stream"]])
+        least_ns[(verdicts == Order.CERTAIN) & (least_ns < 0)] = 0
+        most_ns[(verdicts == Order.REVERSED) & (most_ns > 0)] = 0
+    for rows in _blocks(pairs, is_moved):
+        ends, sources = [], []
+        for side in (pairs.first, pairs.second):
+            stream = streams[side["stream"][rows[0]]]
+            ends.append(_with_raw_ticks(stream, side.take(rows)))
+            sources.append(folders.source(stream, ends[-1]))
+        one, other = sources
+        if not (one and other and one.folder == other.folder):
+            continue
+        shared = len({hop.name for hop in one.route} & {hop.name for hop in other.route})
+        if shared:
+            ends[1]["latest_ns"] = later(ends[1]["latest_ns"], -pairs.slack_ns[rows])
+            (first, fits), (second, also) = one.followed(ends[0]), other.followed(ends[1])
+            low_ns, high_ns = between(first[-shared:], second[-shared:])
+            doubt_ns = max(one.doubt_ns, other.doubt_ns)
+            low_ns = np.maximum(later(low_ns, -doubt_ns), least_ns[rows])
+            high_ns = np.minimum(later(high_ns, doubt_ns + pairs.slack_ns[rows]), most_ns[rows])
+            fits &= also & (low_ns <= high_ns)
+            least_ns[rows[fits]], most_ns[rows[fits]] = low_ns[fits], high_ns[fits]
+    return least_ns, most_ns
+
+
+def _blocks(pairs: Pairs, is_moved: Mask) -> Iterator[Ints]:
+    """Yield the rows of pairs between the same two streams, both of which were moved."""
+    firsts, seconds = pairs.first["stream"], pairs.second["stream"]
+    rows = np.flatnonzero(is_moved[firsts] & is_moved[seconds] & pairs.related())
+    routes = firsts[rows].astype(np.int64) * len(is_moved) + seconds[rows]
+    order = np.argsort(routes, kind="stable")
+    for own in np.split(rows[order], np.flatnonzero(np.diff(routes[order])) + 1):
+        yield from (own[start : start + _BLOCK] for start in range(0, len(own), _BLOCK))
