@@ -95,7 +95,9 @@ def _draw_same_clock(random, job, folder):
         job.expect(host.records, paths[0].origin_ns, stamps_ns)
     if offset_ns:
         job.blame("false --same-clock", ("causality", "clock-mismatch"), ["--same-clock"])
-        if _evidence(*hosts, messages).allows_no_offset():
+        sent = [(host, each.key) for host in hosts for each in host.records if each.kind == SEND]
+        # A reversed pair with a reused key is what a full queue gives: an answer, then a new use.
+        if len(set(sent)) < len(sent) or _evidence(*hosts, messages).allows_no_offset():
             job.unseen = unseen.SKEW
     names, rule = [each.path.name for each in paths], "send < receive by key"
     job.commands = [["merge", names[0], "--same-clock", names[1], "-o", "merged", "--rule", rule]]
