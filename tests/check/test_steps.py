@@ -240,6 +240,15 @@ def test_stamps_far_beyond_their_packets_end_are_kept_on_a_guess(tmp_path):
     assert unwarp.fix(tmp_path / "in", output=tmp_path / "out").guesses
 
 
+@pytest.mark.parametrize(("bits", "is_guess"), [(16, False), (17, True)])
+def test_a_stated_counter_that_is_too_wide_gives_no_exact_repair(tmp_path, bits, is_guess):
+    Trace(tmp_path / "in").stream(packet([at % 2**16 for at in steady(90, gap=3000, start=0)]))
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out", counter=f"{bits}@1e9")
+
+    assert bool(repair.guesses) == is_guess
+
+
 def test_records_stored_newest_first_are_no_clock_steps(tmp_path):
     report, _ = check(tmp_path, steady(1_000)[::-1], framed=False)
 

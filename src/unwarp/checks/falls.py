@@ -149,6 +149,9 @@ def judge_falls(times: Times, order: Disorder, counter: Counter | None) -> list[
     """Add a finding for each of a stream's falls to `order`, and return the shifts they need."""
     wrapped, period, note = _find_wraps(times, order, counter)
     diagnosis, shifts = STATED_WRAP if counter else WRAP, []
+    # A stated period that is too long leaves the stream's longest silences at all of its wraps.
+    margin = 1 + Fraction(len(wrapped) == 1, 2)
+    is_stated = counter and any(period - f.size <= margin * f.longest_gap + 1 for f in wrapped)
     for lap, fall in enumerate(wrapped):
         step_ns, period_ns = -times.to_ns(fall.size), times.to_ns(period)
         detail = (
@@ -156,7 +159,7 @@ def judge_falls(times: Times, order: Disorder, counter: Counter | None) -> list[
         )
         place = times.place(fall.after, period, detail.strip(), apparent_step_ns=step_ns)
         order.findings.add(diagnosis.at(place))
-        is_guess = not counter or _is_silent(fall, period)
+        is_guess = not is_stated or _is_silent(fall, period)
         ticks = round((lap + 1) * period) - round(lap * period)
         shifts.append(Shift(fall.ordinal, None, ticks, diagnosis.id, is_guess, place))
         if early := fall.overtakers:
