@@ -30,15 +30,13 @@ def falls(values, allowed=0):
     return any(after < before - allowed for before, after in pairwise(values))
 
 
-def looks_displaced(stamps):
-    """Whether each step back is undone by moving a few records, or one block that fits a gap."""
+def look_displaced(stamps):
+    """Yield for each step back whether moving a few records, or a block that fits, undoes it."""
     for at in (at for at in range(1, len(stamps)) if stamps[at] < stamps[at - 1]):
         upper = [each for each in stamps[:at] if each > stamps[at]]
         lower = [each for each in stamps[at:] if each < stamps[at - 1]]
         fits = 0 <= min(upper) - max(lower) <= np.diff(stamps).max()
-        if min(len(upper), len(lower)) > DISPLACEMENT and not fits:
-            return False
-    return True
+        yield fits or min(len(upper), len(lower)) <= DISPLACEMENT
 
 
 def fits_a_clock(no_later, no_earlier, ppm, ppm_per_s=None):

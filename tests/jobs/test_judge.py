@@ -134,5 +134,5 @@ def test_a_step_is_unseen_if_a_clock_within_limits_makes_it_up(step_ns, limits, 
 
 
 def test_a_step_looks_like_displaced_records_only_if_few_overlap():
-    assert unseen.looks_displaced([*range(0, 100, 10), *range(75, 200, 10)])
-    assert not unseen.looks_displaced([*range(0, 100, 10), *range(25, 200, 10)])
+    assert list(unseen.look_displaced([*range(0, 100, 10), *range(75, 200, 10)])) == [True]
+    assert list(unseen.look_displaced([*range(0, 100, 10), *range(25, 200, 10)])) == [False]

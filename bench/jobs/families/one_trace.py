@@ -6,6 +6,7 @@ from fractions import Fraction
 from jobs import damage, traffic, unseen
 from jobs.clocks import MS, SECOND, US, log_uniform
 from jobs.families.host import Host, longest_gap_ns
+from jobs.formats.base import stamps_of
 from jobs.formats.captures import Capture
 from jobs.formats.ctf import Ctf, Ctf2
 from jobs.formats.ftrace import Dat, Text
@@ -114,10 +115,13 @@ def _step(random, job, host, streams, fault, span_ns):
     host.form.stamp(host.records, host.clock)
     # Narrow stamps cannot tell a jump of the clock from laps that they missed.
     job.blame(fault, ["clock-step", *["missed-wrap"] * bool(host.form.period)], ["was stepped"])
-    stamps = [[each.stamp for each in stream] for stream in streams]
-    if any(map(unseen.falls, stamps)) and all(map(unseen.looks_displaced, stamps)):
+    if (displaced := _displaced(streams)) and all(displaced):
         job.unseen = unseen.LIKE_DISPLACED
         job.blame("a few records overlap", _DISORDER)
+
+
+def _displaced(streams):
+    return [each for stamps in stamps_of(streams) for each in unseen.look_displaced(stamps)]
 
 
 def _wrap(random, job, host, streams, date_ns, bits, hz):
@@ -131,6 +135,8 @@ def _wrap(random, job, host, streams, date_ns, bits, hz):
     job.blame("wrap", ["missed-wrap"], ["--counter"])
     if gap_ns >= period_ns:
         job.unseen = unseen.LAPS_IN_SILENCE
+    elif gap_ns > period_ns / 2 and any(_displaced(streams)):  # a wrap in a silence falls little
+        job.unseen = unseen.LIKE_DISPLACED
     stated = random.choice((None, None, (bits, hz), (bits, hz), "wrong"))
     if stated == "wrong":
         stated = random.choice(
