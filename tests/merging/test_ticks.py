@@ -76,6 +76,12 @@ def test_samples_by_a_coarse_reference():
     assert np.median(latest - earliest) < 100 * US
 
 
+def test_microseconds_show_through_the_rounding_of_a_declared_clock():
+    stamps = scaled(scaled(exact, 10**6), 19_200_000)(TIMES[::50])
+
+    assert 1000 <= plain_tick(stamps, 53) <= 1060
+
+
 def test_a_coarse_hosts_evidence_file(tmp_path):
     clock, at = scaled(drifting, 10**4), 100 * SECOND + TIMES
     a, b = calls(tmp_path, [exact, clock])

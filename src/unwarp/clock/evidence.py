@@ -131,8 +131,8 @@ class Evidence:
         """
         is_pair = self.kind == Kind.PAIR
         readings = np.column_stack([self.before_ns, np.where(is_pair, OPEN_LATE, self.after_ns)])
-        shown = plain_tick(readings[(readings != OPEN_EARLY) & (readings != OPEN_LATE)])
-        late_ns, own_ns = max(host_tick_ns, shown) - 1, own_tick_ns - 1
+        readings = readings[(readings != OPEN_EARLY) & (readings != OPEN_LATE)]
+        late_ns, own_ns = plain_tick(readings, host_tick_ns) - 1, own_tick_ns - 1
         middle_ns = (late_ns - own_ns) // 2
         is_message = self.kind == Kind.TO_DEVICE  # it came before the tick's end
         return replace(

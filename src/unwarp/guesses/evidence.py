@@ -8,8 +8,8 @@ TICK_STAMPS = 4096
 TICK_ODDS = 10**6
 #: With fewer different gaps between them, round stamps may be a timer's, on a fine clock.
 TICK_GAPS = 6
-#: The kernel's timer interrupts, a real-time clock's, and a watch crystal. Slowest first.
-TICK_HZ = (100, 250, 300, 1000, 1024, 32_768)
+#: The kernel's timer interrupts, a real-time clock's, a watch crystal and microseconds, in order.
+TICK_HZ = (100, 250, 300, 1000, 1024, 32_768, 10**6)
 #: A tick that is no whole number of nanoseconds is rounded at both ends of a gap.
 TICK_ROUNDING_NS = 2
 #: A clock that counts interrupts is steered by changing its tick, by 500 ppm either way.

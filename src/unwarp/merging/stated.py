@@ -161,7 +161,7 @@ def _adopt(evidence: Evidence, node: Node, host: Node) -> list[Finding]:
     if not node.is_device:
         own, more = _frame(ticks, node, evidence.source)
         ticks, findings = own.to_ns(ticks), findings + more
-        tick_ns = max(plain_tick(ticks), _declared_tick_ns(node))
+        tick_ns = plain_tick(ticks, _declared_tick_ns(node))
     before_ns, after_ns = frame.to_ns(evidence.before_ns), frame.to_ns(evidence.after_ns)
     rows = replace(evidence, ticks=ticks, before_ns=before_ns, after_ns=after_ns)
     node.stated = host, rows.over_ticks(_declared_tick_ns(host), tick_ns)
