@@ -193,6 +193,14 @@ def test_matched_rows_decide_laps_unless_a_stray_one_is_next_to_a_silence(
     assert assert_placed(tmp_path / "out", true_ns[kept], worst_ns=10**11) < 50_000 or codes
 
 
+def test_a_counter_is_not_taken_for_a_time_to_retime_by(tmp_path):
+    write_host(tmp_path / "host", [(10**13 + n * 10**6, 125_000 * n, 1, n) for n in range(1, 50)])
+    device = Device(retime=["net_if_receive_skb(skbaddr)"])
+
+    with pytest.raises(unwarp.UnwarpError, match="--hz"):
+        unwarp.merge(tmp_path / "host", devices=[device], output=tmp_path / "out")
+
+
 def test_retimed_events_may_be_silent_for_many_laps(tmp_path):
     true_ns = 10**9 + 10**6 * np.r_[:200, 3000:3200]
     events = [(time + 5000, time % 2**28, 1, 0) for time in true_ns.tolist()]

@@ -12,6 +12,7 @@ from unwarp.clock.laps import Unwrapper
 from unwarp.clock.limits import Limits
 from unwarp.decode.columns import by_class
 from unwarp.errors import UnwarpError
+from unwarp.guesses.evidence import FAR_NS
 from unwarp.merging.frames import Frame, middle
 from unwarp.merging.hosts import Hosts, folder_name
 from unwarp.merging.job import Device
@@ -19,7 +20,7 @@ from unwarp.merging.nodes import Node
 from unwarp.merging.trace_events import EventFields
 from unwarp.model import Batch, Ints, Request, Retiming, Stream, Trace
 from unwarp.schema import Clock, EventClass
-from unwarp.time import SECOND, parse_frequency, parse_instant
+from unwarp.time import SECOND, format_duration, parse_frequency, parse_instant
 
 if TYPE_CHECKING:
     from unwarp.tables.device import DeviceStream
@@ -89,6 +90,9 @@ class _Only(Retiming):
                 )
                 frame = frame or Frame.nearest(middle(values), near_ns, *raw)
                 _stamp(taken, frame.to_ns(values))
+                if (far_ns := abs(middle(taken.events["time_ns"]) - near_ns)) > FAR_NS:
+                    cause = f"the field to retime by is {format_duration(far_ns)} from its record"
+                    raise UnwarpError(stream.trace_name, cause, "If it is a counter, give --hz.")
             yield taken
 
     def _read(self, batch: Batch) -> tuple[Ints, Ints]:
