@@ -24,6 +24,8 @@ DISPLACEMENT = 4
 #: The rate errors that bounds are promised for: a crystal's, a daemon's ordinary one, the kernel's.
 CRYSTAL_PPM, STEERED_PPM, KERNEL_PPM = 500, 2000, 100_000
 CRYSTAL_PPM_PER_S = 10
+#: A driver may hold an event for so long before it records it.
+PLAUSIBLE_NS = 600 * SECOND
 
 
 def falls(values, allowed=0):

@@ -131,10 +131,12 @@ class Scene:
         return file.path.name
 
     def arrive(self, origin_ns):
-        for row in self.rows:
-            at = row.instant + self.back.delay(self.random)
+        """Give each row the host's time of its arrival, and return those instants."""
+        instants = [row.instant + self.back.delay(self.random) for row in self.rows]
+        for row, at in zip(self.rows, instants, strict=True):
             row.values = (origin_ns + self.host_ns(at),)
             self.note(True, row.instant, at)
+        return instants
 
     def messages(self):
         """Return (whether the device sent it, its record there, the host's) for those both kept."""
@@ -145,8 +147,8 @@ class Scene:
             self.note(is_out, own.instant, other.instant)
         return found
 
-    def finish(self, folder, form, origin_ns):
-        """Write the log, note the truth, and return the log's name."""
+    def settle(self, origin_ns):
+        """Note the truth, and draw the flags, once all the evidence is there."""
         random, job, fault = self.random, self.job, self.fault
         readings = self.host.clock.reading_ns([row.instant for row in self.rows])
         job.expect(self.rows, origin_ns, readings, are_moved=True)
@@ -160,6 +162,9 @@ class Scene:
             fault == "reset" and unseen.falls([row.stamp for row in self.rows]) and self.bits == 64
         ):
             faults.decide_unseen(job, fault, [self.evidence], stated)
+
+    def write_log(self, folder, form):
+        random, job, fault = self.random, self.job, self.fault
         if fault == "swap":  # rows may come in any order, so the job stays healthy
             damage.swap(random, self.rows)
         file = form.table(folder / "device", self.rows)
@@ -185,7 +190,7 @@ class Scene:
         """Without arrivals, only the order of the rows and the evidence's span give their laps."""
         if len(self.witnessed) < 2:
             self.job.blame("no evidence", words=["evidence", "pairs", "no rows"])
-        if self.bits == 64 or self.kind == "arrivals" or not self.witnessed:
+        if self.bits == 64 or self.kind in ("arrivals", "retime") or not self.witnessed:
             return
         lap_ns, at = 2**self.bits * self.counter.tick_ns, [row.instant for row in self.rows]
         gap_ns = max(after - before for before, after in pairwise(at))
@@ -200,14 +205,18 @@ class Scene:
 
 def draw_merge(random, folder):
     job, form = Job("merge device"), random.choice((Ctf, Ctf, Ctf2, Dat, Text, Ktrace))(random)
-    kinds = ("sample file", "match", "arrivals", *["sample events"] * 2 * form.holds_samples)
+    kinds = ("sample file", "match", "arrivals")
+    kinds += ("sample events", "sample events", "retime") * form.holds_samples
     host = Host.drawn(random, "host", form)
     scene, flags = Scene(random, job, host, random.choice(kinds)), []
     if scene.kind == "sample events":
         for at, values in scene.samples(0):
             host.records.append(replace(scene.make.new(at, SAMPLE), values=values))
-        host.records.sort(key=lambda each: each.instant)
         flags = ["--samples", "sample(ticks,before,after)"]
+    elif scene.kind == "retime":  # a driver forwards each row to the trace when it arrives
+        for row, at in zip(scene.rows, scene.arrive(0), strict=True):
+            host.records.append(traffic.Record(row.ident, at, SAMPLE, values=(row.stamp, 0, 0)))
+    host.records.sort(key=lambda each: each.instant)
     streams = host.streams(random)
     if form.period:  # so that the trace's times are those of the evidence
         host.widen_stamps(streams)
@@ -219,7 +228,7 @@ def draw_merge(random, folder):
     written = form.write(folder / host.name, streams)
     host.tell(job)
     job.expect(host.records, written.origin_ns, form.times_ns(host.records))
-    job.readers[host.name] = form.identify
+    job.readers[host.name] = job.readers["retimed"] = form.identify
 
     if scene.kind == "sample file":
         flags = ["--samples", scene.sample_file(folder, written.origin_ns)]
@@ -231,14 +240,25 @@ def draw_merge(random, folder):
         (sent, first), (received, last) = form.words[SEND], form.words[RECEIVE]
         key = "=".join(dict.fromkeys((first, "key", last)))
         flags = ["--match", f"{sent} < start < done < {received} by {key}"]
+    scene.settle(written.origin_ns)
+    job.commands, job.result = (
+        [["merge", written.path.name, "-o", "merged", *scene.flags]],
+        "merged",
+    )
+    if scene.kind == "retime":
+        if scene.fault == "no --hz":  # which says that the field is a time on the host's clock
+            row = scene.rows[len(scene.rows) // 2]
+            readings_ns = row.stamp, row.stamp * SECOND // form.hz
+            if min(abs(each - row.values[0]) for each in readings_ns) < unseen.PLAUSIBLE_NS:
+                job.unseen = unseen.WITHIN_LIMITS
+        job.commands[0] += ["--retime", "sample(ticks)"]
+        return job
     table = random.choice((tables.Csv, tables.JsonLines, tables.Binary))(random)
-    log = scene.finish(folder, table, written.origin_ns)
-    flags += [*table.flags, *scene.flags]
+    flags += ["--device", scene.write_log(folder, table), *table.flags]
     if scene.fault == "wrong --layout" and table.flags:
         flags[flags.index("--layout") + 1] = table.mistaken_layout()
         job.blame(scene.fault, words=["--layout", "layout"])
-    job.commands = [["merge", written.path.name, "--device", log, "-o", "merged", *flags]]
-    job.result = "merged"
+    job.commands[0] += flags
     return job
 
 
@@ -261,6 +281,7 @@ def draw_sync(random, folder):
             direction = "to_host" if is_out else "to_device"
             rows.append({"direction": direction, "send": send, "receive": receive})
         evidence = scene.write_evidence(folder / "messages", rows)
-    log = scene.finish(folder, random.choice((tables.Csv, tables.JsonLines))(random), origin_ns)
+    scene.settle(origin_ns)
+    log = scene.write_log(folder, random.choice((tables.Csv, tables.JsonLines))(random))
     job.commands = [["sync", evidence, "--apply", log, *scene.flags]]
     return job
