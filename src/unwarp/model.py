@@ -201,6 +201,8 @@ class Retiming(ABC):
     gives_bounds: ClassVar[bool] = False
     in_ticks: ClassVar[bool] = False  # it moves ticks too, so that they still give the times
     is_local: ClassVar[bool] = False  # it needs no other events, so a stream can still be split
+    #: If its times count from the first event: a timeline, and about when on it that was.
+    rough_start: tuple[str, int] | None = None
 
     @abstractmethod
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:

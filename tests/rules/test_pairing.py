@@ -39,7 +39,7 @@ def test_a_rule_is_split_into_its_links():
     [
         ("a by id", 'have "<"'),
         ("a <= b by id", 'have "<"'),
-        ("a < b", 'end with "by"'),
+        ("a < b by", 'end with "by"'),
         ("a < b by id,", 'end with "by"'),
         ("a < a by id", "twice"),
         ("a < submit by id", 'no event is called "submit"\n.*Did you mean app:submit'),
@@ -278,3 +278,21 @@ def test_one_event_may_have_several_answers():
     (pairs,) = match([memory_trace("t", a=published, b=received)], [RULE])
 
     assert pairs.latencies_ns().tolist() == [10, 20, -10, 20, 10]
+
+
+@pytest.mark.parametrize("tags", [1, 4, 64])
+def test_a_known_clock_says_which_use_of_a_key_was_served(tags):
+    rng = np.random.default_rng(tags)
+    sent, served = np.arange(1000) * 10**6, np.flatnonzero(rng.random(1000) < 0.8)
+    started = sent[served] + rng.integers(1000, 3000, len(served))
+    a, b = events("a", sent.tolist(), np.arange(1000) % tags), events("b", started, served % tags)
+
+    (pairs,) = match([memory_trace("t", a=a, b=b)], [RULE])
+
+    assert pairs.first["position"].tolist() == served.tolist()
+
+
+def test_a_retry_is_left_open_where_answers_are_as_slow_as_retries():
+    (pairs,) = match([spelled("ab" * 20 + "aab" + "ab" * 20)], [RULE])
+
+    assert (len(pairs), pairs.ambiguous, len(pairs.remarks)) == (40, 3, 1)

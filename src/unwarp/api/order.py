@@ -75,7 +75,8 @@ def order(
                 f"rule '{link.rule}'",
                 f"it matches no pair: {link.unmatched:,} events have no partner, and "
                 f"{link.ambiguous:,} are ambiguous",
-                "The key must be equal in both events, and tell one pair from another.",
+                " ".join(link.remarks)
+                or "The key must be equal in both events, and tell one pair from another.",
             )
     if pairs is not None:
         from unwarp.writers.placed_table import pair_pages  # brings in pyarrow

@@ -23,7 +23,7 @@ _DEVICE_FLAGS = {
     "name_column": ("NAME", "The column with the event's name.  [default: event]"),
     "layout": ("LAYOUT", "Of binary records: '<ticks:u64,id:u32,kind:u16,_:u16'."),
     "names": ("N=NAME,...", "The events that the numbers in the name column stand for."),
-    "start": ("T", "About when the first event was, if a wrapping counter leaves that open."),
+    "start": ("T", "About when the first event was, if laps or periodic pulses leave it open."),
 }
 
 

@@ -40,6 +40,7 @@ class _Nominal(Retiming):
 
     bits: int
     hz: Fraction
+    rough_start: tuple[str, int] | None = None
 
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
         unwrap, first = Unwrapper(self.bits), None
@@ -118,7 +119,7 @@ def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[
     return node
 
 
-def read_file(device: Device, node: Node) -> "DeviceStream":
+def read_file(device: Device, node: Node, hosts: Hosts) -> "DeviceStream":
     """Give a node the rows of its file. Until they are placed, they count from 0 at `node.hz`."""
     from unwarp.tables import open_table  # brings in pyarrow
     from unwarp.tables.device import DeviceStream, parse_names
@@ -135,7 +136,9 @@ def read_file(device: Device, node: Node) -> "DeviceStream":
         raise UnwarpError(table.source.label, cause, "Check --bits and --time-column.")
 
     trace = Trace(node.name, Path(device.path), "table", [stream])
-    node.traces.append(trace.retimed(_Nominal(node.limits.bits, node.hz), timeline=node.name))
+    start = None if node.start_ns is None else (hosts.named(device.host).name, node.start_ns)
+    nominal = _Nominal(node.limits.bits, node.hz, start)
+    node.traces.append(trace.retimed(nominal, timeline=node.name))
     return stream
 
 

@@ -77,7 +77,7 @@ def _read_events(device: Device, node: Node, inputs: Inputs) -> None:
         if device.samples is None:
             stated.from_own_times(node, host)
     else:
-        stream = read_file(device, node)
+        stream = read_file(device, node, hosts)
         inputs.files.append(stream)
         inputs.findings.extend(stream.findings)
         if (column := device.arrival_column) is not None:

@@ -124,18 +124,21 @@ def _linked(
 def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) -> list[Ordering]:
     """Judge the rules with no map: a device counts its nominal rate from its first event."""
     names = [stream.trace_name for stream in matcher.clocks.streams]
+    shifts_ns = np.zeros(len(names), np.int64)
     for node in nodes:
         if rules and node.is_device and not node.is_retimed:
             (trace,) = Placing(node).traces(node.name)
-            first_ns = int(next(trace.streams[0].batches(Request())).events["time_ns"][0])
-            for found in matcher.occurrences.values():
-                own = found.events["stream"] == names.index(trace.name)
-                for column in ("time_ns", "earliest_ns", "latest_ns"):
-                    found.events[column][own] = later(found.events[column][own], first_ns)
-    # Pairs are made as before, so that a device's wrapping ids are not paired by a wrong time.
+            first = next(trace.streams[0].batches(Request())).events[0]
+            shifts_ns[names.index(trace.name)] = first["time_ns"]
     one_clock = replace(matcher.clocks, timelines=np.zeros_like(matcher.clocks.timelines))
-    links = [pairs for rule in rules for pairs in matcher.pairs(rule)]
-    return [Ordering.of(replace(pairs, clocks=one_clock)) for pairs in links]
+
+    def shifted(pairs: Pairs) -> Pairs:
+        for events in (pairs.first, pairs.second):
+            for column in ("time_ns", "earliest_ns", "latest_ns"):
+                events[column] = later(events[column], shifts_ns[events["stream"]])
+        return replace(pairs, clocks=one_clock)
+
+    return [Ordering.of(shifted(pairs)) for rule in rules for pairs in matcher.pairs(rule)]
 
 
 def _nudges(

@@ -27,6 +27,9 @@ class Clocks:
     #: What brings its times to the offset of the first stream with the same counter.
     shifts_ns: Ints
     estimated: NDArray[np.bool_]  # the recorder made its ticks: no counter read them
+    #: A timeline that its times are roughly on once `starts_ns` is added; by default its own.
+    rough_timelines: Ints
+    starts_ns: Ints
 
     @classmethod
     def of(cls, traces: Sequence[Trace]) -> "Clocks":
@@ -34,7 +37,7 @@ class Clocks:
         timelines: dict[object, int] = {}
         zeros: dict[object, int] = {}
         origins: dict[object, int] = {None: 0}
-        rows = []
+        rows, roughs = [], list[tuple[str | None, int]]()
         for trace in traces:
             merged = trace.environment.get(TIMELINE_KEY)
             for stream in trace.streams:
@@ -45,13 +48,17 @@ class Clocks:
                 zero = clock.to_ns(0) if clock and not merged else 0
                 shift = zeros.setdefault((merged, source), zero) - zero
                 origin = origins.setdefault(clock and clock.origin, len(origins))
+                starts = [each.rough_start for each in stream.retimings if each.rough_start]
                 rows.append((source, timeline, origin, shift))
+                roughs.append(starts[0] if starts and merged == trace.name else (None, 0))
         columns = np.array(rows, object).reshape(-1, 4).T
         columns[3, abs(columns[3]) >= 2**62] = 0  # such an offset is reported by `check`
         source_ids, timeline_ids, origin_ids, shifts = columns.astype(np.int64)
         streams = [stream for trace in traces for stream in trace.streams]
         estimated = np.array([t.is_estimated for t in traces for _ in t.streams], bool)
-        return cls(streams, source_ids, timeline_ids, origin_ids, shifts, estimated)
+        named = np.array([timelines.get(name, -1) if name else -1 for name, _ in roughs], np.int64)
+        rough = np.where(named < 0, timeline_ids, named), np.array([ns for _, ns in roughs], "i8")
+        return cls(streams, source_ids, timeline_ids, origin_ids, shifts, estimated, *rough)
 
     @cached_property
     def rests_ns(self) -> Ints:

@@ -1,13 +1,23 @@
 """Find events and fields by the names that a user typed, or say what there is instead."""
 
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import UnwarpError
 from unwarp.model import Stream
-from unwarp.schema import EventClass, Location, column_key
+from unwarp.schema import EventClass, Location, String, column_key
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A key that is no field, but may stand as `key=value` in one of these texts."""
+
+    pattern: re.Pattern[str]
+    texts: tuple[Location, ...]
 
 
 def suggestion(name: str, known: Iterable[str], what: str) -> str:
@@ -63,3 +73,23 @@ def find_fields(
         cause = f'"{event_class.name}" has no field "{"=".join(names)}"'
         raise UnwarpError(place, cause, suggestion(names[0], known, "fields"))
     return found
+
+
+def find_keys(
+    classes: Iterable[EventClass], keys: Sequence[Sequence[str]]
+) -> dict[EventClass, list[Location | Mention]]:
+    """Return where the keys are, or may be mentioned, for the classes that can have all."""
+    found = {}
+    for event_class in classes:
+        places = [find_field(event_class, names) or _mention(event_class, names) for names in keys]
+        if all(places):
+            found[event_class] = [at for at in places if at]
+    return found
+
+
+def _mention(event_class: EventClass, names: Sequence[str]) -> Mention | None:
+    fields = payload_fields(event_class).values()
+    texts = tuple(at for at in fields if isinstance(event_class.member(at), String))
+    spelled = "|".join(map(re.escape, names))
+    value = r"""(?:"([^"]*)"|'([^']*)'|([^\s,;|&)\]}]*[^\s,;|&)\]}.:]))"""
+    return Mention(re.compile(rf"(?<![\w.-])(?:{spelled})={value}"), texts) if texts else None

@@ -8,7 +8,7 @@ from unwarp.errors import UnwarpError
 from unwarp.model import Ints, Stream, Trace, later
 from unwarp.rules import segments, sightings
 from unwarp.rules.clocks import Clocks
-from unwarp.rules.fields import find_classes, find_fields
+from unwarp.rules.fields import find_classes, find_fields, find_keys
 from unwarp.rules.occurrences import Selection, Words, collect, in_file_order
 from unwarp.rules.pairing import Pairing, Side
 from unwarp.rules.pairs import Pairs
@@ -50,6 +50,11 @@ class Matcher:
             wanted |= {term: (each, width) for term, each in chosen}
         found = collect(self.clocks, list(wanted.values()))
         self.occurrences = dict(zip(wanted, found, strict=True))
+        for rule in rules:
+            for name in rule.events:
+                if not len(self.occurrences[name, rule.keys]):  # raises if only texts were searched
+                    place = f"rule '{rule}'"
+                    find_fields(find_classes(self.clocks.streams, name, place), rule.keys, place)
         if TCP in rules:
             more = self.sample.located(self.clocks)
             self.occurrences[_SIGHTED] = in_file_order([self.occurrences[_SIGHTED], *more])
@@ -66,8 +71,9 @@ class Matcher:
                 advice += "later, or give packet captures."
                 raise UnwarpError(place, "no trace has events with TCP headers", advice)
             return [segments.selection(streams, self._words)]
+        classes = [find_classes(streams, name, place) for name in rule.events]
         fields = [
-            find_fields(find_classes(streams, n, place), rule.keys, place) for n in rule.events
+            find_keys(each, rule.keys) or find_fields(each, rule.keys, place) for each in classes
         ]
         return [{each: self._words.reader(at) for each, at in found.items()} for found in fields]
 
@@ -81,7 +87,7 @@ class Matcher:
         if rule == TCP:
             pair_packets(first, self.clocks, found)
         else:
-            Routes(*Side.both(first, second), self.clocks).pair(found)
+            Routes(*Side.both(first, second), self.clocks, bool(rule.keys)).pair(found)
         firsts, seconds = _joined(found.first), _joined(found.second)
         order = np.lexsort((firsts, seconds))
         firsts, seconds, slack_ns = firsts[order], seconds[order], _joined(found.slack_ns)[order]

@@ -14,6 +14,7 @@ from unwarp.guesses.tables import DECIMAL_KEYS, HEX_LETTER_SHARE
 from unwarp.model import Batch, Ints, Records, Request, concatenated, later
 from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
+from unwarp.rules.fields import Mention
 from unwarp.schema import RAW_TICKS, EventClass, Location, Scope
 
 OCCURRENCE = np.dtype(
@@ -60,7 +61,9 @@ class Words:
     def numbers(self, column: Column) -> NDArray[np.uint64]:
         if isinstance(column, Numbers) and column.values.dtype.kind != "f":
             return column.values.astype(np.uint64)
-        words = list(map(str, column.to_list()))
+        return self._numbered(list(map(str, column.to_list())))
+
+    def _numbered(self, words: list[str]) -> NDArray[np.uint64]:
         for word in dict.fromkeys(words):
             self._numbers.setdefault(word, _FIRST_WORD + len(self._numbers))
         return np.fromiter(map(self._numbers.__getitem__, words), np.uint64, len(words))
@@ -102,13 +105,22 @@ class Words:
         """Give keys back as they were, once all have been read."""
         return list(map(self._words.get, numbers, numbers))
 
-    def reader(self, locations: Sequence[Location]) -> KeyReader:
-        """Return a reader of these fields as keys."""
-        fields = {str(at): location for at, location in enumerate(locations)}
+    def reader(self, places: Sequence[Location | Mention]) -> KeyReader:
+        """Return a reader of these as keys. An event whose text lacks one does not count."""
 
         def read(batch: Batch, class_id: int, rows: Ints) -> tuple[Ints, Keys]:
-            decoded = columns(batch, class_id, rows, fields).values()
-            return rows, np.column_stack([self.numbers(column) for column in decoded])
+            keys, has_all = np.empty((len(rows), len(places)), np.uint64), np.ones(len(rows), bool)
+            for own, place in zip(keys.T, places, strict=True):
+                fields = place.texts if isinstance(place, Mention) else (place,)
+                decoded = columns(batch, class_id, rows, {str(at): at for at in fields}).values()
+                if isinstance(place, Mention):
+                    texts = map(" ".join, zip(*(each.to_list() for each in decoded), strict=True))
+                    found = list(map(place.pattern.search, texts))
+                    has_all &= (has := np.array(found, bool))
+                    own[has] = self._numbered([each[each.lastindex or 0] for each in found if each])
+                else:
+                    own[:] = self.numbers(*decoded)
+            return (rows, keys) if has_all.all() else (rows[has_all], keys[has_all])
 
         return read
 

@@ -69,6 +69,7 @@ class Ordering:
     within: int | None = None  # the pairs that are proved to take no longer
     over: int | None = None  # those that are proved to take longer
     undecided: int | None = None
+    remarks: tuple[str, ...] = ()  # why events were set aside, and what was assumed
 
     @classmethod
     def of(cls, pairs: Pairs, budget_ns: int | None = None, worst: int = 0) -> "Ordering":
@@ -99,6 +100,7 @@ class Ordering:
             within=within,
             over=over,
             undecided=undecided,
+            remarks=tuple(pairs.remarks),
         )
 
     @property
@@ -127,7 +129,7 @@ class Ordering:
     def as_json(self) -> dict[str, Any]:
         """Return the counts and the main quantiles."""
         counts = ("rule", "pairs", "certain", "reversed", "unknown", "unrelated", "backwards")
-        left_out = ("unmatched", "ambiguous", "unsampled")
+        left_out = ("unmatched", "ambiguous", "unsampled", *["remarks"] * bool(self.remarks))
         budget = () if self.budget_ns is None else ("budget_ns", *BUDGET_COUNTS)
         worst = [{"key": key, "time_ns": at, **vars(latency)} for key, at, latency in self.worst]
         return {
@@ -150,6 +152,7 @@ class Ordering:
             lines.append(
                 f"Left out: {self.unmatched:,} events with no partner, {self.ambiguous:,} ambiguous"
             )
+        lines += self.remarks
         if self.unsampled:
             lines.append(f"These are a sample: {self.unsampled:,} more packets were not matched.")
         if self.unrelated < self.pairs:

@@ -3,6 +3,7 @@
 A key seen once on each side is a pair. If no first event repeats a key, for longer than any
 key's second events last, each of those answers the one first event. Otherwise, on one clock, a
 second event goes with the first one just before it, or the n-th with the n-th if counts agree.
+After unanswered ones, it does so only if no earlier one would give a usual latency.
 On two clocks, equal counts prove nothing, since both traces may be cut. There `rhythm` looks for
 the offset at which the two sides agree.
 
@@ -22,6 +23,10 @@ _NO_RHYTHM = (
     "Keys are used again, and more than one shift between the two sides may fit: the events are "
     "too few or too regular, their rhythm and their counts disagree, or a counter's rate is wrong. "
     "Add a field that tells the uses apart."
+)
+_UNDECIDED = (
+    "Keys are used again before their last use was answered, and the times do not say which use "
+    "an answer is for. Add a field that tells the uses apart."
 )
 
 
@@ -98,7 +103,7 @@ class Pairing:
 def number_keys(first: Keys, second: Keys) -> tuple[Ints, Ints]:
     """Return small numbers that are equal where all the keys are."""
     keys = np.concatenate([first, second])
-    order = np.lexsort(keys.T)
+    order = np.lexsort(keys.T) if keys.shape[1] else np.arange(len(keys))
     changes = np.zeros(len(keys), np.int64)
     changes[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
     numbers = np.empty(len(keys), np.int64)
@@ -146,10 +151,14 @@ def _pair_in_time_order(
         # A skewed clock, or a full queue traced from its middle: they look the same.
         into.contest(first.rows, second.rows)
         into.doubtful.append(second.rows)
+        into.remark(_UNDECIDED)
         return
     # Within one stream no skew can be to blame, so the trace began between two partners.
     suspect = backwards & (ahead.streams == behind.streams) if complete else backwards
     balanced[ahead.keys[suspect]] = False
+    # Losses on both sides can balance a key by chance.
+    prompt = first.rows[:0] if complete else _prompt(first, second)
+    balanced[second.keys[np.isin(second.rows, prompt)]] = False
     into.add(first.rows[balanced[first.keys]], second.rows[balanced[second.keys]])
 
     # Time is counted in first events. Two uses of a key are a lap apart, and two partners far less.
@@ -171,20 +180,45 @@ def _pair_in_time_order(
     into.add(rows[swaps + 1], rows[swaps])
     rest = np.delete(np.arange(len(rows)), [swaps, swaps + 1])
     rows, keys, is_first, turns = rows[rest], keys[rest], is_first[rest], turns[rest]
-    plain = _find(keys, is_first, "^S", "FS", "FS$")
+    is_prompt = ~is_first & np.isin(rows, prompt) & np.roll(is_first, 1)
+    is_prompt &= np.diff(keys, prepend=-1) == 0
+    plain = np.union1d(_find(keys, is_first, "^S", "FS", "FS$"), np.flatnonzero(is_prompt) - 1)
     into.add(rows[plain], rows[plain + 1])
 
     left = np.ones(len(rows), bool)
     left[plain] = left[plain + 1] = False
     opens, closes = np.diff(keys, prepend=-1) != 0, np.diff(keys, append=-1) != 0
     inner = left & ~np.where(is_first, closes, opens)  # the others' partners were not traced
-    into.contest(rows[inner & is_first], rows[inner & ~is_first])
+    runs = np.cumsum(opens | ~np.roll(is_first, 1))  # some first events, and the second after them
+    unserved = np.isin(runs, runs[is_prompt])
+    into.contest(rows[inner & is_first & ~unserved], rows[inner & ~is_first])
+    if (inner & ~unserved).any():
+        into.remark(_UNDECIDED)
     spare = np.flatnonzero(left & is_first)
     repeats = np.flatnonzero(inner & ~is_first & ~np.roll(is_first, 1))
     repeats = repeats[repeats < spare.max(initial=0)]
     nexts = spare[spare.searchsorted(repeats)]
     is_near = (keys[nexts] == keys[repeats]) & (turns[nexts] - turns[repeats] < reach)
     into.doubtful.append(rows[repeats[is_near]])
+
+
+def _prompt(first: Side, second: Side) -> Ints:
+    """Return the second events that follow several first ones, and plainly answer the last.
+
+    Such a one is as quick as most are, and any earlier first event would make it far slower.
+    """
+    keys, times = np.append(first.keys, second.keys), np.append(first.times, second.times)
+    order = np.lexsort((times, keys))
+    keys, times, is_first = keys[order], times[order], order < len(first)
+    answered = _find(keys, is_first, "^SF", "FS", "FS$")
+    if len(answered) < guess.RHYTHM_PROBES // 4:
+        return answered[:0]
+    usual_ns = guess.RHYTHM_MARGIN * np.quantile(times[answered + 1] - times[answered], 0.9)
+    lasts = _find(keys, is_first, "F", "FS", "F$")
+    is_quick = times[lasts + 1] - times[lasts] <= usual_ns
+    is_alone = times[lasts + 1] - times[lasts - 1] > guess.RHYTHM_MARGIN * usual_ns
+    prompt: Ints = second.rows[order[lasts[is_quick & is_alone] + 1] - len(first)]
+    return prompt
 
 
 def _find(keys: Ints, is_first: Mask, before: str, pattern: str, after: str) -> Ints:

@@ -10,7 +10,7 @@ import numpy as np
 from unwarp.finding import Place
 from unwarp.model import Ints, Mask, Records, later
 from unwarp.rules.clocks import Clocks
-from unwarp.rules.fields import find_classes, find_fields
+from unwarp.rules.fields import Mention, find_classes, find_keys
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rule import Rule
 from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
@@ -36,7 +36,7 @@ class Pairs:
     ambiguous: int  # they have several that would do
     doubtful: Records  # the ambiguous second events that may have come before their partner
     slack_ns: Ints  # how much sooner than the first each second event may rightly be
-    remarks: Sequence[str]  # why events were set aside
+    remarks: Sequence[str]  # why events were set aside, and what was assumed
     unsampled: int  # packets of long captures that were not looked at
 
     def __len__(self) -> int:
@@ -114,9 +114,11 @@ class Pairs:
         """Keys are compared by their bits; the first event's fields say which have a sign."""
         types = ["u8"] * len(self.rule.keys)
         for name in self.rule.events[:1]:
-            found = find_fields(find_classes(self.clocks.streams, name, name), self.rule.keys, name)
+            found = find_keys(find_classes(self.clocks.streams, name, name), self.rule.keys)
             for event_class, locations in found.items():
                 for at, place in enumerate(locations):
+                    if isinstance(place, Mention):
+                        continue
                     kind = dict(event_class.scope(place.scope).members).get(place.path[0])
                     types[at] = "i8" if getattr(kind, "signed", False) else types[at]
         return types
@@ -132,4 +134,4 @@ class Pairs:
 
 
 def key_text(key: Mapping[str, int | str]) -> str:
-    return ", ".join(f"{name} = {value!r}" for name, value in key.items())
+    return ", ".join(f"{name} = {value!r}" for name, value in key.items()) or "no key"

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unwarp.guesses import pulses as guess
 from unwarp.model import Ints, Mask
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.pairing import Pairing, Side, Traits, pair
+from unwarp.rules.pulses import Coarse, pair_pulses
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _CROWDED = (
@@ -39,7 +41,8 @@ def spans(starts: Ints, counts: Ints) -> Ints:
 class Routes:
     """A *visit* is all that one source saw of one key. Visits are in the order of their keys."""
 
-    def __init__(self, first: Side, second: Side, clocks: Clocks) -> None:
+    def __init__(self, first: Side, second: Side, clocks: Clocks, has_keys: bool) -> None:
+        self.has_keys = has_keys
         self.first, self.second, self.clocks = first, second, clocks
         self.count = count = int(clocks.sources.max(initial=0)) + 1
         codes = np.concatenate(
@@ -70,7 +73,7 @@ class Routes:
             ends = ends[(self.origins[ends] != ends) | ~self.replies[self.sources[ends]]]
         starts = self.origins[ends]
         routes = self.sources[starts] * self.count + self.sources[ends]
-        is_plain = ~np.isin(routes, routes[self.sent[starts] + self.got[ends] > 2])
+        is_plain = ~np.isin(routes, routes[self.sent[starts] + self.got[ends] > 2]) & self.has_keys
         firsts, seconds = np.zeros((2, len(self.keys)), np.int64)
         firsts[self.visits[0]], seconds[self.visits[1]] = self.first.rows, self.second.rows
         into.add(firsts[starts[is_plain]], seconds[ends[is_plain]])
@@ -99,6 +102,9 @@ class Routes:
                     sides, (starts[rows], ends[rows]), strict=True
                 )
             )
+            if not self.has_keys:
+                self._pair_pulses(ahead, behind, into)
+                continue
             totals = sent[sender], (got_own if sender == receiver else got)[receiver]
             timelines = self.clocks.timelines[[ahead.streams[0], behind.streams[0]]]
             traits = Traits(
@@ -107,6 +113,24 @@ class Routes:
                 unique_for_ns=0 if repeats[sender] else int(spans_ns[sender]),
             )
             pair(ahead, behind, traits, into)
+
+    def _pair_pulses(self, first: Side, second: Side, into: Pairing) -> None:
+        first, second = (s.take(np.argsort(s.times, kind="stable")) for s in (first, second))
+        clocks, ends, coarse = self.clocks, [first.streams[0], second.streams[0]], None
+        starts_ns, origins = clocks.starts_ns[ends].tolist(), clocks.origins[ends]
+        if not np.ptp(clocks.timelines[ends]):
+            coarse = Coarse(0, None)
+        elif not np.ptp(clocks.rough_timelines[ends]):
+            is_rough = clocks.rough_timelines[ends] != clocks.timelines[ends]
+            age_ns = np.array([first.times[0], second.times[0]])[is_rough].max()
+            coarse = Coarse(starts_ns[0] - starts_ns[1], 1 + guess.CRYSTAL_DRIFT * age_ns)
+        elif origins[0] == origins[1] != 0:
+            coarse = Coarse(0, guess.WALL_ERROR_NS)
+        found = pair_pulses(first.times, second.times, coarse)
+        into.add(first.rows[found.first], second.rows[found.second], found.slack_ns)
+        into.contest(first.rows[found.open_first], second.rows[found.open_second])
+        for text in found.remarks:
+            into.remark(text)
 
     def _pair_collectives(self, into: Pairing) -> Mask:
         """Return the visits that are part of one. Each event is paired with one of a hub's.
@@ -119,7 +143,7 @@ class Routes:
         np.maximum.at(begun_ns, self.visits[0], first.times)
         np.minimum.at(ended_ns, self.visits[1], second.times)
         shared = self.sending > 1
-        is_refuted = (shared & (ended_ns < begun_ns)).any()
+        is_refuted = (shared & (ended_ns < begun_ns)).any() or not self.has_keys
         chosen: Mask = shared & (np.bincount(keys, self.sent != self.got)[keys] == 0) & ~is_refuted
         chosen &= np.bincount(keys, self.sent)[keys] > 2
         if (left := self.crowded & ~chosen).any():

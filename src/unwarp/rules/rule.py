@@ -10,7 +10,10 @@ _FORM = "Write it like 'app:submit < dma_start < app:complete by id', in quotes,
 
 @dataclass(frozen=True)
 class Rule:
-    """`keys` holds, for each key, the names that its field may have. `tcp` has no events."""
+    """`keys` holds, for each key, the names that its field may have. `tcp` has no events.
+
+    Pulses have no keys.
+    """
 
     events: tuple[str, ...]
     keys: tuple[tuple[str, ...], ...]
@@ -23,11 +26,11 @@ class Rule:
         events = tuple(name.strip() for name in (match[1] if match else text).split("<"))
         keys = tuple(
             tuple(name.strip() for name in key.split("="))
-            for key in (match[2] if match else "").split(",")
+            for key in (match[2].split(",") if match else ())
         )
         if len(events) < 2 or not all(events) or any(name.startswith("=") for name in events):
             cause = 'it must have "<" between two or more events'
-        elif not all(all(names) for names in keys):
+        elif not all(all(names) for names in keys) or events[-1].lower().endswith(" by"):
             cause = 'it must end with "by" and the fields that its events share'
         elif len(set(events)) < len(events):
             cause = "it names an event twice"
@@ -42,7 +45,7 @@ class Rule:
 
     def __str__(self) -> str:
         keys = ", ".join("=".join(names) for names in self.keys)
-        return f"{' < '.join(self.events)} by {keys}" if self.events else "tcp"
+        return " < ".join(self.events) + f" by {keys}" * bool(keys) if self.events else "tcp"
 
 
 TCP = Rule((), (("seq",), ("ack_seq",), ("flags",), ("window", "window_size")))
