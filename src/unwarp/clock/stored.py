@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import asdict, fields, replace
 from fractions import Fraction
 from itertools import pairwise
@@ -18,6 +19,7 @@ from unwarp.clock.overview import EvidenceRow
 from unwarp.clock.segment import EARLIEST, LATEST, TICKS, TIME, Epoch, Segment
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place, Verdict
+from unwarp.model import Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 FORMAT, VERSION = "unwarp-clock-map", 1
@@ -26,8 +28,34 @@ _OPEN = {"begin": OPEN_EARLY, "handover": OPEN_EARLY, "end": OPEN_LATE}
 _OPEN |= {"earliest_ns": OPEN_EARLY, "latest_ns": OPEN_LATE}
 
 
-def to_json(clock_map: ClockMap) -> dict[str, Any]:
-    """Return the whole map as values that `json.dumps` takes."""
+_Reader = Callable[[dict[str, Any]], Ints]
+
+
+def _columns(knots: Ints) -> dict[str, Any]:
+    columns = {}
+    for name, column in _COLUMNS.items():
+        values = knots[:, column]
+        columns[name] = values.tolist()
+        if name in _OPEN:
+            for index in np.flatnonzero(values == _OPEN[name]).tolist():
+                columns[name][index] = None
+    return columns
+
+
+def _knots(stored: dict[str, Any]) -> Ints:
+    knots = np.empty((len(stored["ticks"]), 4), np.int64)
+    for name, column in _COLUMNS.items():
+        values = np.array([_OPEN.get(name) if value is None else value for value in stored[name]])
+        whole = values.dtype == np.int64 and values.shape == (len(knots),)
+        _require(whole, f'"{name}" does not hold an integer for each knot')
+        knots[:, column] = values
+    return knots
+
+
+def to_json(
+    clock_map: ClockMap, spell: Callable[[Ints], dict[str, Any]] = _columns
+) -> dict[str, Any]:
+    """Return the whole map as values that `json.dumps` takes. `spell` gives a segment's knots."""
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -42,14 +70,19 @@ def to_json(clock_map: ClockMap) -> dict[str, Any]:
             {
                 "origin": epoch.origin % 2**64,
                 **_edges(epoch, "begin", "end"),
-                "segments": [_segment_to_json(segment) for segment in epoch.segments],
+                "segments": [
+                    {"limits": asdict(segment.limits), "first": segment.first, "last": segment.last}
+                    | _edges(segment, "begin", "handover", "end")
+                    | spell(segment.knots)
+                    for segment in epoch.segments
+                ],
             }
             for epoch in clock_map.epochs
         ],
     }
 
 
-def from_json(document: Any, source: str = "map") -> ClockMap:
+def from_json(document: Any, source: str = "map", read: _Reader = _knots) -> ClockMap:
     """Return the map that `to_json` described. Errors give `source` as their place."""
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise UnwarpError(source, "is not a clock map", "`unwarp sync -o MAP.json` writes one.")
@@ -60,7 +93,7 @@ def from_json(document: Any, source: str = "map") -> ClockMap:
             "Upgrade unwarp.",
         )
     try:
-        return _parse(document)
+        return _parse(document, read)
     except (ArithmeticError, LookupError, TypeError, ValueError, UnwarpError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise UnwarpError(
@@ -107,23 +140,6 @@ def _finding_to_json(finding: Finding) -> dict[str, Any]:
     return {key: value for key, value in asdict(finding).items() if key in kept}
 
 
-def _segment_to_json(segment: Segment) -> dict[str, Any]:
-    columns = {}
-    for name, column in _COLUMNS.items():
-        values = segment.knots[:, column]
-        columns[name] = values.tolist()
-        if name in _OPEN:
-            for index in np.flatnonzero(values == _OPEN[name]).tolist():
-                columns[name][index] = None
-    return {
-        "limits": asdict(segment.limits),
-        "first": segment.first,
-        "last": segment.last,
-        **_edges(segment, "begin", "handover", "end"),
-        **columns,
-    }
-
-
 def _require(holds: Any, wanted: str) -> None:
     if not holds:
         raise ValueError(wanted)
@@ -135,12 +151,12 @@ def _integer(holder: dict[str, Any], name: str) -> int:
     return int(value or 0)
 
 
-def _parse(document: dict[str, Any]) -> ClockMap:
+def _parse(document: dict[str, Any], read: _Reader) -> ClockMap:
     _require(document["version"] == VERSION, "its version is not a known one")
     numerator, denominator = document["hz"]
     hz = Fraction(numerator, denominator)
     _require(1e-4 <= float(hz) <= 1e15, '"hz" is out of range')
-    epochs = tuple(map(_parse_epoch, document["epochs"]))
+    epochs = tuple(_parse_epoch(epoch, read) for epoch in document["epochs"])
     _require(epochs, "it has no epoch")
     _require((epochs[0].begin, epochs[-1].end) == (OPEN_EARLY, OPEN_LATE), "an epoch is missing")
     return ClockMap(
@@ -173,8 +189,8 @@ def _parse_finding(stored: dict[str, Any]) -> Finding:
     return replace(finding, id=finding.code)
 
 
-def _parse_epoch(stored: dict[str, Any]) -> Epoch:
-    segments = tuple(map(_parse_segment, stored["segments"]))
+def _parse_epoch(stored: dict[str, Any], read: _Reader) -> Epoch:
+    segments = tuple(_parse_segment(segment, read(segment)) for segment in stored["segments"])
     _require(segments, "an epoch has no segment")
     _require(all(a.last <= b.first for a, b in pairwise(segments)), "segments are out of order")
     _require(type(stored["origin"]) is int, '"origin" is no integer')
@@ -182,13 +198,7 @@ def _parse_epoch(stored: dict[str, Any]) -> Epoch:
     return Epoch(origin, segments, _integer(stored, "begin"), _integer(stored, "end"))
 
 
-def _parse_segment(stored: dict[str, Any]) -> Segment:
-    knots = np.empty((len(stored["ticks"]), 4), np.int64)
-    for name, column in _COLUMNS.items():
-        values = np.array([_OPEN.get(name) if value is None else value for value in stored[name]])
-        whole = values.dtype == np.int64 and values.shape == (len(knots),)
-        _require(whole, f'"{name}" does not hold an integer for each knot')
-        knots[:, column] = values
+def _parse_segment(stored: dict[str, Any], knots: Ints) -> Segment:
     ticks = knots[:, TICKS]
     _require(len(ticks) > 1 and (ticks[1:] > ticks[:-1]).all(), '"ticks" must increase')
     _require((knots[:, EARLIEST] <= knots[:, LATEST]).all(), "bounds are reversed")

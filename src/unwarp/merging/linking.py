@@ -90,7 +90,7 @@ def link(nodes: Sequence[Node], messages: Messages) -> None:
             if not child.link and child is not nodes[0] and reaches(parent, nodes[0])
         ]
         if not usable:
-            return
+            break
         for child, parent in usable:
             if (child, parent) not in offers:
                 offer = _fit(messages[child, parent], child, parent)
@@ -98,6 +98,8 @@ def link(nodes: Sequence[Node], messages: Messages) -> None:
                 offers[child, parent] = width_ns, offer
         child, parent = min(usable, key=lambda key: offers[key][0])
         widths_ns[child], child.link = offers[child, parent]
+    for (child, _), (_, offer) in offers.items():
+        child.spares += [] if offer is child.link else [offer]
 
 
 def _fit(evidence: Evidence, node: Node, parent: Node) -> Link:

@@ -44,6 +44,7 @@ class Node:
     origins_ns: dict[str, int] = field(default_factory=dict)
     stated: tuple[Node, Evidence] | None = None  # evidence that the job gave, and its other clock
     link: Link | None = None
+    spares: list[Link] = field(default_factory=list)  # its links that close loops
     notes: list[str] = field(default_factory=list)
 
     def chain(self) -> Iterator[Link]:
@@ -52,6 +53,10 @@ class Node:
         while link:
             yield link
             link = link.parent.link
+
+    @property
+    def links(self) -> list[Link]:
+        return [self.link, *self.spares] if self.link else []
 
     @property
     def streams(self) -> list[Stream]:

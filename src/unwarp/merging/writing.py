@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unwarp import formats
-from unwarp.clock import stored
+from unwarp.clock import saved_links, stored
 from unwarp.errors import UnwarpError
 from unwarp.formats.base import Rewrite, universal
 from unwarp.formats.copies import write_copy
@@ -94,3 +94,11 @@ def write(folder: Path, inputs: Inputs, placings: Sequence[Placing], kept: set[T
 
     list(map_in_order(write_in_kind, placed))
     write_index(folder, inputs.nodes, hosts.wholes, kept)
+    links = [
+        saved_links.SavedLink(
+            node.name, link.parent.name, link.clock_map, link.before_ns, link.after_ns
+        )
+        for node in inputs.nodes
+        for link in node.links
+    ]
+    saved_links.save(folder, links)
