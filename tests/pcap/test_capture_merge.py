@@ -126,6 +126,20 @@ def test_addresses_and_ports_may_be_translated(tmp_path):
     assert pairs(merged(tmp_path, client, server)) == 300
 
 
+@pytest.mark.parametrize("port", range(61000, 61004))
+def test_a_router_that_translates_sees_each_packet_twice(tmp_path, port):
+    client, router = conversation(count=20)
+    for each in router[:]:
+        outside = {
+            "ports": (80, port) if each.is_sent else (port, 80),
+            "ttl": 63 + 2 * each.is_sent,
+        }
+        other_ns = each.true_ns + (-5000 if each.is_sent else 5000)
+        router += changed([Seen(other_ns, each.packet, not each.is_sent)], **outside)
+
+    assert pairs(merged(tmp_path, client, router, link="cooked")) == 40
+
+
 @pytest.mark.parametrize("has_times", [True, False])
 def test_new_ip_ids_are_overlooked_only_where_timestamps_vouch(tmp_path, has_times):
     client, server = conversation(tcp_time=7 if has_times else None)

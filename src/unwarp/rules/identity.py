@@ -73,7 +73,7 @@ def in_cycles(seen: Records, packets: Ints, hosts: Ints, times_ns: Ints) -> Mask
     firsts = order[np.sort(np.unique(own[order], return_index=True)[1])]
     ranks = np.arange(len(firsts)) - flows[firsts].searchsorted(flows[firsts])
     recurs = last_ns[own[firsts]] - times_ns[firsts] > guess.LEAST_CYCLE_NS
-    counts = np.bincount(flows[firsts], recurs & (ranks < guess.CYCLE_PACKETS))
+    counts = np.bincount(flows[firsts], recurs & (ranks < guess.CYCLE_PACKETS), len(flows))
     return in_any(packets, counts[flows] == guess.CYCLE_PACKETS)
 
 
