@@ -237,14 +237,12 @@ def test_a_rate_change_limit_that_is_too_tight_cuts_the_map_and_is_widened_openl
 def test_one_wrap_of_arrivals_is_not_taken_for_a_queue():
     clocks = Clocks(hz=1e9, bits=29, seconds=0.8, first_ticks=0)
 
-    (finding,) = sync(clocks.arrivals(200), 1e9).findings
-
-    assert "--bits 29" in finding.places[0].detail
+    assert sync(clocks.arrivals(200), 1e9).limits.bits == 29
 
 
 @pytest.mark.parametrize(("bits", "seconds"), [(32, 40), (32, 100), (24, 100)])
-def test_a_wrap_that_was_not_stated_suggests_the_width_once(bits, seconds):
-    clock_map = sync(Clocks(bits=bits, seconds=seconds).samples(), 125e6)
+def test_a_width_that_is_stated_too_large_is_named_once(bits, seconds):
+    clock_map = sync(Clocks(bits=bits, seconds=seconds).samples(), 125e6, bits=64)
 
     (finding,) = clock_map.findings
     assert (finding.verdict, finding.count) == ("fault", 1)

@@ -111,7 +111,7 @@ def test_arrival_times_beside_events_decide_their_laps_across_silences(folder):
 @pytest.mark.parametrize(
     ("text", "flags", "message"),
     [
-        (SAMPLES, [], "State it: --hz"),
+        (SAMPLES, ["--min-speed", "0"], "as in --hz"),
         (SAMPLES, ["--hz", "fast"], '"fast" is not a frequency'),
         (SAMPLES, ["--hz", "1e6", "--bits", "65"], "from 2 to 64 bits"),
         (SAMPLES, ["--hz", "1e6", "--max-rate-error", "nan"], "0 ppm or more"),

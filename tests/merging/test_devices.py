@@ -267,7 +267,8 @@ def test_a_log_that_lands_far_off_names_the_likely_cause_once(
     tmp_path, rows, samples, reads, hz, modulus, cause
 ):
     log = write_csv(tmp_path / "d.csv", [{**r, "ticks": int(r["ticks"]) % modulus} for r in rows])
-    device = Device(log, hz=hz, samples=write_csv(tmp_path / "reads.csv", samples[:reads]))
+    evidence = write_csv(tmp_path / "reads.csv", samples[:reads])
+    device = Device(log, hz=hz, samples=evidence, limits=Limits(bits=64))
 
     result = unwarp.merge(TRACE, devices=[device], output=tmp_path / "out")
 
@@ -391,7 +392,7 @@ def test_samples_on_another_clock_are_not_trusted_in_silence(tmp_path, samples):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"samples": SAMPLES}, "rate is not stated"),
+        ({"samples": SAMPLES, "limits": Limits(min_speed=0)}, "rate is not stated"),
         ({"hz": 1}, "nothing relates the clock of fpga to that of trace(?s:.*)--samples"),
         ({"hz": 1, "samples": "clock_sample(a,b,c)"}, "Did you mean app:clock_sample"),
         ({"hz": 1, "samples": "app:clock_sample(tick,before_ns,after_ns)"}, "Did you mean ticks"),

@@ -12,6 +12,7 @@ from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
+from unwarp.clock.settings import found_rate
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings
 from unwarp.output import AnyPath, check_target, staged
@@ -34,9 +35,9 @@ def sync(
 ) -> ClockMap:
     """Return the map from a counter of nominal rate `hz` onto the reference clock.
 
-    `evidence` is a file, named columns, an `Evidence`, or a list of those. It may instead be a
-    map that was saved to `output` earlier. `html` names a report to write. Other keywords set
-    single limits:
+    Without `hz` or `bits`, those are found from the evidence. `evidence` is a file, named
+    columns, an `Evidence`, or a list of those. It may instead be a map that was saved to `output`
+    earlier. `html` names a report to write. Other keywords set single limits:
 
         clock_map = unwarp.sync("samples.csv", hz=125e6, bits=32, output="map.json")
         time_ns, earliest_ns, latest_ns = unwarp.sync("map.json").apply(ticks)
@@ -72,16 +73,10 @@ def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: L
         raise UnwarpError(None, "no evidence was given")
     read = [_evidence_of(source) for source in sources]
     parts = [part.over_ticks() for part, _ in read]
-    if hz is None:
-        if unknown := [part.source for part in parts if not part.in_ns]:
-            raise UnwarpError(
-                unknown[0],
-                "the counter's nominal rate is not known",
-                "State it: --hz 125e6, or --hz 1e9 for a clock that counts nanoseconds.",
-            )
-        hz = SECOND
-    rate = parse_frequency(hz) if isinstance(hz, str) else hz
-    fitted = fit(Evidence.combined(parts), limits, rate)
+    rows, rate = Evidence.combined(parts), parse_frequency(hz) if isinstance(hz, str) else hz
+    if rate is None:
+        rate, limits = (SECOND, limits) if rows.in_ns else found_rate(rows, limits)
+    fitted = fit(rows, limits, rate)
     found = Findings(finding for _, own in read for finding in own).worst_first()
     return replace(fitted, findings=(*fitted.findings, *found))
 

@@ -34,7 +34,7 @@ FREQUENCY = _Parsed("HZ", parse_frequency)
 
 _DEFAULT = Limits()
 _FLAGS = {
-    "bits": ("--bits", _Parsed("N", int), "The counter's width.  [default: 64]"),
+    "bits": ("--bits", _Parsed("N", int), "The counter's width.  [default: found, or 64]"),
     "max_rate_error_ppm": (
         "--max-rate-error",
         _Parsed("PPM", float),

@@ -13,7 +13,7 @@ from unwarp.clock.limits import Limits
 
 #: Each is given once for all devices, or once for each device in order.
 _DEVICE_FLAGS = {
-    "hz": ("HZ", "The counter's nominal rate, such as 125e6."),
+    "hz": ("HZ", "The counter's nominal rate, such as 125e6.  [default: found]"),
     "samples": (
         "SOURCE",
         "Reads of the counter: 'EVENT(ticks,before,after)', an evidence file or a saved map.",

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 @click.command("sync", short_help="Map one clock onto another, with bounds.")
 @click.argument("evidence", metavar="EVIDENCE...", nargs=-1, required=True)
-@click.option("--hz", type=FREQUENCY, help="The counter's nominal rate: 125e6 or 125MHz.")
+@click.option("--hz", type=FREQUENCY, help="The counter's nominal rate: 125e6.  [default: found]")
 @limit_options
 @click.option("-o", "--output", metavar="MAP.json", help="Save the map.")
 @options.force
@@ -69,6 +70,7 @@ def command(
       unwarp sync map.json --apply events.csv > timed.csv
     """
     from unwarp.api.sync import sync
+    from unwarp.clock.settings import Readings, log_bits
     from unwarp.clock.summary import figures
     from unwarp.clock.widths import Gauge
     from unwarp.report.html.target import Target
@@ -90,6 +92,13 @@ def command(
     table = open_table(events, expected=[time_column] if time_column else COUNTER_NAMES)
     counter = table.column(time_column) if time_column else counter_column(table)
     clock_map = sync(evidence, hz, limits, output=output, force=force)
+    if not clock_map.limits.states_bits:
+        log = Readings(block.readings(counter) for block in table.blocks())
+        spans = [(e.origin + e.first, e.origin + e.last) for e in clock_map.epochs]
+        bits = log_bits(log, spans, clock_map.hz, table.source.label, None)
+        if bits and bits < clock_map.limits.bits:
+            narrower, found = replace(clock_map.limits, bits=bits), {*clock_map.found, "bits"}
+            clock_map = replace(clock_map, limits=narrower, found=tuple(sorted(found)))
     start_ns = parse_instant(start, figures(clock_map)["first_ns"]) if start else None
     placer = clock_map.placer((block.readings(counter) for block in table.blocks()), start_ns)
     for page in placed_pages(table, counter, placer, gauge := Gauge()):

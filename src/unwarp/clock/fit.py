@@ -10,7 +10,7 @@ from unwarp.clock import diagnoses
 from unwarp.clock.epoch_fit import EpochFit, cut_place, obeys, rate_words, row_place
 from unwarp.clock.epochs import split, thinned
 from unwarp.clock.evidence import Evidence, Kind
-from unwarp.clock.limits import Limits, steered
+from unwarp.clock.limits import FoundBits, FoundRate, Limits, steered
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import sample_rows
 from unwarp.clock.segment import Epoch, place
@@ -46,6 +46,8 @@ def fit(
             "Check the order of the columns, their unit, and --min-latency.",
         )
     if bits := wrapping_bits(evidence, limits.bits, float(hz)):
+        if not limits.states_bits:
+            return fit(evidence, replace(limits, bits=FoundBits(bits)), hz)
         detail = f"Its readings wrap as those of {bits} bits do: try --bits {bits}."
         fault = diagnoses.WRONG_BITS.at(row_place(evidence, 0, None, detail))
         return _with(fault, fit(evidence, replace(limits, bits=bits), hz))
@@ -75,14 +77,21 @@ def fit(
         return replace(fit(few, stated, hz, may_measure=False), rows=counts)
     return ClockMap(
         hz=hz,
-        limits=limits,
-        epochs=tuple(epochs),
+        limits=limits.plain(),
+        epochs=tuple(map(_plain, epochs)),
         cuts=tuple(cuts),
         findings=tuple(findings.worst_first()),
         rows=counts,
         rejected_rows=count,
         evidence=sample_rows(epochs, hz, [one.used for one in fits], rejected),
+        found=("hz",) * isinstance(limits, FoundRate)
+        + ("bits",) * (type(limits.bits) is FoundBits),
     )
+
+
+def _plain(epoch: Epoch) -> Epoch:
+    segments = (replace(each, limits=each.limits.plain()) for each in epoch.segments)
+    return replace(epoch, segments=tuple(segments))
 
 
 def _other_rate(rows: Evidence, limits: Limits, hz: Fraction) -> float | None:

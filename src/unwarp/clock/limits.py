@@ -1,7 +1,7 @@
 """What a user states about a clock. Every bound is a proof from these limits alone."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, fields, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -26,14 +26,23 @@ class _Unstated(float):
     """A default. It equals the same number stated, but gives way where a clock is steered."""
 
 
+class _UnstatedBits(int):
+    """The default width, which gives way to one that the readings show."""
+
+
+class FoundBits(_UnstatedBits):
+    """A width that readings showed."""
+
+
 @dataclass(frozen=True)
 class Limits:
     """How a counter may behave against the reference clock. The defaults suit any crystal.
 
     A rate limit that is not stated is widened to cover a time daemon, unless `no_daemon`.
+    A width that is not stated is 64 bits, unless the readings show another.
     """
 
-    bits: int = 64  # the counter's width
+    bits: int = _UnstatedBits(64)  # the counter's width
     max_rate_error_ppm: float = _Unstated(500)  # how far its rate may be from the nominal one
     max_rate_change_ppb_s: float | None = _Unstated(10_000)  # None: the rate may jump
     min_speed: float = 1.0  # of the full rate, when halted; below 1, the rate may jump
@@ -63,6 +72,14 @@ class Limits:
     @property
     def halts(self) -> bool:
         return self.min_speed < 1
+
+    @property
+    def states_bits(self) -> bool:
+        return not isinstance(self.bits, _UnstatedBits)
+
+    def plain(self) -> "Limits":
+        """Return the limits that, stated, would give the same bounds."""
+        return self
 
     def slopes(self, hz: Fraction) -> Slopes:
         """Restate the limits, which describe ticks over time, for time over ticks."""
@@ -105,6 +122,25 @@ class Limits:
         return ", ".join([*parts, latency])
 
 
+@dataclass(frozen=True)
+class FoundRate(Limits):
+    """The limits of a counter whose mean rate was measured, and whose nominal rate is unknown.
+
+    The mean may lie at one end of what the limits allow, and the rate of a moment at the other.
+    """
+
+    doubt: float = 0  # the share by which the measurement may be off
+
+    def plain(self) -> Limits:
+        error = self.max_rate_error_ppm * 1e-6
+        ppm = ((1 + error) / (1 - error) / (1 - self.doubt) - 1) * 1e6 if error < 1 else math.inf
+        own = {each.name: getattr(self, each.name) for each in fields(Limits)}
+        return replace(Limits(**own), max_rate_error_ppm=float(math.ceil(min(ppm, ANY_RATE_PPM))))
+
+    def slopes(self, hz: Fraction) -> Slopes:
+        return self.plain().slopes(hz)
+
+
 def steered(limits: Limits, ppm: float = guess.SLEWED_PPM) -> Limits:
     """Return the limits where a daemon may slew by so much. Those that were stated stay."""
     wider: dict[str, Any] = {"max_rate_error_ppm": ppm, "max_rate_change_ppb_s": None}
@@ -115,7 +151,8 @@ def steered(limits: Limits, ppm: float = guess.SLEWED_PPM) -> Limits:
 def stated_words(limits: Limits) -> list[str]:
     """Return the words that state the same limits on a command line."""
     words, usual = ["--no-daemon"] * limits.no_daemon, astuple(Limits())
+    kinds = _Unstated, _UnstatedBits
     for flag, value, default in zip(limits.flags().items(), astuple(limits), usual, strict=False):
-        if value != default or isinstance(default, _Unstated) != isinstance(value, _Unstated):
+        if value != default or isinstance(default, kinds) != isinstance(value, kinds):
             words += flag
     return words

@@ -28,7 +28,7 @@ class Cut(NamedTuple):
 class ClockMap:
     """Turns readings of a counter into reference times with bounds. `fit` makes one."""
 
-    hz: Fraction  # the counter's nominal rate
+    hz: Fraction  # the counter's nominal rate, or its mean one if that was found
     limits: Limits  # as stated, or as widened for a time daemon
     epochs: tuple[Epoch, ...] = field(repr=False)
     cuts: tuple[Cut, ...]
@@ -36,6 +36,7 @@ class ClockMap:
     rows: Mapping[str, int]  # of evidence, by kind
     rejected_rows: int
     evidence: tuple[EvidenceRow, ...] = field(repr=False)  # a sample of about 1,000 rows
+    found: tuple[str, ...] = ()  # of "hz" and "bits", those that were not stated but measured
 
     def apply(
         self, ticks: ArrayLike, start_ns: int | None = None, near_ns: ArrayLike | None = None

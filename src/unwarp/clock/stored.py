@@ -61,6 +61,7 @@ def to_json(
         "version": VERSION,
         "hz": [clock_map.hz.numerator, clock_map.hz.denominator],
         "limits": asdict(clock_map.limits),
+        "found": list(clock_map.found),
         "rows": dict(clock_map.rows),
         "rejected_rows": clock_map.rejected_rows,
         "cuts": [cut._asdict() for cut in clock_map.cuts],
@@ -171,6 +172,7 @@ def _parse(document: dict[str, Any], read: _Reader) -> ClockMap:
         rows={str(kind): int(count) for kind, count in dict(document["rows"]).items()},
         rejected_rows=_integer(document, "rejected_rows"),
         evidence=tuple(EvidenceRow(*row) for row in document["evidence"]),
+        found=tuple(name for name in ("hz", "bits") if name in document.get("found", ())),
     )
 
 

@@ -47,6 +47,7 @@ def figures(clock_map: ClockMap, widths: Widths | None = None) -> dict[str, Any]
     return {
         "hz": float(hz),
         "limits": asdict(clock_map.limits),
+        "found": list(clock_map.found),
         "rows": dict(clock_map.rows),
         "rejected_rows": clock_map.rejected_rows,
         "first_ns": min(times),
@@ -75,6 +76,10 @@ def notes(clock_map: ClockMap) -> list[str]:
     if limits.max_rate_change_ppb_s is None and not limits.no_daemon:
         covered = _SLEWS.get(limits.max_rate_error_ppm)
         found += [f"{covered} If no daemon ran, --no-daemon narrows them."] if covered else []
+    if "hz" in clock_map.found:
+        found.append("A found rate is no nominal one, so its limit is doubled; --hz narrows it.")
+    if "bits" in clock_map.found:
+        found.append(f"The counter's width was found from its readings: --bits {limits.bits}.")
     if limits.halts:
         found.append("Where the counter halted between two rows is a guess; the bounds are not.")
     if limits.bits < 64 or len(clock_map.epochs) > 1:
@@ -107,7 +112,9 @@ def facts_in_words(clock_map: ClockMap, widths: Widths | None = None) -> list[tu
     if clock_map.rejected_rows:
         rows += f", {clock_map.rejected_rows:,} rejected"
     rate = f"{facts['hz']:,.12g} Hz nominal"
-    if facts["rate_ppm"] is not None:
+    if "hz" in clock_map.found:
+        rate = f"{facts['hz']:,.12g} Hz, found from the evidence"
+    elif facts["rate_ppm"] is not None:
         rate += f", estimated {facts['rate_ppm']:+,.3f} ppm from it on average"
     median, widest = (
         "open" if width is None else f"{format_duration(width)} wide"

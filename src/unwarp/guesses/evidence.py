@@ -95,7 +95,7 @@ ADJTIME_PPM = 600
 #: A move of the least delay is no jitter if it is so many times the usual one.
 MOVE_OVER_NOISE = 10
 
-# A wrong --hz or --bits. Each of these gives a fault.
+# A wrong --hz or --bits. Each of these gives a fault, if it was stated.
 
 #: A rate is steady if so many rows, spread over the evidence, show it...
 FEWEST_PROBES, MOST_PROBES = 5, 16
@@ -113,6 +113,18 @@ FAR_SPANS, FAR_NS = 10, 600 * 10**9
 RATE_SPAN_NS = 10**6
 #: A shorter trace does not say when the job ran.
 TRACE_SPAN_NS = 10**9
+
+# A rate or a width that is not stated. Where these do not decide, the job is refused.
+
+#: Two gaps between samples confirm each other. Other rows have a latency, and need more.
+FEWEST_SAMPLES = 3
+#: The most by which a found rate may be in doubt, as a share. The limits widen by that doubt.
+RATE_DOUBT = 0.005
+#: More laps between rows are ruled out by a rate that no counter has, by missing the rows so many
+#: times as far, or if the slower rate is a round one to within a crystal's usual tolerance.
+FASTEST_HZ, RIVAL_MISS, ROUND_PPM = 10**10, 2, 100
+#: The odds against the low bits of another run's log lying inside the evidence.
+LOW_BITS_ODDS = 3
 
 # Whether two times are on one clock.
 

@@ -142,6 +142,14 @@ def read_file(device: Device, node: Node, hosts: Hosts) -> "DeviceStream":
     return stream
 
 
+def count_nominally(node: Node) -> None:
+    """Time a file's rows by the node's rate and width as they are now."""
+    (stream,) = node.streams
+    (nominal,) = (each for each in stream.retimings if isinstance(each, _Nominal))
+    trace = replace(node.traces[0], streams=[stream.original])
+    node.traces[0] = trace.retimed(replace(nominal, bits=node.limits.bits, hz=node.hz))
+
+
 def take_events(device: Device, node: Node, hosts: Hosts, on_host_clock: bool) -> Node:
     """Move the events to retime from their host's traces to the device's, and return the host.
 

@@ -1,7 +1,7 @@
 """Turn a job into clocks that have their traces and the evidence stated for them."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from unwarp.merging.devices import device_node, read_file, take_events
 from unwarp.merging.hosts import Hosts, open_hosts
 from unwarp.merging.job import Device, Job
 from unwarp.merging.nodes import Node
+from unwarp.merging.settling import settle
 from unwarp.merging.trace_events import EventFields
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def open_inputs(job: Job, cloned: Collection[str] = ()) -> Inputs:
         taken.add(nodes[-1].name)
         _read_samples(device, nodes[-1], inputs)
     for device, node in zip(job.devices, nodes, strict=True):
-        _read_events(device, node, inputs)
+        _read_events(device, node, inputs, job.match)
     return inputs
 
 
@@ -61,13 +62,9 @@ def _read_samples(device: Device, node: Node, inputs: Inputs) -> None:
             advice = "To name an event, add its fields: 'EVENT(ticks,before_ns,after_ns)'."
             raise UnwarpError(samples, "no such file", advice)
         inputs.findings.extend(stated.from_file(samples, node, hosts.named(device.host)))
-    in_ns = node.stated is not None and node.stated[1].in_ns
-    if device.hz is None and not (node.link or in_ns or (device.retime and samples is None)):
-        advice = "Give its nominal rate, as in --hz 125e6. For nanoseconds it is 1e9."
-        raise UnwarpError(device.path or node.name, "the counter's rate is not stated", advice)
 
 
-def _read_events(device: Device, node: Node, inputs: Inputs) -> None:
+def _read_events(device: Device, node: Node, inputs: Inputs, match: Sequence[str]) -> None:
     hosts = inputs.hosts
     if device.retime:
         on_host_clock = device.hz is None and device.samples is None
@@ -76,12 +73,17 @@ def _read_events(device: Device, node: Node, inputs: Inputs) -> None:
             return
         if device.samples is None:
             stated.from_own_times(node, host)
+        settle(device, node, None, hosts.nodes, ())
     else:
-        stream = read_file(device, node, hosts)
+        stream, has_samples = read_file(device, node, hosts), bool(node.stated or node.link)
         inputs.files.append(stream)
         inputs.findings.extend(stream.findings)
-        if (column := device.arrival_column) is not None:
-            inputs.findings.extend(
-                stated.from_column(stream, column, node, hosts.named(device.host))
-            )
+        column, host = device.arrival_column, hosts.named(device.host)
+        if has_samples or column is None:
+            settle(device, node, stream, hosts.nodes, match)
+        if column is not None:
+            has_rate = has_samples or device.hz is not None
+            inputs.findings.extend(stated.from_column(stream, column, node, host, has_rate))
+            if not has_samples:
+                settle(device, node, stream, hosts.nodes, match)
     inputs.nodes.append(node)

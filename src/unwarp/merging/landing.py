@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from unwarp.clock.settings import Readings
 from unwarp.clock.summary import figures
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.guesses import evidence as guess
@@ -33,15 +34,11 @@ class Landing:
     """Watches one stream's readings, and the times that its first map gives them."""
 
     def __init__(self, link: Link) -> None:
-        self._link, self._last = link, np.empty(0, np.int64)
-        self._least_step = self._most_step = self._most_ticks = 0
+        self._link, self._readings = link, Readings()
         self._times_ns: list[Ints] = []  # a few of each batch
 
     def see(self, readings: Ints, times_ns: Ints) -> None:
-        steps, self._last = np.diff(readings, prepend=self._last), readings[-1:]
-        self._least_step = int(steps.min(initial=self._least_step))
-        self._most_step = int(steps.max(initial=self._most_step))
-        self._most_ticks = int(readings.view(np.uint64).max(initial=self._most_ticks))
+        self._readings.see(readings)
         self._times_ns.append(times_ns[:: len(times_ns) // 64 + 1].copy())
 
     @cached_property
@@ -66,14 +63,9 @@ class Landing:
 
     def fault(self, file: str) -> Finding | None:
         """Return what is wrong with the stream as a whole."""
-        clock_map, width = self._link.clock_map, self._most_ticks.bit_length()
+        clock_map, width = self._link.clock_map, self._readings.width
         bits, epoch = clock_map.limits.bits, clock_map.epochs[0]
-        wrapped = 2**width + self._least_step  # how long a step its largest drop is, as a wrap
-        if (
-            width < bits
-            and len(clock_map.epochs) == 1
-            and wrapped <= guess.WRAP_STEPS * self._most_step < 2**width // 2
-        ):
+        if width < bits and len(clock_map.epochs) == 1 and self._readings.wraps:
             detail = f"It drops as one of {width} bits does when it wraps: try --bits {width}."
             return _MISPLACED.at(Place(file, detail=detail))
         if not (distance_ns := self._distance_ns(np.concatenate(self._times_ns))):

@@ -94,7 +94,9 @@ def from_own_times(node: Node, host: Node) -> None:
     node.stated = host, replace(whole, row=np.arange(1, len(whole) + 1), source=node.name)
 
 
-def from_column(stream: "DeviceStream", name: str, node: Node, host: Node) -> list[Finding]:
+def from_column(
+    stream: "DeviceStream", name: str, node: Node, host: Node, has_rate: bool
+) -> list[Finding]:
     """Give a device the arrival times in a column of its own file, besides any samples."""
     other = node.link.parent if node.link else node.stated[0] if node.stated else host
     if other is not host:
@@ -105,7 +107,9 @@ def from_column(stream: "DeviceStream", name: str, node: Node, host: Node) -> li
     for block in stream.table.blocks():
         part = Evidence.arrivals(block.counters(stream.time_column), block.readings(column))
         counts = unwrap(part.ticks)
-        delays = part.after_ns - part.after_ns[0] - (counts - counts[0]) * float(SECOND / node.hz)
+        elapsed_ns, counts = part.after_ns - part.after_ns[0], counts - counts[0]
+        tick_ns = float(SECOND / node.hz) if has_rate else elapsed_ns[-1] / max(counts[-1], 1)
+        delays = elapsed_ns - counts * tick_ns
         runs = np.append(delays, np.full(-len(delays) % run, np.inf)).reshape(-1, run)
         quickest = np.arange(0, len(delays), run) + runs.argmin(axis=1)
         parts.append(replace(part, row=part.row + done)[quickest])
