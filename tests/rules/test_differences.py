@@ -180,3 +180,17 @@ def test_an_index_of_version_1_still_opens(tmp_path):
     shutil.copy(Path(__file__).with_name("stamps-version-1.json"), tmp_path / "out" / INDEX)
 
     assert widths(*unwarp.order(tmp_path / "out", rule=RULE).links, true_ns).max() <= 6
+
+
+def test_two_hosts_that_hang_on_the_reference_are_compared_by_their_own_link(tmp_path):
+    floors_ns = {("a", "b"): MS, ("b", "a"): MS, ("a", "c"): MS, ("c", "a"): MS}
+    floors_ns |= {("b", "c"): 20_000, ("c", "b"): 20_000}
+    hosts = simulate_hosts(tmp_path, floors_ns, seconds=4, messages=300)
+    unwarp.merge(*hosts, output=tmp_path / "out", limits=Limits(no_daemon=True))
+
+    near = widths(*messages(tmp_path, "b", "c"))
+    (tmp_path / "out/unwarp/links.jsonl").unlink()
+    far = widths(*messages(tmp_path, "b", "c"))
+
+    assert np.median(near) < 50_000
+    assert np.median(far) > MS

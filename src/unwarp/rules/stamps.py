@@ -9,14 +9,14 @@ import json
 import operator
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from unwarp.clock import stored
+from unwarp.clock import saved_links, stored
 from unwarp.clock.differences import Hop, Step, between, follow
 from unwarp.clock.laps import ticks_near
 from unwarp.clock.segment import Placed
@@ -89,6 +89,7 @@ class _Folders:
 
     def __init__(self) -> None:
         self._map = cache(stored.load)
+        self._links = cache(_links)
         self._index = cache(lambda path: json.loads(path.read_bytes()))
 
     def source(self, stream: Stream, events: Records) -> _Source | None:
@@ -106,6 +107,18 @@ class _Folders:
                         return _inferred(folder, Hop(clock, self._map(path)), events)
         return None
 
+    def ways(self, one: _Source, other: _Source) -> Iterator[tuple[_Source, _Source]]:
+        """Yield two sources as they were merged, and then by each link between their clocks."""
+        yield one, other
+        if one.stamps.clock != other.stamps.clock and not (one.doubt_ns or other.doubt_ns):
+            for turn in (1, -1):
+                child, parent = (one, other)[::turn]
+                hop = self._links(one.folder).get((child.stamps.clock, parent.stamps.clock))
+                if hop and child.route[1:2] != parent.route[:1]:
+                    # The parent's route may lead through the child, so the hop takes no name.
+                    linked = replace(child, route=(hop, *parent.route))
+                    yield (linked, parent) if turn == 1 else (parent, linked)
+
     def _listed(self, folder: Path, stream: str, trace: Path) -> _Source | None:
         index = self._index(folder / INDEX)
         if (index["format"], index["version"]) != (FORMAT, VERSION):
@@ -118,6 +131,12 @@ class _Folders:
             clock = link[0]
         is_sound = route and clock == index["reference"] and min(stamps[2:]) > 0
         return _Source(folder, stamps, tuple(route)) if is_sound else None
+
+
+def _links(folder: Path) -> dict[tuple[str, str], Hop]:
+    with suppress(*_DAMAGE):
+        return {link[:2]: Hop("", *link[2:]) for link in saved_links.load(folder)}
+    return {}
 
 
 def _integer(value: Any) -> int:
@@ -165,10 +184,11 @@ def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
         one, other = sources
         if not (one and other and one.folder == other.folder):
             continue
-        shared = len({hop.name for hop in one.route} & {hop.name for hop in other.route})
-        if shared:
-            ends[1]["latest_ns"] = later(ends[1]["latest_ns"], -pairs.slack_ns[rows])
-            (first, fits), (second, also) = one.followed(ends[0]), other.followed(ends[1])
+        ends[1]["latest_ns"] = later(ends[1]["latest_ns"], -pairs.slack_ns[rows])
+        for ahead, behind in folders.ways(one, other):
+            if not (shared := len({h.name for h in ahead.route} & {h.name for h in behind.route})):
+                continue
+            (first, fits), (second, also) = ahead.followed(ends[0]), behind.followed(ends[1])
             low_ns, high_ns = between(first[-shared:], second[-shared:])
             doubt_ns = max(one.doubt_ns, other.doubt_ns)
             low_ns = np.maximum(later(low_ns, -doubt_ns), least_ns[rows])
