@@ -7,6 +7,7 @@ from pathlib import Path
 from unwarp.api.arguments import Strings, strings
 from unwarp.clock.limits import Limits
 from unwarp.errors import UnwarpError
+from unwarp.merging.inputs import Unlinked
 from unwarp.merging.job import Device, Host, Job
 from unwarp.merging.job_file import load_job
 from unwarp.merging.result import MergeResult
@@ -67,11 +68,16 @@ def merge(
     target = output or job.output
     if target is None:
         raise UnwarpError(None, "no output is named", "Give a new folder, as in -o merged/.")
-    if html is None:
-        return run(job, Path(target), force)[0]
-    from unwarp.merging.page import merge_page
+    report = None if html is None else Target.checked(html, force, job.files, target)
+    try:
+        result, inputs = run(job, Path(target), force)
+    except Unlinked as error:
+        from unwarp.merging.offering import with_offers
 
-    report = Target.checked(html, force, job.files, target)
-    result, inputs = run(job, Path(target), force)
-    report.write(merge_page(asked, inputs, result))
+        flags = ["--force"] * force + ["--html", str(html)] * (html is not None)
+        raise with_offers(error, asked, job, Path(target), *flags) from None
+    if report:
+        from unwarp.merging.page import merge_page
+
+        report.write(merge_page(asked, inputs, result))
     return result

@@ -126,6 +126,17 @@ FASTEST_HZ, RIVAL_MISS, ROUND_PPM = 10**10, 2, 100
 #: The odds against the low bits of another run's log lying inside the evidence.
 LOW_BITS_ODDS = 3
 
+# Evidence that a job does not name. It is offered, and never used unasked.
+
+#: A key tells this share of its events apart, and the reads of a sample are in order as often.
+LEAD_SHARE = 0.75
+#: Two keys share so many values, and this share of the fewer.
+LEAD_PAIRS, LEAD_OVERLAP = 8, 0.25
+#: Their times keep step to within this share, which is five times what a daemon usually slews.
+LEAD_RATE = 0.01
+#: The tenths of latencies are lopsided by this share. An exponential's are by 0.46.
+LEAD_SKEW = 0.25
+
 # Whether two times are on one clock.
 
 #: Each trace samples its clock's offset from the wall clock. Below this, each keeps its own.

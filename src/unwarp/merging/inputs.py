@@ -27,6 +27,23 @@ class Inputs:
     nodes: list[Node]
     files: list["DeviceStream"] = field(default_factory=list)
     findings: Findings = field(default_factory=Findings)
+    devices: list[Node] = field(default_factory=list)  # one for each of the job's
+
+
+class Unlinked(UnwarpError):
+    """Some clocks have no path to the reference by the rules that were used as evidence."""
+
+    inputs: Inputs
+    strays: Sequence[Node]
+    rules: list[str]
+
+    @classmethod
+    def of(
+        cls, error: UnwarpError, inputs: Inputs, strays: Sequence[Node], rules: Sequence[object]
+    ) -> "Unlinked":
+        own = cls(*error.args)
+        own.inputs, own.strays, own.rules = inputs, strays, list(map(str, rules))
+        return own
 
 
 def open_inputs(job: Job, cloned: Collection[str] = ()) -> Inputs:
@@ -43,7 +60,7 @@ def open_inputs(job: Job, cloned: Collection[str] = ()) -> Inputs:
                 )
             inputs.findings.extend(stated.from_file(host.samples, node, other))
     # Events that hold samples may be among those to retime, so all samples are read first.
-    taken, nodes = set(hosts.by_folder), []
+    taken, nodes = set(hosts.by_folder), inputs.devices
     for device in job.devices:
         nodes.append(device_node(device, hosts, job.limits, taken))
         taken.add(nodes[-1].name)

@@ -37,7 +37,7 @@ def _spelled(value: object) -> str:
     return "" if value is None else str(value)
 
 
-def _invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
+def invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
     parties: list[Host | Device] = [*asked.hosts, *asked.devices]
     paths = [path_word(host.path) for host in asked.hosts]
     words = [*_device_words(asked.devices), *flagged("--match", asked.match)]
@@ -111,7 +111,7 @@ def _notes(clock: MergedClock, node: Node) -> list[str]:
 
 def merge_page(asked: Job, inputs: Inputs, result: MergeResult) -> Page:
     """`asked` is the job as it was given, before any job file was read."""
-    written, command = open_traces([result.output]), _invocation(asked, inputs, result.output)
+    written, command = open_traces([result.output]), invocation(asked, inputs, result.output)
     clocks = [
         Clock(each.name, each.path[0], [each.map], notes=_notes(each, node), widths=each.widths)
         for each, node in zip(result.clocks, inputs.nodes, strict=True)

@@ -18,7 +18,7 @@ from unwarp.formats.find import open_traces
 from unwarp.merging import linking
 from unwarp.merging.anchors import anchor
 from unwarp.merging.hosts import clones
-from unwarp.merging.inputs import Inputs, open_inputs
+from unwarp.merging.inputs import Inputs, Unlinked, open_inputs
 from unwarp.merging.job import Job
 from unwarp.merging.nodes import Node
 from unwarp.merging.nudging import Nudge, nudges, unsettled
@@ -117,7 +117,8 @@ def _linked(
         devices = [node for node in joined if node.is_device]
         if devices == placed or not evidence:
             strays = [node for node in nodes if node not in joined]
-            raise linking.unlinked_error(strays, nodes[0], links)
+            error = linking.unlinked_error(strays, nodes[0], links)
+            raise Unlinked.of(error, inputs, strays, evidence)
         placed, matcher = devices, Matcher(_placed_traces(nodes, devices), evidence, first.sample)
 
 
