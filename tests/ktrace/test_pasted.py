@@ -124,6 +124,12 @@ def test_a_skipped_line_is_counted_wherever_it_stands(tmp_path, row, line, expec
     assert found.places[0].offset == len("".join(lines[:row]))
 
 
+def test_a_listing_that_is_cut_before_a_lines_time_is_not_whole(tmp_path):
+    path = saved(tmp_path, (FORK + "   693      1 vi").encode())
+
+    assert "corrupt" in [it.code for it in unwarp.check(path).findings]
+
+
 def test_a_records_data_is_not_a_skipped_line(tmp_path):
     path = saved(tmp_path, (FORK + '       "one\n        two"\n').encode())
 

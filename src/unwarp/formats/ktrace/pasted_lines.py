@@ -135,6 +135,8 @@ def skipped_in(text: bytes, position: int, lines: Lines | None) -> Iterator[tupl
         in_record = bool(begin or position)
         for line in _FILLED.finditer(text, begin, end):
             looks_like_one = _REMAINS.search(line[0][:300]) is not None
+            # A last line that has no end, and starts with a number, is what a cut left of one.
+            looks_like_one |= line.end() == len(text) and bool(re.match(rb"\W*\d", line[0]))
             is_data = _DATA.match(line[0]) is not None
             if not (in_record := in_record and is_data and not looks_like_one):
                 yield position + line.start(), looks_like_one
