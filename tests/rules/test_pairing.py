@@ -94,6 +94,19 @@ def test_wrapping_ids_on_unrelated_clocks_are_paired_by_their_rhythm(seed):
     assert len(pairs) > 0.99 * len(kept)
 
 
+def test_a_burst_does_not_pair_a_lost_answer_with_the_next_use():
+    rng = np.random.default_rng(0)
+    sent = np.cumsum(rng.exponential(np.where(rng.random(2000) < 0.1, 3e7, 3e5))).astype(int)
+    asked, served = (np.flatnonzero(rng.random(2000) > 0.2) for _ in range(2))
+    seen = sent[served] + rng.integers(2000, 4000, len(served)) + 10**12
+    host = memory_trace("host", s=events("a", sent[asked].tolist(), asked % 16))
+
+    (pairs,) = match([host, memory_trace("d", s=events("b", seen.tolist(), served % 16))], [RULE])
+
+    assert (asked[pairs.first["position"]] == served[pairs.second["position"]]).all()
+    assert len(pairs) > 1000
+
+
 def test_wrapping_ids_of_periodic_traffic_are_not_guessed():
     pairs, kept = wrapping_ids(lambda _: np.full(3000, 1_000_000), 0)
 

@@ -154,3 +154,5 @@ AHEAD_NS = 10**9
 CYCLE_SHARE = 0.25
 #: So many neighbours judge an offset, and a choice must be so many times better than the next.
 RHYTHM_PROBES, RHYTHM_MARGIN = 48, 3
+#: A partner is within so many times what nine in ten miss by. One that stalled bounds nothing.
+RHYTHM_SCATTERS = 32

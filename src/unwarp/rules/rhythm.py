@@ -85,6 +85,10 @@ def pair_by_rhythm(
             offsets[part] = offset
     rows, gaps, next_gaps = partners.nearest(keys, times + offsets)
     clear = (abs(gaps) < reach) & (guess.RHYTHM_MARGIN * abs(gaps) < next_gaps)
+    # Where its own partner was lost, a burst may bring the next use within that reach.
+    clear &= (
+        abs(gaps) <= guess.RHYTHM_SCATTERS * np.quantile(np.append(abs(gaps[clear]), 0), 0.9) + 1
+    )
     return order[clear], other_order[rows[clear]]
 
 

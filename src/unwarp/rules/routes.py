@@ -6,6 +6,7 @@ and more than two saw it, it is a collective, or else nothing says who wrote to 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -105,6 +106,8 @@ class Routes:
             if not self.has_keys:
                 self._pair_pulses(ahead, behind, into)
                 continue
+            if sender != receiver:  # an answer may have come at the very end of its tick
+                behind = replace(behind, times=behind.times + self.clocks.rests_ns[behind.streams])
             totals = sent[sender], (got_own if sender == receiver else got)[receiver]
             timelines = self.clocks.timelines[[ahead.streams[0], behind.streams[0]]]
             traits = Traits(
