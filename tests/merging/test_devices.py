@@ -201,6 +201,13 @@ def test_a_counter_is_not_taken_for_a_time_to_retime_by(tmp_path):
         unwarp.merge(tmp_path / "host", devices=[device], output=tmp_path / "out")
 
 
+def test_a_gap_of_nearly_a_compact_period_is_no_fault_in_what_merge_wrote(tmp_path):
+    times = [10**9 + n * 10**9 + (n > 100) * (2**27 - 10**9 - 100) for n in range(200)]
+    host = write_host(tmp_path / "host", [(at, 0, 0, 0) for at in times for _ in range(2)])
+
+    assert unwarp.merge(host, output=tmp_path / "out").findings == []
+
+
 def test_retimed_events_may_be_silent_for_many_laps(tmp_path):
     true_ns = 10**9 + 10**6 * np.r_[:200, 3000:3200]
     events = [(time + 5000, time % 2**28, 1, 0) for time in true_ns.tolist()]

@@ -15,7 +15,7 @@ from unwarp.merging.landing import FAR, Landing
 from unwarp.merging.nodes import Link, Node
 from unwarp.merging.nudging import Nudge
 from unwarp.model import COUNTS_KEY, PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
-from unwarp.time import OPEN_EARLY, format_duration
+from unwarp.time import OPEN_EARLY, SECOND, format_duration
 
 _HELD = Diagnosis(
     "moved-events/held",
@@ -160,6 +160,8 @@ class Placing(Retiming):
 
     def rests_ns(self) -> dict[str, int]:
         """Return, for each trace that is moved, for how long after a stamp its clock shows it."""
+        if self.node.is_device and self.node.link:
+            return {trace.name: int(SECOND / self.node.hz) for trace in self.node.traces}
         ticks_ns = sorted(self._ticks_ns.items() if self.node.link else (), key=lambda it: it[1])
         return {stream.trace_name: tick_ns - 1 for stream, tick_ns in ticks_ns}
 

@@ -10,7 +10,7 @@ from unwarp.finding import Finding
 from unwarp.formats.ctf.checks import loss, narrow, silences
 from unwarp.formats.ctf.checks.packets import PacketCheck, plainly_sound
 from unwarp.formats.ctf.checks.quirks import Environment
-from unwarp.model import Batch, Ints, Mask, Records
+from unwarp.model import TIMELINE_KEY, Batch, Ints, Mask, Records
 
 _WIDEST_NARROW_BITS = 62
 
@@ -21,7 +21,8 @@ class CtfFraming(Framed):
 
     @property
     def stamp_bits(self) -> int:
-        return min(self.stamp_sizes, default=64)
+        """`merge` writes a full stamp wherever a narrow one would be misread."""
+        return 64 if TIMELINE_KEY in self.environment else min(self.stamp_sizes, default=64)
 
     def uncover(
         self, times: Times, state: Records, packets: Records, tallies: Records, period: float | None
