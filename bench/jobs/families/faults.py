@@ -50,6 +50,14 @@ class Evidence:
             sum(map(min, self.delays_ns)) + sum(self.ticks_ns) if self.out and self.back else None
         )
 
+    def without_delays(self):
+        """Return the rows as if each had been a round trip that took the least delay."""
+        rows = [(x, y - ns) for (x, y), ns in zip(self.out, self.delays_ns[True], strict=True)]
+        rows += [(x, y + ns) for (x, y), ns in zip(self.back, self.delays_ns[False], strict=True)]
+        rows = sorted(rows)[1:-1]  # one late row at either end is what a stall gives
+        least_ns = min(self.delays_ns[0] + self.delays_ns[1], default=0)
+        return Evidence(self.ticks_ns, *([(x, y + ns) for x, y in rows] for ns in (least_ns, 0)))
+
     def allows_no_offset(self):
         own, other = self.ticks_ns
         return all(x <= y + other for x, y in self.out) and all(y <= x + own for x, y in self.back)
@@ -87,8 +95,9 @@ def decide_unseen(job, fault, links, stated):
     if fault == "false --no-daemon":
         limits = unseen.CRYSTAL_PPM, unseen.CRYSTAL_PPM_PER_S
     elif fault == "hard slew":
-        # One-way evidence contradicts no slew, so its bounds have to cover them all.
-        limits, links = (unseen.STEERED_PPM,), [link for link in links if link.tightest_ns]
+        # One-way evidence contradicts no slew, so its bounds must cover any that its rows span.
+        limits = (unseen.STEERED_PPM,)
+        links = [link if link.tightest_ns else link.without_delays() for link in links]
     elif fault in CLOCK_FAULTS + LIMIT_FAULTS:
         limits = (unseen.KERNEL_PPM,)
     else:

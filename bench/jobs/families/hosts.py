@@ -1,5 +1,6 @@
 """Two to four hosts, through `merge`. The truth is the first host's clock at each instant."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import product
 
@@ -62,6 +63,8 @@ def draw(random, folder):
         readings = hosts[0].clock.reading_ns([each.instant for each in host.records])
         job.expect(host.records, origin_ns, readings, are_moved=True)
 
+    if any(cause.name == "ambiguous keys" for cause in job.causes):
+        messages = _unambiguous(hosts, messages)
     evidence = [_evidence(*link, messages) for link in links]
     stated = faults.state_latency(random, job, fault, evidence)
     touched = [
@@ -143,6 +146,11 @@ def _talk(random, job, hosts, links, span_ns):
         job.blame("ambiguous keys", words=["ambiguous"])
     kept = {each for host in hosts for each in host.records}
     return [each for each in messages if each[1] in kept and each[3] in kept]
+
+
+def _unambiguous(hosts, messages):
+    uses = Counter((host, each.kind, each.key) for host in hosts for each in host.records)
+    return [m for m in messages if uses[m[0], SEND, m[1].key] == uses[m[2], RECEIVE, m[3].key] == 1]
 
 
 def _has_sender(first, second, messages):
