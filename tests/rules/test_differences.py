@@ -174,6 +174,33 @@ def test_two_hosts_behind_a_slow_link_are_compared_by_their_own(tmp_path):
     assert np.median(widths(link, true_ns)) < 50_000
 
 
+@pytest.mark.parametrize("has_index", [True, False])
+def test_retimed_events_are_compared_by_their_counter_and_not_their_records(tmp_path, has_index):
+    clocks = Clocks(seconds=4, hz=1e9, first_ticks=0, first_ns=0)
+    starts = np.arange(1, 300) * 13 * MS
+    ends = [(starts, 0), (starts + 400, 1)]
+    rows = [
+        (recorded_ns, ticks, kind, 2 * n + 2)
+        for at, kind in ends
+        for n, (recorded_ns, ticks) in enumerate(
+            zip(at + 9000 * kind + clocks.delays(1)[0] + at % 977, clocks.ticks(at), strict=True)
+        )
+    ]
+    with unwarp.Recorder(tmp_path / "host") as recorder:
+        events = [recorder.event(name, id="u32", ticks="u64") for name in ("start", "done")]
+        now_ns = recorder.now_ns()
+        for recorded_ns, ticks, kind, number in sorted(rows):
+            events[kind].at(now_ns + int(recorded_ns), id=number, ticks=int(ticks))
+    device = Device(retime="*(ticks)", hz=1e9, limits=Limits(max_latency_ns=30 * MS))
+    unwarp.merge(tmp_path / "host", devices=device, output=tmp_path / "out")
+    if not has_index:
+        (tmp_path / "out" / INDEX).unlink()
+
+    (link,) = unwarp.order(tmp_path / "out", rule=RULE).links
+
+    assert (widths(link, 400).max() <= 6) == has_index
+
+
 def test_an_index_of_version_1_still_opens(tmp_path):
     clocks = Clocks(seconds=3, hz=1e9)
     _, true_ns = merged_device(tmp_path, clocks, clocks.instants(20), 400)

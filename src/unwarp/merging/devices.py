@@ -104,6 +104,12 @@ class _Only(Retiming):
         return np.flatnonzero(chosen), values[chosen].view(np.int64)
 
 
+def counter_fields(trace: Trace) -> dict[str, str]:
+    """Return the field that holds the counter of each retimed event, by their names."""
+    (only,) = (each for each in trace.streams[0].retimings if isinstance(each, _Only))
+    return {kind.name: each.locations[kind][0].path[0] for kind, each in only.fields.items()}
+
+
 def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[str]) -> Node:
     """Return a device's clock, as yet without traces or evidence."""
     if (device.path is None) != bool(device.retime):

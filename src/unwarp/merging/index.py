@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from unwarp.merging.devices import counter_fields
 from unwarp.merging.nodes import Node
 from unwarp.model import Trace
 from unwarp.rules.stamps import FORMAT, INDEX, VERSION, Stamps
@@ -12,14 +13,15 @@ from unwarp.rules.stamps import FORMAT, INDEX, VERSION, Stamps
 def write_index(
     folder: Path, nodes: Sequence[Node], wholes: Mapping[str, Trace], kept: Collection[Trace]
 ) -> None:
-    """Streams that had bounds before, or that are retimed, have no readings as their raw ticks."""
-    stamps = {}
-    for node in (each for each in nodes if each.link and not each.is_retimed):
+    """Streams that had bounds before have no readings as their raw ticks."""
+    stamps, fields = {}, dict[str, object]()
+    for node in (each for each in nodes if each.link):
         ticks_ns = {} if node.is_device else node.ticks_ns()
         for trace in node.traces:
             clock, whole = trace.streams[0].clock, wholes.get(trace.name)
             if node.is_device:
                 stamps[trace.name] = Stamps(node.name)
+                fields |= {trace.name: counter_fields(trace)} if node.is_retimed else {}
             elif clock and whole and not any(stream.has_bounds for stream in trace.streams):
                 own = node.name, node.origins_ns[trace.name], clock.frequency
                 for stream in sorted(trace.streams, key=ticks_ns.__getitem__):
@@ -30,5 +32,5 @@ def write_index(
     }
     if links:
         index = {"format": FORMAT, "version": VERSION, "reference": nodes[0].name}
-        text = json.dumps(index | {"links": links, "stamps": stamps})
+        text = json.dumps(index | {"links": links, "stamps": stamps, "fields": fields})
         (folder / INDEX).write_text(text + "\n", "utf-8")

@@ -7,23 +7,26 @@ Without an index or a map that opens, events have only their bounds.
 
 import json
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unwarp.clock import saved_links, stored
 from unwarp.clock.differences import Hop, Step, between, follow
 from unwarp.clock.laps import ticks_near
 from unwarp.clock.segment import Placed
 from unwarp.clock.ticks import plain_tick, ticks_ns
+from unwarp.decode.columns import Numbers, by_class, columns
 from unwarp.errors import UnwarpError
-from unwarp.model import Ints, Mask, Records, Stream, later
+from unwarp.model import Ints, Mask, Records, Request, Stream, later
 from unwarp.output import SIDE_FOLDER
+from unwarp.rules.fields import find_field
 from unwarp.rules.pairs import Order, Pairs
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
@@ -57,6 +60,7 @@ class _Source:
     folder: Path
     stamps: Stamps
     route: tuple[Hop, ...]
+    fields: Mapping[str, str] | None = None  # that hold the counter of retimed events, by event
     doubt_ns: int = 0  # above 0 if the route was inferred: what that may add to a difference
 
     def followed(self, events: Records) -> tuple[list[Step], Mask]:
@@ -70,8 +74,8 @@ class _Source:
         earliest_ns, latest_ns = events["earliest_ns"], events["latest_ns"]
         has_early, has_late = earliest_ns != OPEN_EARLY, latest_ns != OPEN_LATE
         fits = (earliest_ns <= late_ns) & (early_ns <= latest_ns) & (has_early | has_late)
-        if self.doubt_ns:
-            fits &= _is_near(earliest_ns, early_ns) & _is_near(latest_ns, late_ns)
+        is_same = _is_near(earliest_ns, early_ns) & _is_near(latest_ns, late_ns)
+        fits &= is_same | (has_early & has_late & (not self.doubt_ns))
         for hop in self.route:
             if hop.has_choices:  # an undecided lap or epoch shows as wider bounds, unless open
                 fits &= (earliest_ns >= later(early_ns, -_SLACK_NS)) & has_late
@@ -130,7 +134,8 @@ class _Folders:
             route.append(Hop(clock, clock_map, *map(_integer, link[1:])))
             clock = link[0]
         is_sound = route and clock == index["reference"] and min(stamps[2:]) > 0
-        return _Source(folder, stamps, tuple(route)) if is_sound else None
+        fields = dict(index.get("fields", {}).get(trace.as_posix(), {}))
+        return _Source(folder, stamps, tuple(route), fields) if is_sound else None
 
 
 def _links(folder: Path) -> dict[tuple[str, str], Hop]:
@@ -155,7 +160,9 @@ def _inferred(folder: Path, hop: Hop, events: Records) -> _Source:
         offsets_ns = times_ns - clock_map.apply(ticks).time_ns
         hop = hop._replace(after_ns=int(np.sort(offsets_ns)[len(ticks) // 2]))
     is_exact = clock_map.hz != SECOND  # ticks of another rate pass for no time
-    return _Source(folder, Stamps(hop.name), (hop,), 1 if is_exact else tick_ns + 2 * _SLACK_NS)
+    return _Source(
+        folder, Stamps(hop.name), (hop,), None, 1 if is_exact else tick_ns + 2 * _SLACK_NS
+    )
 
 
 def _with_raw_ticks(stream: Stream, events: Records) -> Records:
@@ -163,6 +170,19 @@ def _with_raw_ticks(stream: Stream, events: Records) -> Records:
         if (raw_ticks := retiming.raw_ticks(events["position"])) is not None:
             events["raw_ticks"] = raw_ticks
     return events
+
+
+def _counter(stream: Stream, fields: tuple[tuple[str, str], ...]) -> NDArray[np.uint64]:
+    """Return what each retimed event holds in its field. Its raw ticks are when it was recorded."""
+    names, parts = dict(fields), []
+    for batch in stream.batches(Request()):
+        parts.append(np.zeros(len(batch), np.uint64))
+        for class_id, rows in by_class(batch):
+            event_class = batch.catalog[class_id]
+            if at := find_field(event_class, [str(names.get(event_class.name))]):
+                (column,) = columns(batch, class_id, rows, {"ticks": at}).values()
+                parts[-1][rows] = column.values if isinstance(column, Numbers) else 0
+    return np.concatenate(parts)
 
 
 def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
@@ -175,12 +195,16 @@ def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
         most_ns = later(most_ns, rests_ns[pairs.second["stream"]])
         least_ns[(verdicts == Order.CERTAIN) & (least_ns < 0)] = 0
         most_ns[(verdicts == Order.REVERSED) & (most_ns > 0)] = 0
+    counters = lru_cache(2)(_counter)
     for rows in _blocks(pairs, is_moved):
         ends, sources = [], []
         for side in (pairs.first, pairs.second):
             stream = streams[side["stream"][rows[0]]]
             ends.append(_with_raw_ticks(stream, side.take(rows)))
-            sources.append(folders.source(stream, ends[-1]))
+            sources.append(source := folders.source(stream, ends[-1]))
+            if source and source.fields:
+                counter = counters(stream, tuple(source.fields.items()))
+                ends[-1]["raw_ticks"] = counter[ends[-1]["position"]]
         one, other = sources
         if not (one and other and one.folder == other.folder):
             continue
