@@ -355,7 +355,7 @@ def test_bounds_that_no_longer_fit_are_not_shown(tmp_path, harm):
     if harm == "other capture":
         shutil.copy(tmp_path / "b.pcap", tmp_path / "out")
     else:
-        bounds.write_bytes(bounds.read_bytes()[: -24 * 400 if harm == "cut bounds" else 5])
+        bounds.write_bytes(bounds.read_bytes()[: -32 * 400 if harm == "cut bounds" else 5])
 
     (finding,) = unwarp.check(tmp_path / "out" / "b.pcap").findings
 
