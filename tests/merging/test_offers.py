@@ -43,6 +43,20 @@ def test_the_fpga_job_is_offered_its_samples_and_its_calls(tmp_path):
         assert errors_ns(output / "it's $x", true_ns + 1798185051759675711).max() < worst_ns
 
 
+def test_a_log_of_low_bits_is_offered_the_counter_and_no_host_time(tmp_path):
+    header, *rows = (FPGA_JOB / "fpga.csv").read_text().splitlines()
+    low = [f"{int(ticks) % 2**28},{rest}" for ticks, rest in (row.split(",", 1) for row in rows)]
+    (log := tmp_path / "low.csv").write_text("\n".join([header, *low, ""]))
+    true_ns = np.loadtxt(FPGA_JOB / "truth.csv", int, delimiter=",", skiprows=1, usecols=3)
+
+    offers = offered(FPGA_JOB / "trace", "--device", log, "-o", tmp_path / "out")
+
+    assert len(offers) == 2
+    for _, words in offers:
+        run(*words, "--force")
+        assert errors_ns(tmp_path / "out/low", true_ns + 1798185051759675711).max() < 2000
+
+
 def recorded(folder, clock, **events):
     """Write a host whose `skbaddr` is a message's number. Return the true times."""
     rows = [

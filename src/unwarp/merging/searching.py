@@ -66,11 +66,11 @@ def readings(own: Seen, host: Seen) -> Iterator[Lead]:
             if -guess.SAMPLING_NS < middle(each.readings - own_ns) <= guess.FAR_FROM_EVENT_NS:
                 times_ns[name] = own_ns
         for name, ticks in each.fields.items():
-            if not _is_its_counter(ticks, own, log):
+            if name in times_ns or not _is_its_counter(ticks, own, log):
                 continue
             windows = [
                 (middle(times_ns[after] - times_ns[before]), before, after)
-                for before, after in permutations(times_ns.keys() - {name}, 2)
+                for before, after in permutations(times_ns, 2)
                 if (times_ns[before] < times_ns[after]).mean() > guess.LEAD_SHARE
             ]
             names = [name, *max(windows, default=(0,))[1:]]
