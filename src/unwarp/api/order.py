@@ -8,7 +8,7 @@ from unwarp.formats import root_of
 from unwarp.formats.find import open_traces
 from unwarp.model import COUNTS_KEY
 from unwarp.output import SIDE_FILE, AnyPath, check_target, staged
-from unwarp.rules import Rule, match
+from unwarp.rules import Rule, join
 from unwarp.rules.ordering import BUDGET_COUNTS, Ordering
 from unwarp.time import OPEN_LATE, parse_duration
 from unwarp.unpack import head_of
@@ -67,7 +67,7 @@ def order(
     if pairs is not None:
         is_ours = Path(pairs).is_file() and SIDE_FILE.match(head_of(Path(pairs), 64))
         check_target(Path(pairs), force, [*inputs, Path(pairs)] if is_ours else inputs)
-    matched = match(traces, [parsed])
+    matched = join(traces, [parsed])
     links = tuple(Ordering.of(each, budget_ns, worst) for each in matched)
     for link in links:
         if not link.pairs:
@@ -82,7 +82,7 @@ def order(
         from unwarp.writers.placed_table import pair_pages  # brings in pyarrow
 
         with staged(Path(pairs), force, inputs) as target, target.open("wb") as file:
-            file.writelines(pair_pages(list(zip(matched, links, strict=True))))
+            file.writelines(pair_pages(matched))
     names = ("pairs", "certain", "reversed", "unknown", *BUDGET_COUNTS * (budget_ns is not None))
     counts = {name: sum(getattr(link, name) for link in links) for name in names}
     return OrderResult(links, unit=unit, budget_ns=budget_ns, **counts)

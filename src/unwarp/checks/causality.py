@@ -6,12 +6,14 @@ added to its times would mend them all and break no other, that clock is named t
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.model import Ints, Mask, Trace
-from unwarp.rules import Order, Pairs, Rule, match
+from unwarp.rules import Joined, Order, Pairs, Rule, join
+from unwarp.rules.spool import grouped
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
 _REVERSED = Diagnosis(
@@ -86,18 +88,24 @@ class Skew:
 
 def check_rules(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Finding]:
     """Return what is wrong with the order of the events that the rules name."""
-    return check_pairs(match(traces, rules))
+    return check_pairs(join(traces, rules))
 
 
-def check_pairs(links: Sequence[Pairs], rests_ns: Mapping[str, int] = {}) -> list[Finding]:
+def check_pairs(links: Sequence[Joined], rests_ns: Mapping[str, int] = {}) -> list[Finding]:
     """Return the findings for pairs that one `Matcher` made.
 
     `rests_ns` has, by name, the traces that were moved from a coarse clock, and how long its ticks
     last. Their events on one tick have one time, so a pair may be shown reversed by that much.
     """
-    findings = Findings(finding for pairs in links for finding in _check(pairs, rests_ns))
-    if skew := find_skew(links):
-        findings.add(_skew_finding(links[0], skew))
+    findings, is_broken = Findings(), False
+    for link in links:
+        for pairs in link if len(link) else islice(link, 1):
+            found = list(_check(pairs, rests_ns, is_empty=not len(link)))
+            is_broken |= any(finding.id == _REVERSED.id for finding in found)
+            findings.extend(found)
+    extremes = [_extremes(pairs) for link in links for pairs in link] if is_broken else []
+    if skew := find_skew(extremes):
+        findings.add(_skew_finding(extremes[0], skew))
     return findings.worst_first()
 
 
@@ -107,7 +115,26 @@ def _broken(pairs: Pairs) -> Mask:
     return broken
 
 
-def _check(pairs: Pairs, rests_ns: Mapping[str, int]) -> Iterator[Finding]:
+def _extremes(pairs: Pairs) -> Pairs:
+    """Keep what decides a skew: of each two streams the quickest pair, and one of each sort."""
+    first, second, kept = pairs.first, pairs.second, [np.flatnonzero(_broken(pairs))[:1]]
+    rows, latencies = np.flatnonzero(pairs.comparable()), pairs.latencies_ns()
+    kept.append(rows[~_exact(pairs)[rows]][:1])
+    routes = first["stream"].astype(np.int64) * len(pairs.clocks.streams) + second["stream"]
+    kept += [rows[own[[latencies[rows[own]].argmin()]]] for _, own in grouped(routes[rows])]
+    return replace(pairs.take(np.unique(np.concatenate(kept))), doubtful=first[:0].copy())
+
+
+def _exact(pairs: Pairs) -> Mask:
+    first, second = (
+        end["latest_ns"] - end["earliest_ns"] == pairs.clocks.rests_ns[end["stream"]]
+        for end in (pairs.first, pairs.second)
+    )
+    both: Mask = first & second
+    return both
+
+
+def _check(pairs: Pairs, rests_ns: Mapping[str, int], is_empty: bool) -> Iterator[Finding]:
     def about(diagnosis: Diagnosis) -> Diagnosis:
         return replace(diagnosis, cause=diagnosis.cause.format(rule=pairs.rule))
 
@@ -126,7 +153,7 @@ def _check(pairs: Pairs, rests_ns: Mapping[str, int]) -> Iterator[Finding]:
             places = (_place(pairs, row, -int(latencies[row]) if sized else None) for row in rows)
             worst_ns = -int(latencies[rows].min()) if sized else None
             yield about(diagnosis).at_many(places, len(rows), worst_ns)
-    if not len(pairs):
+    if is_empty:
         detail = f"{pairs.unmatched:,} events have no partner; {pairs.ambiguous:,} are ambiguous."
         detail = " ".join([detail, *pairs.remarks])
         files = [file for stream in pairs.clocks.streams for file in stream.files]
@@ -157,11 +184,7 @@ def find_skew(links: Sequence[Pairs]) -> Skew | None:
     usable = [(pairs, pairs.comparable()) for pairs in links]
     first = np.concatenate([pairs.first[chosen] for pairs, chosen in usable])
     second = np.concatenate([pairs.second[chosen] for pairs, chosen in usable])
-    rests_ns = links[0].clocks.rests_ns
-    exact = all(
-        (end["latest_ns"] - end["earliest_ns"] == rests_ns[end["stream"]]).all()
-        for end in (first, second)
-    )
+    exact = all(_exact(pairs)[chosen].all() for pairs, chosen in usable)
     latencies = second["time_ns"] - first["time_ns"]
     if not exact or latencies.min(initial=0) >= 0:  # a map, not an offset, placed them
         return None

@@ -27,7 +27,7 @@ from unwarp.merging.result import MergedClock, MergeResult, RuleOutcome
 from unwarp.merging.writing import kept_in_kind, write
 from unwarp.model import Ints, Request, Trace, later
 from unwarp.output import check_target, staged
-from unwarp.rules import Matcher, Order, Pairs, Rule, match
+from unwarp.rules import Matcher, Order, Pairs, Rule, join
 from unwarp.rules.matching import offered_by
 from unwarp.rules.ordering import Ordering
 from unwarp.rules.sightings import Sample
@@ -55,7 +55,7 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     if any(formats.named(trace.format).merges_in_kind for trace in converted):
         # What only its own format offers as evidence is not in the output.
         written = [trace for placing in placings for trace in placing.traces(nodes[0].name)]
-    after = match(written, rules, sample)
+    after = join(written, rules, sample)
     rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
     if broken := check_pairs(after, rests_ns):  # within one tick, a reversal is none
         findings.extend([*broken, *stuck])
@@ -139,7 +139,7 @@ def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) ->
                 events[column] = later(events[column], shifts_ns[events["stream"]])
         return replace(pairs, clocks=one_clock)
 
-    return [Ordering.of(shifted(pairs)) for rule in rules for pairs in matcher.pairs(rule)]
+    return [Ordering.of(map(shifted, link)) for link in matcher.links(rules)]
 
 
 def _nudges(
@@ -154,7 +154,7 @@ def _nudges(
 
     if not evidence:
         return {}, []
-    links = match(_placed_traces(nodes, nodes), evidence, sample)
+    links = [link.evidence() for link in join(_placed_traces(nodes, nodes), evidence, sample)]
     senders, sent_ns, receivers, received_ns = messages = np.hstack(list(map(ends, links)))
     moves = nudges(senders, sent_ns, receivers, received_ns, reference=0)
     return moves, unsettled(messages, moves, [node.name for node in nodes])

@@ -22,13 +22,17 @@ from unwarp.rules.sightings import IS_REPEAT, KNOWS_DIGEST, KNOWS_ID, KNOWS_TIME
 _SYN = 2
 
 
-def numbered(*columns: NDArray[Any]) -> Ints:
-    """Return small numbers that are equal where all the columns are, by a hash of 64 bits."""
+def hashed(*columns: NDArray[Any]) -> NDArray[np.uint64]:
     hashes = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
             hashes = (hashes ^ hashes >> 31) * np.uint64(factor) + column.astype(np.uint64)
-    return np.unique(hashes, return_inverse=True)[1]
+    return (hashes ^ hashes >> 29) * np.uint64(0x9E3779B97F4A7C15)
+
+
+def numbered(*columns: NDArray[Any]) -> Ints:
+    """Return small numbers that are equal where all the columns are, by a hash of 64 bits."""
+    return np.unique(hashed(*columns), return_inverse=True)[1]
 
 
 def in_any(groups: Ints, chosen: Mask) -> Mask:

@@ -1,7 +1,7 @@
 """Collect where and when some kinds of event occur, with their keys, in one pass."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -57,6 +57,19 @@ class Words:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def among(self, parts: Iterable[Keys]) -> Keys:
+        """Return, sorted, the texts among some values of a key, and one that is none if any is."""
+        is_seen, other = np.zeros(len(self), bool), np.zeros(0, np.uint64)
+        for keys in parts:
+            is_word = keys - np.uint64(_FIRST_WORD) < len(self)
+            is_seen[keys[is_word] - np.uint64(_FIRST_WORD)] = True
+            other = np.append(other, keys[~is_word][:1])[:1]
+        texts = np.flatnonzero(is_seen).astype(np.uint64) + np.uint64(_FIRST_WORD)
+        return np.sort(np.append(texts, other))
 
     def numbers(self, column: Column) -> NDArray[np.uint64]:
         if isinstance(column, Numbers) and column.values.dtype.kind != "f":
@@ -131,30 +144,42 @@ def collect(clocks: Clocks, selections: Sequence[tuple[Selection, int]]) -> list
         [Occurrences(np.empty(0, OCCURRENCE), np.empty((0, width), np.uint64))]
         for _, width in selections
     ]
-    wanted = {event_class for selection, _ in selections for event_class in selection}
+    for at, found in occurrences(clocks, [selection for selection, _ in selections]):
+        parts[at].append(found)
+    return [in_file_order(found) for found in parts]
+
+
+def occurrences(
+    clocks: Clocks, selections: Sequence[Selection]
+) -> Iterator[tuple[int, Occurrences]]:
+    """Yield a selection's position and some of its occurrences, in file order."""
+    wanted = {event_class for selection in selections for event_class in selection}
     streams = [(at, s) for at, s in enumerate(clocks.streams) if not wanted.isdisjoint(s.catalog)]
     task = Task("matching", len(streams))
     for number, stream in streams:
         position = 0
         for batch in stream.batches(Request()):
-            for class_id, rows in by_class(batch):
-                for found, (selection, _) in zip(parts, selections, strict=True):
+            classes = list(by_class(batch))
+            for at, selection in enumerate(selections):
+                found = []
+                for class_id, rows in classes:
                     if read := selection.get(batch.catalog[class_id]):
                         kept, keys = read(batch, class_id, rows)
                         events = located(clocks, number, position, batch, kept)
                         events["raw_ticks"] = _raw_ticks(batch, class_id, kept)
                         found.append(Occurrences(events, keys))
+                if found:
+                    yield at, in_file_order(found) if len(found) > 1 else found[0]
             position += len(batch)
         task.advance(1)
-    return [in_file_order(found) for found in parts]
 
 
 def located(clocks: Clocks, stream: int, position: int, batch: Batch, rows: Ints) -> Records:
     """Return some rows of a batch that starts at a position in its stream."""
     chosen, events = batch.events.take(rows), np.zeros(len(rows), OCCURRENCE)
-    for name in ("time_ns", "earliest_ns", "latest_ns"):
-        events[name] = later(chosen[name], clocks.shifts_ns[stream])
-    events["latest_ns"] = later(events["latest_ns"], clocks.rests_ns[stream])
+    shift_ns, rest_ns = clocks.shifts_ns[stream], clocks.rests_ns[stream]
+    for name, by_ns in (("time", shift_ns), ("earliest", shift_ns), ("latest", shift_ns + rest_ns)):
+        events[f"{name}_ns"] = later(chosen[f"{name}_ns"], by_ns) if by_ns else chosen[f"{name}_ns"]
     events["stream"], events["position"] = stream, position + rows
     events["ticks"], events["offset"] = chosen["ticks"], chosen["offset"]
     events["file"] = batch.packets["file"][chosen["packet"]]

@@ -1,5 +1,7 @@
 """The answer to "which came first?" for one `<` of a rule, as a value and as text."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from unwarp.model import Ints
 from unwarp.rules.pairs import Order, Pairs, key_text
+from unwarp.rules.spool import Spool, copied
 from unwarp.rules.stamps import narrowed
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
@@ -49,7 +52,10 @@ class SlowPair(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ordering:
-    """How the pairs of one `<` are ordered. The arrays have an item for each pair."""
+    """How the pairs of one `<` are ordered. The arrays have an item for each pair.
+
+    Those of more than a million pairs are mapped from temporary files.
+    """
 
     rule: str
     certain: int
@@ -72,35 +78,42 @@ class Ordering:
     remarks: tuple[str, ...] = ()  # why events were set aside, and what was assumed
 
     @classmethod
-    def of(cls, pairs: Pairs, budget_ns: int | None = None, worst: int = 0) -> "Ordering":
-        least, most = narrowed(pairs)
-        verdicts, stamped = pairs.verdicts(), pairs.latencies_ns()
-        verdicts[least > 0], verdicts[most < 0] = Order.CERTAIN, Order.REVERSED
-        latencies = stamped.clip(least, most)
-        within = over = undecided = None
-        if budget_ns is not None:
-            within, over = int((most <= budget_ns).sum()), int((least > budget_ns).sum())
-            undecided = len(pairs) - within - over
+    def of(
+        cls, pairs: Pairs | Iterable[Pairs], budget_ns: int | None = None, worst: int = 0
+    ) -> "Ordering":
+        counts, arrays, slowest = Counter[str](), [Spool(1) for _ in range(4)], list[SlowPair]()
+        for part in [pairs] if isinstance(pairs, Pairs) else pairs:
+            least, most = narrowed(part)
+            verdicts, stamped = part.verdicts(), part.latencies_ns()
+            verdicts[least > 0], verdicts[most < 0] = Order.CERTAIN, Order.REVERSED
+            latencies = stamped.clip(least, most)
+            chosen = {order.name.lower(): verdicts == order.value for order in Order}
+            chosen["unrelated"] = ~part.related() & chosen["unknown"]
+            chosen["backwards"] = part.comparable() & (stamped < -part.slack_ns)
+            if budget_ns is not None:
+                chosen |= {"within": most <= budget_ns, "over": least > budget_ns}
+                chosen["undecided"] = ~(chosen["within"] | chosen["over"])
+            counts.update({name: int(np.count_nonzero(own)) for name, own in chosen.items()})
+            columns = part.first["time_ns"], latencies, least, most
+            for spool, column in zip(arrays, columns, strict=True):
+                spool.add(column[:, None])
+            if worst:
+                slowest += _slowest(part, worst, latencies, least, most)
+                slowest = sorted(slowest, key=_quickness)[:worst]
+        times_ns, latencies, least, most = (spool.view().reshape(-1) for spool in arrays)
         return cls(
-            str(pairs.rule),
-            certain=int((verdicts == Order.CERTAIN).sum()),
-            reversed=int((verdicts == Order.REVERSED).sum()),
-            unknown=int((verdicts == Order.UNKNOWN).sum()),
-            unrelated=int((~pairs.related() & (verdicts == Order.UNKNOWN)).sum()),
-            backwards=int((pairs.comparable() & (stamped < -pairs.slack_ns)).sum()),
-            unmatched=pairs.unmatched,
-            ambiguous=pairs.ambiguous,
-            times_ns=pairs.first["time_ns"].copy(),
+            str(part.rule),
+            unmatched=part.unmatched,
+            ambiguous=part.ambiguous,
+            times_ns=times_ns,
             latencies_ns=latencies,
             least_ns=least,
             most_ns=most,
-            unsampled=pairs.unsampled,
-            worst=_slowest(pairs, worst, latencies, least, most) if worst else (),
+            unsampled=part.unsampled,
+            worst=tuple(slowest),
             budget_ns=budget_ns,
-            within=within,
-            over=over,
-            undecided=undecided,
-            remarks=tuple(pairs.remarks),
+            remarks=tuple(part.remarks),
+            **counts,
         )
 
     @property
@@ -109,9 +122,17 @@ class Ordering:
 
     def latency(self, quantile: float) -> Latency:
         """Return a quantile. That of the true latencies lies between those of their bounds."""
-        rank = round(quantile * (self.pairs - 1))
-        columns = self.latencies_ns, self.least_ns, self.most_ns
-        return Latency.of(not self.unrelated, *(np.partition(each, rank)[rank] for each in columns))
+        return self._at([quantile])[0]
+
+    def _at(self, quantiles: Iterable[float]) -> list[Latency]:
+        ranks = [round(quantile * (self.pairs - 1)) for quantile in quantiles]
+
+        def ranked(column: Ints) -> Ints:
+            (values := copied(column)).partition(ranks)
+            return values[ranks]
+
+        columns = map(ranked, (self.latencies_ns, self.least_ns, self.most_ns))
+        return [Latency.of(not self.unrelated, *each) for each in zip(*columns, strict=True)]
 
     def caveats(self) -> list[str]:
         """Return what the counts of a budget leave out."""
@@ -124,7 +145,9 @@ class Ordering:
         return [f"The budget proves nothing about {n:,} {what}." for n, what in reasons if n]
 
     def _latencies(self) -> dict[str, Latency]:
-        return {name: self.latency(at) for name, at in _QUANTILES.items() if self.pairs}
+        return (
+            dict(zip(_QUANTILES, self._at(_QUANTILES.values()), strict=True)) if self.pairs else {}
+        )
 
     def as_json(self) -> dict[str, Any]:
         """Return the counts and the main quantiles."""
@@ -161,6 +184,10 @@ class Ordering:
             counts = ", ".join(f"{getattr(self, name):,} {name}" for name in BUDGET_COUNTS)
             lines += [f"budget {format_duration(self.budget_ns)}: {counts}", *self.caveats()]
         return lines + [f"slow {key_text(each.key)}: {each.latency}" for each in self.worst]
+
+
+def _quickness(pair: SlowPair) -> int:
+    return OPEN_LATE if pair.latency.estimate_ns is None else -pair.latency.estimate_ns
 
 
 def _slowest(pairs: Pairs, count: int, *columns: Ints) -> tuple[SlowPair, ...]:

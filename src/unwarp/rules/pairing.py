@@ -10,13 +10,16 @@ the offset at which the two sides agree.
 Whatever these leave open is counted as ambiguous, and is never paired by a guess.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unwarp.guesses import evidence as guess
 from unwarp.model import Ints, Mask
-from unwarp.rules.occurrences import Keys, Occurrences
+from unwarp.rules.occurrences import Keys
 from unwarp.rules.rhythm import pair_by_rhythm
 
 _NO_RHYTHM = (
@@ -39,15 +42,6 @@ class Side:
     times: Ints
     streams: Ints
 
-    @classmethod
-    def both(cls, first: Occurrences, second: Occurrences) -> tuple["Side", "Side"]:
-        numbers = number_keys(first.keys, second.keys)
-        ahead, behind = (
-            cls(np.arange(len(own)), own, events["time_ns"], events["stream"].astype(np.int64))
-            for own, events in zip(numbers, (first.events, second.events), strict=True)
-        )
-        return ahead, behind
-
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -65,13 +59,42 @@ class Side:
         return self.take(np.lexsort((self.times, self.keys)))
 
 
+class Census:
+    """Decides what depends on all keys, although those are seen lot by lot.
+
+    A lot is answered by the votes of the last pass over all lots, or failing that by its own.
+    Passes are repeated until no answer was wrong, which for most inputs is at once.
+    """
+
+    def __init__(self, lots: int) -> None:
+        self.lots, self._answers = lots, list[tuple[Hashable, Any]]()
+        self._last, self._votes = dict[Hashable, Any](), dict[Hashable, Any]()
+
+    def holds(self, question: Hashable, votes: ArrayLike) -> Any:
+        """Return whether the votes of all lots add up to more than 0, or where they do."""
+        self._votes[question] = self._votes.get(question, 0) + np.asarray(votes, float)
+        self._answers.append((question, np.greater(self._last.get(question, votes), 0)))
+        return self._answers[-1][1]
+
+    def is_settled(self) -> bool:
+        """End a pass."""
+        is_right = all(((self._votes[asked] > 0) == said).all() for asked, said in self._answers)
+        self._last, self._votes, self._answers = self._votes, {}, []
+        return is_right
+
+
 @dataclass(frozen=True)
 class Traits:
-    """What is known of a sender and a receiver beyond the keys that they share."""
+    """What is known of a sender and a receiver beyond the keys at hand."""
 
+    route: int
+    census: Census
     related: bool  # their times may be compared
-    is_whole: bool  # neither has other keys
+    is_whole: bool  # neither has keys that the other lacks
     unique_for_ns: int  # for so long the sender repeated no key; 0 if it ever did
+
+    def holds(self, question: str, votes: ArrayLike) -> bool:
+        return bool(self.census.holds((self.route, question), votes))
 
 
 @dataclass
@@ -115,18 +138,20 @@ def pair(first: Side, second: Side, traits: Traits, into: Pairing) -> None:
     """Pair two sides that have the same keys, numbered from 0."""
     firsts, seconds = (np.bincount(side.keys) for side in (first, second))
     once, uses = (firsts == 1) & (seconds == 1), firsts + seconds
-    if uses[~once].sum() > guess.CYCLE_SHARE * uses.sum():
+    if traits.holds("cycle", uses[~once].sum() - guess.CYCLE_SHARE * uses.sum()):
         once[:] = False  # the keys go round, so a lone one may be from another lap
     into.add(*(side.rows[once[side.keys]] for side in (first, second)))
     first, second = (side.take(~once[side.keys]).by_key() for side in (first, second))
-    complete = traits.is_whole and bool((firsts == seconds).all())
-    if _spread_ns(second) < traits.unique_for_ns:
+    complete = not traits.holds("cut", not traits.is_whole or (firsts != seconds).any())
+    if not len(first):
+        return
+    if not traits.holds("reused", _spread_ns(second) >= traits.unique_for_ns):
         into.add(first.rows[np.searchsorted(first.keys, second.keys)], second.rows)
     elif traits.related:
-        _pair_in_time_order(first, second, firsts == seconds, complete, into)
+        _pair_in_time_order(first, second, firsts == seconds, complete, traits, into)
     else:
         chosen, partners = pair_by_rhythm(first.keys, first.times, second.keys, second.times)
-        if complete and (chosen != partners).any():
+        if complete and traits.holds("shifted", (chosen != partners).any()):
             # Both traces are cut alike, or a full queue makes events wait for earlier answers.
             chosen = partners = chosen[:0]
         into.add(first.rows[chosen], second.rows[partners])
@@ -142,12 +167,13 @@ def _spread_ns(side: Side) -> int:
 
 
 def _pair_in_time_order(
-    first: Side, second: Side, balanced: Mask, complete: bool, into: Pairing
+    first: Side, second: Side, balanced: Mask, complete: bool, traits: Traits, into: Pairing
 ) -> None:
     """`balanced` says of each key that it has as many events on each side."""
     ahead, behind = first.take(balanced[first.keys]), second.take(balanced[second.keys])
     backwards = behind.times < ahead.times
-    if complete and backwards.all() and (ahead.streams != behind.streams).all():
+    is_sound = (~backwards | (ahead.streams == behind.streams)).any()
+    if complete and not traits.holds("sound", is_sound):
         # A skewed clock, or a full queue traced from its middle: they look the same.
         into.contest(first.rows, second.rows)
         into.doubtful.append(second.rows)
@@ -162,9 +188,15 @@ def _pair_in_time_order(
     into.add(first.rows[balanced[first.keys]], second.rows[balanced[second.keys]])
 
     # Time is counted in first events. Two uses of a key are a lap apart, and two partners far less.
-    instants = np.sort(first.times)
-    laps = np.diff(instants.searchsorted(first.times))[np.diff(first.keys) == 0]
-    reach = np.median(laps) / 2 if len(laps) and np.median(laps) > 2 else np.inf
+    # A lot has too few of them, and counts nanoseconds.
+    instants, lots = np.sort(first.times), traits.census.lots
+
+    def turns_at(times: Ints) -> Ints:
+        return instants.searchsorted(times) if lots == 1 else times
+
+    laps = np.diff(turns_at(first.times))[np.diff(first.keys) == 0]
+    has_laps = traits.holds("laps", len(balanced) - 2.5 / lots) and len(laps)
+    reach = np.median(laps) / 2 if has_laps and np.median(laps) > 2 else np.inf
     first, second = first.take(~balanced[first.keys]), second.take(~balanced[second.keys])
     keys, times = np.append(first.keys, second.keys), np.append(first.times, second.times)
     order = np.lexsort((times, keys))
@@ -175,7 +207,7 @@ def _pair_in_time_order(
     )
 
     # A second event with no first before it, then a first with no second after it: a swap.
-    swaps, turns = _find(keys, is_first, "^S", "SF", "F$"), instants.searchsorted(times[order])
+    swaps, turns = _find(keys, is_first, "^S", "SF", "F$"), turns_at(times[order])
     swaps = swaps[turns[swaps + 1] - turns[swaps] < reach]
     into.add(rows[swaps + 1], rows[swaps])
     rest = np.delete(np.arange(len(rows)), [swaps, swaps + 1])

@@ -1,7 +1,7 @@
 """Matched events, and what their times and bounds say about which came first."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -24,7 +24,7 @@ class Order(IntEnum):
 
 @dataclass(frozen=True)
 class Pairs:
-    """The pairs of one `<`. The counts are of events that are in no pair."""
+    """The pairs of one `<`, or a part of them. The counts are of all its events in no pair."""
 
     rule: Rule
     clocks: Clocks
@@ -42,33 +42,42 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.first)
 
+    def take(self, rows: Ints) -> "Pairs":
+        first, second = self.first.take(rows), self.second.take(rows)
+        keys, slack_ns = self.keys[rows], self.slack_ns[rows]
+        return replace(self, first=first, second=second, keys=keys, slack_ns=slack_ns)
+
     def _same(self, of_stream: Ints) -> Mask:
+        if not np.ptp(of_stream):
+            return np.ones(len(self), bool)
         same: Mask = of_stream[self.first["stream"]] == of_stream[self.second["stream"]]
         return same
 
+    @cached_property
     def _timed(self) -> Mask:
         timed: Mask = (self.first["time_ns"] != NO_TIME) & (self.second["time_ns"] != NO_TIME)
         return timed
 
     def related(self) -> Mask:
         """Return where the two times count the same clock."""
-        return self._same(self.clocks.timelines) & self._timed()
+        return self._same(self.clocks.timelines) & self._timed
 
     def comparable(self) -> Mask:
         """Return where readers show both on one timeline, be it only as two wall clocks."""
         origins = self.clocks.origins
         both: Mask = self._same(origins) & (origins[self.first["stream"]] != 0)
-        return self.related() | (both & self._timed())
+        return self.related() | (both & self._timed)
 
     def latencies_ns(self) -> Ints:
         """Return the differences of the stamped times, and 0 where one has no time."""
-        return np.where(self._timed(), self.second["time_ns"] - self.first["time_ns"], 0)
+        return np.where(self._timed, self.second["time_ns"] - self.first["time_ns"], 0)
 
     def received_ns(self) -> Ints:
         """Return the second events' times, or for a coarse stamp the end of its tick."""
         rests_ns = self.clocks.rests_ns[self.second["stream"]]
         return later(self.second["time_ns"], rests_ns + self.slack_ns)
 
+    @cached_property
     def _by_own_clock(self) -> Ints:
         """Return 1 or -1 where an order needs no bounds, or else 0.
 
@@ -92,14 +101,14 @@ class Pairs:
         least = np.where(closed, second["earliest_ns"] - first["latest_ns"], OPEN_EARLY)
         closed = related & (first["earliest_ns"] != OPEN_EARLY) & (second["latest_ns"] != OPEN_LATE)
         most = np.where(closed, second["latest_ns"] - first["earliest_ns"], OPEN_LATE)
-        order = self._by_own_clock()
+        order = self._by_own_clock
         least[(order > 0) & (least < 0)] = 0
         most[(order < 0) & (most > 0)] = 0
         return least, most
 
     def verdicts(self) -> Ints:
         """Return each pair's `Order`."""
-        (least, most), order = self.intervals_ns(), self._by_own_clock()
+        (least, most), order = self.intervals_ns(), self._by_own_clock
         known = [(least > 0) | (order > 0), (most < 0) | (order < 0)]
         return np.select(known, [Order.CERTAIN.value, Order.REVERSED.value], Order.UNKNOWN.value)
 

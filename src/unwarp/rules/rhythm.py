@@ -97,7 +97,8 @@ def _lap_times(keys: Ints, times: Floats, partners: _Partners) -> Floats:
     order = np.argsort(keys, kind="stable")
     gaps = np.where(np.diff(keys[order]) == 0, np.diff(times[order]), np.inf)
     theirs = np.diff(partners.times)[np.diff(partners.keys) == 0]
-    usual = np.median(np.append(gaps[np.isfinite(gaps)], theirs))
+    known = np.append(gaps[np.isfinite(gaps)], theirs)
+    usual = np.median(known) if len(known) else 0
     laps = np.empty(len(keys))
     laps[order] = np.minimum(np.append(gaps, usual), np.append(usual, gaps)).clip(max=usual)
     return laps

@@ -5,7 +5,6 @@ bear their request's key, a host's own two events are never a pair. If more than
 and more than two saw it, it is a collective, or else nothing says who wrote to whom.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +12,9 @@ import numpy as np
 from unwarp.guesses import pulses as guess
 from unwarp.model import Ints, Mask
 from unwarp.rules.clocks import Clocks
-from unwarp.rules.pairing import Pairing, Side, Traits, pair
+from unwarp.rules.pairing import Census, Pairing, Side, Traits, pair
 from unwarp.rules.pulses import Coarse, pair_pulses
+from unwarp.rules.spool import grouped
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _CROWDED = (
@@ -27,13 +27,6 @@ _COLLECTIVE = (
 )
 
 
-def grouped(groups: Ints) -> Iterator[tuple[int, Ints]]:
-    """Yield each value, and the rows that have it."""
-    order = np.argsort(groups, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else ():
-        yield int(groups[rows[0]]), rows
-
-
 def spans(starts: Ints, counts: Ints) -> Ints:
     """Return so many numbers from each start on."""
     return np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
@@ -42,24 +35,25 @@ def spans(starts: Ints, counts: Ints) -> Ints:
 class Routes:
     """A *visit* is all that one source saw of one key. Visits are in the order of their keys."""
 
-    def __init__(self, first: Side, second: Side, clocks: Clocks, has_keys: bool) -> None:
-        self.has_keys = has_keys
+    def __init__(
+        self, first: Side, second: Side, clocks: Clocks, has_keys: bool, census: Census
+    ) -> None:
+        self.has_keys, self.census = has_keys, census
         self.first, self.second, self.clocks = first, second, clocks
         self.count = count = int(clocks.sources.max(initial=0)) + 1
         codes = np.concatenate(
             [s.keys * count + clocks.sources[s.streams] for s in (first, second)]
         )
         if count > 1:
-            codes, visits = np.unique(codes, return_inverse=True)
+            codes, _, visits = np.unique(codes, True, True)  # an index makes it merge sorted runs
         else:
             codes, visits = np.arange(codes.max(initial=-1) + 1), codes
-        self.keys, self.sources = keys, sources = np.divmod(codes, count)
+        self.keys, self.sources = keys, _ = np.divmod(codes, count)
         self.visits = visits[: len(first)], visits[len(first) :]
         self.sent, self.got = (np.bincount(own, minlength=len(keys)) for own in self.visits)
         sends = np.flatnonzero(self.sent)
         self.sending = np.bincount(keys[sends], minlength=len(keys))[keys]
         self.crowded = (self.sending > 1) & (np.bincount(keys)[keys] > 2)
-        self.replies = np.bincount(sources[self.sending * self.sent > self.sent], None, count) > 0
 
         # A visit hears from its key's only sender, or from the other of two.
         own, total = np.arange(len(keys)), np.zeros(len(keys), np.int64)
@@ -67,18 +61,25 @@ class Routes:
         heard = (self.got > 0) & (self.sending > 0) & ~self.crowded
         self.origins = np.where(heard, total[keys] - own * (self.sending == 2), -1)
 
+    def _any(self, question: str, sources: Ints) -> Mask:
+        """Return, for each source, whether some lot names it."""
+        found: Mask = self.census.holds(question, np.bincount(sources, minlength=self.count))
+        return found
+
     def pair(self, into: Pairing) -> None:
         ends = np.flatnonzero(self.origins >= 0)
-        if (self.sending > 1).any():
+        replies = self._any("replies", self.sources[(self.sending > 1) & (self.sent > 0)])
+        if replies.any():
             ends = ends[~self._pair_collectives(into)[ends]]
-            ends = ends[(self.origins[ends] != ends) | ~self.replies[self.sources[ends]]]
+            ends = ends[(self.origins[ends] != ends) | ~replies[self.sources[ends]]]
         starts = self.origins[ends]
-        routes = self.sources[starts] * self.count + self.sources[ends]
-        is_plain = ~np.isin(routes, routes[self.sent[starts] + self.got[ends] > 2]) & self.has_keys
+        senders, is_reused = self.sources[starts], self.sent[starts] + self.got[ends] > 2
+        reusers = self._any("reuses", senders[is_reused | (not self.has_keys)])
+        routes, is_plain = senders * self.count + self.sources[ends], ~reusers[senders]
         firsts, seconds = np.zeros((2, len(self.keys)), np.int64)
         firsts[self.visits[0]], seconds[self.visits[1]] = self.first.rows, self.second.rows
         into.add(firsts[starts[is_plain]], seconds[ends[is_plain]])
-        if not is_plain.all():
+        if reusers.any():
             self._pair_reused(routes[~is_plain], starts[~is_plain], ends[~is_plain], into)
 
     def _pair_reused(self, routes: Ints, starts: Ints, ends: Ints, into: Pairing) -> None:
@@ -89,10 +90,13 @@ class Routes:
             )
         ]
         sent, got, got_own = (
-            np.bincount(self.sources, counts * ~self.crowded)
+            np.bincount(self.sources, counts * ~self.crowded, self.count)
             for counts in (self.sent, self.got, self.got * (self.sending == 1))
         )
-        repeats = np.bincount(self.sources, (self.sent > 1) & ~self.crowded) > 0
+        repeats = self._any("repeats", self.sources[(self.sent > 1) & ~self.crowded])
+        is_lone = np.bincount(self.keys, self.got)[self.keys] == 0
+        unanswered = self._any("unanswered", self.sources[is_lone & (self.sent > 0)])
+        unasked = self._any("unasked", self.sources[(self.sending == 0) & (self.got > 0)])
         senders = self.sources[self.visits[0]]
         spans_ns = {source: np.ptp(self.first.times[rows]) for source, rows in grouped(senders)}
         for route, rows in grouped(routes):
@@ -110,9 +114,12 @@ class Routes:
                 behind = replace(behind, times=behind.times + self.clocks.rests_ns[behind.streams])
             totals = sent[sender], (got_own if sender == receiver else got)[receiver]
             timelines = self.clocks.timelines[[ahead.streams[0], behind.streams[0]]]
+            has_strays = unanswered[sender] or (unasked[receiver] and sender != receiver)
             traits = Traits(
+                route,
+                self.census,
                 related=timelines[0] == timelines[1],
-                is_whole=(len(ahead), len(behind)) == totals,
+                is_whole=(len(ahead), len(behind)) == totals and not has_strays,
                 unique_for_ns=0 if repeats[sender] else int(spans_ns[sender]),
             )
             pair(ahead, behind, traits, into)
@@ -146,9 +153,9 @@ class Routes:
         np.maximum.at(begun_ns, self.visits[0], first.times)
         np.minimum.at(ended_ns, self.visits[1], second.times)
         shared = self.sending > 1
-        is_refuted = (shared & (ended_ns < begun_ns)).any() or not self.has_keys
+        is_refuted = self.census.holds("answers", (shared & (ended_ns < begun_ns)).any())
         chosen: Mask = shared & (np.bincount(keys, self.sent != self.got)[keys] == 0) & ~is_refuted
-        chosen &= np.bincount(keys, self.sent)[keys] > 2
+        chosen &= (np.bincount(keys, self.sent)[keys] > 2) & self.has_keys
         if (left := self.crowded & ~chosen).any():
             into.contest(first.rows[left[self.visits[0]]], second.rows[left[self.visits[1]]])
             into.remark(_CROWDED)

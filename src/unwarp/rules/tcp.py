@@ -17,8 +17,9 @@ from unwarp.rules.direction import by_round_trips
 from unwarp.rules.identity import identities, in_any, in_cycles, numbered, rotated, strays
 from unwarp.rules.occurrences import Occurrences
 from unwarp.rules.pairing import Pairing
-from unwarp.rules.routes import grouped, spans
+from unwarp.rules.routes import spans
 from unwarp.rules.sightings import FOR_MANY, IS_REPEAT, KNOWS_TIME, RECEIVED, SENT, SIGHTING
+from unwarp.rules.spool import grouped
 
 _REFUTED = "look alike but differ in their IP ids: they are from two runs, or a firewall set those"
 _REPEATED = "were seen more than once on one host, and nothing in them tells which is which"

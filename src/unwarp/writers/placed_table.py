@@ -11,8 +11,8 @@ from unwarp.clock.placer import Placer
 from unwarp.clock.widths import Gauge
 from unwarp.decode.arrays import texts, to_arrow
 from unwarp.model import Ints
+from unwarp.rules import Joined
 from unwarp.rules.ordering import Ordering
-from unwarp.rules.pairs import Pairs
 from unwarp.schema import column_key
 from unwarp.tables.cells import Kind, joined, matches, numbers
 from unwarp.tables.evidence import arrival_column
@@ -39,11 +39,12 @@ def placed_pages(table: Table, counter: int, placer: Placer, gauge: Gauge) -> It
         done = int(block.offsets[-1])
 
 
-def pair_pages(links: Sequence[tuple[Pairs, Ordering]]) -> Iterator[pa.Buffer]:
+def pair_pages(links: Sequence[Joined]) -> Iterator[pa.Buffer]:
     """Yield a row for each pair. If the rule has several `<`, a last column tells them apart."""
     is_chain = len(links) > 1
-    yield _header([names[0] for names in links[0][0].rule.keys], _LATENCY + ("rule",) * is_chain)
-    for pairs, link in links:
+    yield _header([names[0] for names in links[0].rule.keys], _LATENCY + ("rule",) * is_chain)
+    for pairs in (part for link in links for part in link):
+        link = Ordering.of(pairs)
         columns = np.where(pairs.related(), link.latencies_ns, NO_TIME), link.least_ns, link.most_ns
         for start in range(0, len(pairs), _PAGE_ROWS):
             rows = slice(start, start + _PAGE_ROWS)

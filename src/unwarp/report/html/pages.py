@@ -17,7 +17,7 @@ from unwarp.report.html.clocks import Clock, recorded_clocks, width_figure
 from unwarp.report.html.page import Page, RuleStages
 from unwarp.report.html.remedies import Invocation, flagged, path_word
 from unwarp.report.text import tally, verdict_sentence
-from unwarp.rules import match
+from unwarp.rules import join
 from unwarp.rules.ordering import Ordering
 
 
@@ -30,7 +30,7 @@ def check_page(
 ) -> Page:
     words = list(map(path_word, paths))
     asked = Invocation("check", words, (), rules=rules, counter=counter, traces=traces)
-    links = match(traces, rules) if rules else []
+    links = join(traces, rules) if rules else []
     stages = [RuleStages({"as stamped": Ordering.of(pairs)}) for pairs in links]
     return Page(asked, verdict_sentence(report), report, traces, recorded_clocks(traces), stages)
 
