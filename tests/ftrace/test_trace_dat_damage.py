@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from make_trace_dat import OFFSET, Instance, Machine, TraceDat
 from support.ftrace import dat_of, every_kind_of_field, read, times, verdicts
 from support.needs import shared
-from unwarp import limits
+from unwarp import fix, limits
 from unwarp.errors import UnwarpError
 
 M = Machine()
@@ -55,6 +55,12 @@ def test_reading_resumes_at_the_page_after_the_damage(offset, new, kept, load):
     assert times(events) == TICKS[: PER_PAGE + kept] + TICKS[2 * PER_PAGE :]
     assert verdicts(findings) == CORRUPT
     assert findings[0].places[0].offset == SECOND_PAGE + (offset if kept else 0)
+
+
+def test_a_repair_does_not_vouch_for_times_after_an_undeclared_id(tmp_path):
+    (tmp_path / "in.dat").write_bytes(patched(PLAIN, SECOND_PAGE + 20 + 7 * RECORD, b"\7\7"))
+
+    assert not fix(tmp_path / "in.dat", output=tmp_path / "out.dat").ok
 
 
 def test_a_run_of_ones_is_not_taken_for_absolute_stamps(load):

@@ -1,5 +1,7 @@
 """What the ftrace readers say about damaged files and lost events."""
 
+from dataclasses import replace
+
 from unwarp.finding import Diagnosis, Remedy, Verdict
 
 _COPY_AGAIN = "Copy the file again if the original still exists."
@@ -71,9 +73,11 @@ BAD_RECORD = _damage(
 UNDECLARED = _damage(
     "corrupt/undeclared",
     "Some events have a type that the file does not describe",
-    "The page is sound, so the event's format is missing or damaged.",
-    "Those events were skipped and the others kept. trace-cmd record -a saves every format.",
+    "The page is sound, so the event's format is missing, or noise looks like an event.",
+    "Those events were skipped and the others kept; after noise, the rest of the page has wrong "
+    "times. trace-cmd record -a saves every format.",
 )
+UNDECLARED = replace(UNDECLARED, outlasts_fix=True)
 CUT_LINE = _damage(
     "truncated/cut-line",
     "The text ends in the middle of an event",
