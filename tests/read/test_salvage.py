@@ -202,6 +202,14 @@ def test_zeros_make_no_events_while_the_clock_is_zero(tmp_path):
     assert read(tmp_path) == [(0, seq, MARK) for seq in range(5)]
 
 
+def test_one_event_of_zeros_with_a_narrow_stamp_that_leaps_is_damage(tmp_path):
+    trace, fields = Trace(tmp_path, "narrow16", classes=[("tick", "uint32_t a, b, c;")]), b"\1" * 12
+    path = trace.stream(packet([Event(2**20 + 500 * n, n, payload=fields) for n in range(200)]))
+    overwrite(path, trace.offsets["chan_0"][40], bytes(15))
+
+    assert kinds(unwarp.check(tmp_path)) == [("corrupt", "fault")]
+
+
 def test_zeros_make_no_events_without_timestamps(tmp_path):
     (tmp_path / "metadata").write_text(
         "/* CTF 1.8 */ trace { major = 1; minor = 8; byte_order = le; };"

@@ -81,7 +81,10 @@ static bool is_zero_run(const struct machine *m, const struct packet *packet,
                    event->ticks <= packet->end_ticks &&
                    (event->ticks == packet->end_ticks ||
                     event->ticks - clock <= low_mask(event->timestamp_bits) >> 8);
-    return zeros == enough || (zeros >= size && event->timestamp_bits >= 24 && clock && !vouched);
+    bool leaps = event->timestamp_bits >= 16 && size >= 12 &&
+                 event->ticks - clock > low_mask(event->timestamp_bits) >> 4;
+    return zeros == enough ||
+           (zeros >= size && (event->timestamp_bits >= 24 || leaps) && clock && !vouched);
 }
 
 /* Decode the event at `start`. `clock` is the stream's value before it. */
