@@ -98,9 +98,7 @@ def test_slewed_and_cloned_hosts_are_placed_and_reported(tmp_path, oddity, code)
 
     result = unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
 
-    assert [(f.code, f.verdict) for f in result.findings if f.code != "moved-events"] == [
-        (code, "benign")
-    ]
+    assert [(f.code, f.verdict) for f in result.findings] == [(code, "benign")]
     assert (latencies_ns(tmp_path / "out") > 0).sum() == 2000
     assert np.median(errors_and_widths_ns(tmp_path / "out" / "c")[0]) < 10_000
 
@@ -140,13 +138,13 @@ def test_an_idle_trace_is_left_out_unless_it_is_the_reference(tmp_path):
     assert "holds no events" in run("merge", idle, busy, "-o", tmp_path / "no", status=2).stderr
 
 
-def test_a_triangle_whose_maps_disagree_is_nudged(tmp_path):
+def test_a_triangle_whose_maps_disagree_reverses_no_message(tmp_path):
     lopsided = {("a", "b"): 2000, ("b", "a"): 30_000, ("a", "c"): 30_000, ("c", "a"): 2000}
     hosts = simulate_hosts(tmp_path, lopsided | {("b", "c"): 10_000, ("c", "b"): 70_000})
 
     result = unwarp.merge(*hosts, match="tcp", output=tmp_path / "out")
 
-    assert [(f.code, f.verdict) for f in result.findings] == [("moved-events", "benign")]
+    assert result.findings == []
     assert (latencies_ns(tmp_path / "out") > 0).sum() == 9000
     assert babeltrace_events(tmp_path / "out" / "a") == babeltrace_events(hosts[0])
     assert errors_and_widths_ns(tmp_path / "out" / "b")[0].max() < 20_000

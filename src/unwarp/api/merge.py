@@ -1,10 +1,12 @@
 """Put the events of several hosts and devices on one timeline."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 
 from unwarp.api.arguments import Strings, strings
+from unwarp.api.cluster import Paths, workers_may_die
 from unwarp.clock.limits import Limits
 from unwarp.errors import UnwarpError
 from unwarp.merging.inputs import Unlinked
@@ -28,6 +30,7 @@ def merge(
     to: str | None = None,
     reference: str | None = None,
     counter: str | None = None,
+    executor: Executor | None = None,
 ) -> MergeResult:
     """Write hosts' traces and devices' events to `output`, on the first path's clock.
 
@@ -35,7 +38,8 @@ def merge(
     `rules` are only checked. `limits` serve each clock that has none of its own. One path ending
     in `.toml` is a job file, to which the other arguments add. `html` names a report to write.
     `to` is "ctf" or "same", for one format of all the traces. `reference` names another clock.
-    `counter` is as for `fix`.
+    `counter` is as for `fix`. Links are fitted and hosts are written on `executor`, whose workers
+    must see the same files.
     """
     hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
     if not hosts:
@@ -69,8 +73,12 @@ def merge(
     if target is None:
         raise UnwarpError(None, "no output is named", "Give a new folder, as in -o merged/.")
     report = None if html is None else Target.checked(html, force, job.files, target)
+    given = Paths((host.path for host in job.hosts), executor)
+    there = zip(job.hosts, given.opened, strict=True)
+    hosts = [replace(host, path=path) if executor else host for host, path in there]
     try:
-        result, inputs = run(job, Path(target), force)
+        with workers_may_die():
+            result, inputs = run(replace(job, hosts=hosts), Path(target), force, executor)
     except Unlinked as error:
         from unwarp.merging.offering import with_offers
 
@@ -80,4 +88,4 @@ def merge(
         from unwarp.merging.page import merge_page
 
         report.write(merge_page(asked, inputs, result))
-    return result
+    return replace(result, findings=given.as_given(result.findings))

@@ -79,6 +79,7 @@ def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str,
 @limit_options
 @options.as_json
 @options.html
+@options.cluster
 @options.force
 def command(
     paths: tuple[str, ...],
@@ -94,6 +95,7 @@ def command(
     limits: Limits | None,
     as_json: bool,
     html: str | None,
+    cluster: str | None,
     force: bool,
     **device_flags: tuple[str, ...],
 ) -> int:
@@ -115,6 +117,7 @@ def command(
       unwarp merge client/ web/ db/ --match tcp -o merged/
       unwarp merge job.toml
     """
+    from unwarp.api.cluster import dask_cluster
     from unwarp.api.merge import merge
     from unwarp.merging.job import Device, Host
     from unwarp.merging.result import result_json, result_text
@@ -126,19 +129,21 @@ def command(
     listed, same = list(map(Path, paths)), list(map(Path, same_clock))
     listed += [path for path in same if path not in listed]
     hosts = [Host(path, same_clock=path in same) for path in listed]
-    result = merge(
-        *hosts,
-        output=output,
-        devices=devices,
-        match=match,
-        rules=rules,
-        limits=limits,
-        html=html,
-        force=force,
-        to=to,
-        reference=reference,
-        counter=counter,
-    )
+    with dask_cluster(cluster) as executor:
+        result = merge(
+            *hosts,
+            output=output,
+            devices=devices,
+            match=match,
+            rules=rules,
+            limits=limits,
+            html=html,
+            force=force,
+            to=to,
+            reference=reference,
+            counter=counter,
+            executor=executor,
+        )
     if as_json:
         show_json(result_json(result))
     else:

@@ -103,3 +103,47 @@ int64_t unwarp_place(const struct segment *segments, int64_t segment_count, cons
     }
     return 0;
 }
+
+/* One side of a link, in one direction. `paths.py` mirrors it. */
+struct arc {
+    const struct segment *segments;
+    int64_t count, before, after, head, hint;
+};
+
+/* Given the latest (or earliest) that one clock can read, return that of the arc's head. */
+static inline int64_t across(struct arc *arc, int64_t reading, int64_t is_late)
+{
+    int64_t open = is_late ? OPEN_LATE : OPEN_EARLY, bound = ~open;
+    if (__builtin_add_overflow(reading, arc->before, &reading))
+        return open;
+    for (const struct segment *s = arc->segments; s < arc->segments + arc->count; s++) {
+        int64_t at = is_late ? least(reading, s->end) : most(reading, s->begin), spare = 0;
+        if (is_late ? reading < s->begin : reading > s->end)
+            continue;
+        int64_t *hint = arc->count == 1 ? &arc->hint : &spare;
+        for (int n = 0; n < 16 && *hint + 2 < s->count && s->knots[*hint + 1].ticks <= at; n++)
+            ++*hint; /* events come in order, so their knot is seldom far on */
+        const struct knot *k = locate(s, at, hint);
+        bound = is_late ? most(bound, latest_at(s, k, at)) : least(bound, earliest_at(s, k, at));
+    }
+    if (bound == open || bound == ~open || __builtin_add_overflow(bound, arc->after, &bound))
+        return open;
+    return bound;
+}
+
+/* Carry bounds from one clock to clock 0, each along the path that `via` has at its instant. */
+int64_t unwarp_follow(struct arc *arcs, const int32_t *via, int64_t clocks, int64_t start,
+                      int64_t is_late, const int64_t *instants, int64_t *bounds, int64_t count)
+{
+    int64_t open = is_late ? OPEN_LATE : OPEN_EARLY;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t clock = start, bound = bounds[i];
+        for (int64_t hops = 0; clock && bound != open; hops++) {
+            int32_t next = via[instants[i] * clocks + clock];
+            bound = next < 0 || hops == clocks ? open : across(arcs + next, bound, is_late);
+            clock = next < 0 ? 0 : arcs[next].head;
+        }
+        bounds[i] = bound;
+    }
+    return 0;
+}

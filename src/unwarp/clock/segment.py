@@ -14,7 +14,7 @@ import numpy as np
 
 from unwarp import native
 from unwarp.clock.limits import Limits
-from unwarp.model import Ints
+from unwarp.model import Ints, Records
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 TICKS, EARLIEST, TIME, LATEST = range(4)
@@ -85,8 +85,17 @@ def place(
     high: Ints | None = None,
 ) -> Placed:
     """Place readings of one epoch, each of which may be known only to lie in a range."""
+    table = table_of(segments, hz)
+    ranges = [np.ascontiguousarray(ticks if c is None else c) for c in (ticks, low, high)]
+    placed = Placed(*(np.empty(len(ticks), np.int64) for _ in Placed._fields))
+    native.call("unwarp_place", table, len(table), *ranges, len(ticks), *placed)
+    return placed
+
+
+def table_of(segments: Sequence[Segment], hz: Fraction) -> Records:
+    """Return segments as the C core takes them. The caller keeps them alive."""
     slopes = {limits: limits.slopes(hz) for limits in {segment.limits for segment in segments}}
-    table = np.array(
+    return np.array(
         [
             (
                 native.address_of(s.knots),
@@ -100,7 +109,3 @@ def place(
         ],
         _SEGMENT,
     )
-    ranges = [np.ascontiguousarray(ticks if c is None else c) for c in (ticks, low, high)]
-    placed = Placed(*(np.empty(len(ticks), np.int64) for _ in Placed._fields))
-    native.call("unwarp_place", table, len(table), *ranges, len(ticks), *placed)
-    return placed

@@ -36,7 +36,7 @@ def figures(clock_map: ClockMap, widths: Widths | None = None) -> dict[str, Any]
         placed = place(epoch.segments, hz, spaced(epoch.first, epoch.last, count))
         probes.add(placed)
         times += placed.time_ns[[0, -1]].tolist()
-    widths = widths or Gauge.read([probes])
+    events, widths = widths, widths or Gauge.read([probes])
     assert widths
     longest = max((s for e in epochs for s in e.segments), key=lambda s: s.last - s.first)
     begin_ns, end_ns = longest.place(hz, np.array([longest.first, longest.last])).time_ns.tolist()
@@ -55,16 +55,18 @@ def figures(clock_map: ClockMap, widths: Widths | None = None) -> dict[str, Any]
         "rate_ppm": rate_ppm,
         **widths._asdict(),
         "cuts": [cut._asdict() for cut in clock_map.cuts],
-        "notes": notes(clock_map),
+        "notes": notes(clock_map, events),
     }
 
 
-def notes(clock_map: ClockMap) -> list[str]:
+def notes(clock_map: ClockMap, widths: Widths | None = None) -> list[str]:
     """Return what this kind of evidence cannot tell, and what else the bounds assume."""
     kinds, limits, found = set(clock_map.rows), clock_map.limits, []
     early, late = kinds & {"sample", "to_device"}, kinds & {"sample", "arrival", "to_host"}
     if not early and not late:
         found.append("Bare pairs give an estimate and no bound: both sides are open.")
+    elif not (early and late) and limits.max_latency_ns is None and widths and widths[0]:
+        found.append("This link is one-way, and a loop of others closes the bounds.")
     elif not early or not late:
         found.append(
             "The evidence is one-way, so the latency floor is unknown: every time is "

@@ -16,13 +16,13 @@ from unwarp.time import NO_TIME, SECOND
 
 def plain_tick(stamps: Ints, unit_ns: int = 1) -> int:
     """Return the tick that the stamps of one clock show, rounded up, or else their unit."""
-    gaps: Ints = np.unique(np.diff(np.sort(stamps[: guess.TICK_STAMPS])))
-    gaps = gaps[gaps >= 0]
+    gaps: Ints = np.sort(np.diff(np.sort(stamps[: guess.TICK_STAMPS])))
+    gaps = gaps[(gaps >= 0) & (np.diff(gaps, prepend=-1) != 0)]
     unit_ns = max(unit_ns, _step(gaps))
     # Few stamps show a common rate, even once they are rounded to a coarse unit.
     for tick_ns in (SECOND / hz for hz in guess.TICK_HZ):
         ticks, chance = np.rint(gaps / tick_ns), 2 * (unit_ns + 1) / tick_ns
-        is_plain = chance < 1 and chance ** (len(np.unique(ticks)) - 1) * guess.TICK_ODDS < 1
+        is_plain = chance < 1 and chance ** np.count_nonzero(np.diff(ticks)) * guess.TICK_ODDS < 1
         if is_plain and (abs(gaps - ticks * tick_ns) <= unit_ns + 1).all():
             return int(tick_ns) + 1 + unit_ns
     return unit_ns

@@ -132,11 +132,12 @@ def _by_clock(trace: Trace) -> Iterator[Trace]:
 def _parts(job: Job, cloned: Collection[str], found: Hosts) -> dict[str, tuple[Host, list[Trace]]]:
     """Open all the traces, and return each host with their parts, by its folder."""
     opened: dict[str, tuple[Host, list[Trace]]] = {}
+    paths: set[Path] = set()
     for host in job.hosts:
         folder, traces = _open(host, opened)
-        paths = {trace.path.resolve() for trace in found.wholes.values()}
-        if twice := paths & {trace.path.resolve() for trace in traces}:
+        if twice := paths & (own := {trace.path.resolve() for trace in traces}):
             raise UnwarpError(min(twice), "is given twice")
+        paths |= own
         if folder in cloned:
             _set_apart(folder, traces)
             found.findings.append(_CLONED.at(Place(str(host.path))))

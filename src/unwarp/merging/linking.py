@@ -1,22 +1,29 @@
 """Link every clock to the reference, directly or through others.
 
-A clock with stated evidence goes where that evidence points. The others are linked by their
-matched events, each along the chain whose bounds are narrowest.
+A clock with stated evidence goes where that evidence points. Every two clocks with matched events
+get a link too. Each clock's chain with the narrowest bounds makes a tree, which gives its map,
+laps and cuts. The other links are its spares, for `network.py`.
 """
 
+import heapq
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
+from unwarp.clock.limits import Limits
+from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import figures
 from unwarp.errors import UnwarpError
 from unwarp.merging.nodes import Link, Node
 from unwarp.model import Ints
 from unwarp.rules import Pairs
+from unwarp.threads import map_in_order
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _OPEN_WIDTH_NS = 1e15  # worse than any bounded link, yet a short open chain beats a long one
@@ -33,15 +40,21 @@ def node_numbers(pairs: Pairs, nodes: Sequence[Node]) -> tuple[Ints, Ints]:
     return of_stream[pairs.first["stream"]], of_stream[pairs.second["stream"]]
 
 
+def groups(numbers: Ints) -> Iterator[tuple[int, Ints]]:
+    """Yield each different number, and the rows that have it."""
+    order = np.argsort(numbers, kind="stable")
+    for rows in filter(len, np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)):
+        yield int(numbers[rows[0]]), rows
+
+
 def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[Node]) -> Messages:
     """Return pairs as evidence. A device can be a parent once it is `placed` on the reference."""
     parts = defaultdict(list)
     for pairs in links:
         senders, receivers = node_numbers(pairs, nodes)
-        routes = senders * len(nodes) + receivers
-        for route in np.unique(routes).tolist():
+        for route, chosen in groups(senders * len(nodes) + receivers):
             sender, receiver = (nodes[at] for at in divmod(route, len(nodes)))
-            sent, received = pairs.first[routes == route], pairs.second[routes == route]
+            sent, received = pairs.first.take(chosen), pairs.second.take(chosen)
             left_ns, came_ns = sent["earliest_ns"], received["latest_ns"]
             for child, own, own_ns, parent, times_ns in (
                 (receiver, received, came_ns, sender, left_ns),
@@ -66,54 +79,128 @@ def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[
 
 
 def reaches(node: Node, reference: Node) -> bool:
-    seen = []
+    seen = set()
     while node.link and node not in seen:
-        seen.append(node)
+        seen.add(node)
         node = node.link.parent
     return node is reference
 
 
-def link(nodes: Sequence[Node], messages: Messages) -> None:
-    """Give a link to each clock for which the evidence has one."""
-    for node in nodes:
-        if node.stated and not node.link:
-            parent, evidence = node.stated
-            more = [messages[node, parent]] if (node, parent) in messages else []
-            rows = Evidence.combined([evidence, *more]) if more else evidence
-            node.link = _fit(rows, node, parent)
-    offers: dict[tuple[Node, Node], tuple[float, Link]] = {}
-    widths_ns: dict[Node, float] = defaultdict(float)
-    while True:
-        usable = [
-            (child, parent)
-            for child, parent in messages
-            if not child.link and child is not nodes[0] and reaches(parent, nodes[0])
-        ]
-        if not usable:
-            break
-        for child, parent in usable:
-            if (child, parent) not in offers:
-                offer = _fit(messages[child, parent], child, parent)
-                width_ns = widths_ns[parent] + _width_ns(offer, child, messages)
-                offers[child, parent] = width_ns, offer
-        child, parent = min(usable, key=lambda key: offers[key][0])
-        widths_ns[child], child.link = offers[child, parent]
-    for (child, _), (_, offer) in offers.items():
-        child.spares += [] if offer is child.link else [offer]
+class Linker:
+    """Fits each link once, however often the tree is made."""
+
+    def __init__(self, nodes: Sequence[Node], executor: Executor | None) -> None:
+        self._nodes, self._executor = nodes, executor
+        self._messages: Messages = {}
+        self._fitted: dict[tuple[Node, Node], Link] = {}
+        self._probes: dict[Node, Ints] = {}
+
+    def link(self, messages: Messages) -> None:
+        """Give a link to each clock that has none yet, if the evidence has one."""
+        self._messages, stated = messages, {}
+        for node in self._nodes:
+            if node.stated and not node.link:
+                parent, evidence = node.stated
+                more = [messages[node, parent]] if (node, parent) in messages else []
+                stated[node, parent] = Evidence.combined([evidence, *more]) if more else evidence
+        for (node, _), link in self._fit(stated).items():
+            node.link = replace(link, is_stated=True)
+        talk = defaultdict[Node, list[Ints]](list)
+        for (child, _), rows in messages.items():
+            talk[child] += [] if child.is_device else [rows.ticks]
+        for child, parts in talk.items():
+            times = np.concatenate([np.empty(0, np.int64), *parts])
+            self._probes[child] = np.sort(times[:: len(times) // _PROBES + 1])
+        self._grow(())
+
+    def relink(self, refuted: Collection[frozenset[Node]]) -> None:
+        """Link the hosts again, without the links between some pairs of them."""
+        for node in self._nodes:
+            if node.link and not (node.link.is_stated or node.is_device):
+                node.link = None
+        self._grow(refuted)
+
+    def _grow(self, refuted: Collection[frozenset[Node]]) -> None:
+        nodes, children, heirs = self._nodes, defaultdict(list), defaultdict(list)
+        for child, parent in self._messages:
+            if child is not nodes[0] and frozenset((child, parent)) not in refuted:
+                children[parent].append(child)
+        for node in nodes:
+            if node.link:
+                heirs[node.link.parent].append(node)
+        # A link is fitted towards the clock that is fewer hops from the reference.
+        ranks, wanted = {nodes[0]: 0}, []
+        for parent in (queue := [nodes[0]]):
+            for child in (*heirs[parent], *(each for each in children[parent] if not each.link)):
+                if child not in ranks:
+                    ranks[child] = len(ranks)
+                    queue.append(child)
+        for parent in queue:
+            for child in children[parent]:
+                is_new = not child.link or not (child.is_device or parent is child.link.parent)
+                if is_new and (child.is_device or ranks.get(child, -1) > ranks[parent]):
+                    wanted.append((child, parent))
+        self._fetch(wanted)
+
+        offers: list[tuple[float, int, Node, Node]] = []
+        joined, order = [(nodes[0], 0.0)], {key: at for at, key in enumerate(self._messages)}
+        while joined or offers:
+            if joined:
+                parent, width_ns = joined.pop()
+                joined += [(each, 0.0) for each in heirs[parent]]
+                for child in (each for each in children[parent] if not each.link):
+                    total_ns = width_ns + self._width_ns(child, parent)
+                    heapq.heappush(offers, (total_ns, order[child, parent], child, parent))
+            else:
+                width_ns, _, child, parent = heapq.heappop(offers)
+                if not child.link:
+                    self._fetch([(child, parent)])
+                    child.link = self._fitted[child, parent]
+                    joined.append((child, width_ns))
+        taken = {frozenset((node, node.link.parent)) for node in nodes if node.link} | {*refuted}
+        for node in nodes:
+            node.spares = []
+        for key, link in self._fitted.items():
+            if frozenset(key) not in taken and not key[0].is_device:
+                key[0].spares.append(link)
+                taken.add(frozenset(key))
+
+    def _fetch(self, keys: Sequence[tuple[Node, Node]]) -> None:
+        self._fitted |= self._fit({k: self._messages[k] for k in keys if k not in self._fitted})
+
+    def _fit(self, evidence: Messages) -> dict[tuple[Node, Node], Link]:
+        """A daemon on either side changes the rate between them."""
+        tasks = []
+        for (node, parent), rows in evidence.items():
+            no_daemon = node.limits.no_daemon or not (node.is_steered or parent.is_steered)
+            tasks.append((rows, replace(node.limits, no_daemon=no_daemon), node.hz))
+        maps = map_in_order(_fit, tasks, self._executor, len(tasks))
+        pairs = zip(evidence, maps, strict=True)
+        return {key: Link(key[1], each, is_stated=False) for key, each in pairs}
+
+    def _width_ns(self, child: Node, parent: Node) -> float:
+        """Return a typical width, wherever a host talked, so that a brief link scores ill."""
+        back = (child, parent) not in self._fitted and self._fitted.get((parent, child))
+        if back and not back.clock_map.findings and child.limits == parent.limits:
+            return _mean_width_ns(back, self._probes[child], self._messages[child, parent])
+        self._fetch([(child, parent)])
+        link = self._fitted[child, parent]
+        if child.is_device:
+            return float(figures(link.clock_map)["median_width_ns"] or _OPEN_WIDTH_NS)
+        return _mean_width_ns(link, self._probes[child])
 
 
-def _fit(evidence: Evidence, node: Node, parent: Node) -> Link:
-    """A daemon on either side changes the rate between them."""
-    no_daemon = node.limits.no_daemon or not (node.is_steered or parent.is_steered)
-    return Link(parent, fit(evidence, replace(node.limits, no_daemon=no_daemon), node.hz))
+def _fit(task: tuple[Evidence, Limits, Fraction]) -> ClockMap:
+    return fit(*task)
 
 
-def _width_ns(offer: Link, child: Node, messages: Messages) -> float:
-    """Return a typical width. A host's is taken wherever it talked, so a brief link scores ill."""
-    if child.is_device:
-        return float(figures(offer.clock_map)["median_width_ns"] or _OPEN_WIDTH_NS)
-    times = np.concatenate([rows.ticks for key, rows in messages.items() if key[0] is child])
-    placed = offer.clock_map.apply(np.sort(times[:: len(times) // _PROBES + 1]))
+def _mean_width_ns(link: Link, readings: Ints, turned: Evidence | None = None) -> float:
+    """`turned` takes the readings to the other clock, for a link that was fitted the other way."""
+    if turned:
+        order = np.argsort(turned.ticks)
+        near = order[np.searchsorted(turned.ticks[order], readings).clip(max=len(order) - 1)]
+        readings = readings + (turned.host_ns - turned.ticks)[near]
+    placed = link.clock_map.apply(readings)
     is_open = (placed.earliest_ns == OPEN_EARLY) | (placed.latest_ns == OPEN_LATE)
     return float(np.where(is_open, _OPEN_WIDTH_NS, placed.latest_ns - placed.earliest_ns).mean())
 

@@ -25,6 +25,7 @@ class Link:
     clock_map: ClockMap
     before_ns: int = 0  # added to a host's times before the map
     after_ns: int = 0  # added to the map's times
+    is_stated: bool = True  # by the job, so no other link can take its place
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Node:
     link: Link | None = None
     spares: list[Link] = field(default_factory=list)  # its links that close loops
     notes: list[str] = field(default_factory=list)
+    _ticks_ns: dict[Stream, int] = field(default_factory=dict, init=False)
 
     def chain(self) -> Iterator[Link]:
         """Yield the links from here to the reference."""
@@ -70,7 +72,13 @@ class Node:
 
     def ticks_ns(self) -> dict[Stream, int]:
         """Return for how long each of a host's streams shows one stamp."""
-        return dict(zip(self.streams, ticks_ns(self.streams), strict=True))
+        if list(self._ticks_ns) != self.streams:
+            self._ticks_ns = dict(zip(self.streams, ticks_ns(self.streams), strict=True))
+        return self._ticks_ns
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker gets what places the events, and not the rest of the network."""
+        return vars(self) | {"spares": [], "stated": None}
 
     def readings(self, batch: Batch) -> Ints:
         column = batch.events["ticks" if self.is_device else "time_ns"]

@@ -12,8 +12,9 @@ from unwarp.clock.segment import Placed
 from unwarp.clock.widths import Gauge
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.merging.landing import FAR, Landing
+from unwarp.merging.network import CONTRADICTS, Network
 from unwarp.merging.nodes import Link, Node
-from unwarp.merging.nudging import Nudge
+from unwarp.merging.warps import Warp
 from unwarp.model import COUNTS_KEY, PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
 from unwarp.time import OPEN_EARLY, SECOND, format_duration
 
@@ -26,14 +27,6 @@ _HELD = Diagnosis(
     "Their bounds still hold the mapped time. Durations among them are lost; `unwarp fix` on the "
     "reference trace, or CLOCK_MONOTONIC_RAW, avoids the step.",
     (Remedy.FIX,),
-)
-_NUDGED = Diagnosis(
-    "moved-events/nudged",
-    Verdict.BENIGN,
-    "Some events were moved so that no matched message arrives before it left.",
-    "The errors of two maps add up between clocks that are not linked directly, and one map may "
-    "put both ends at one instant. Checked: the bounds allow each message to go forwards.",
-    "Order within each clock is kept. A time is an estimate; trust its bounds.",
 )
 _OUTLIVED = Diagnosis(
     "causality/outlived",
@@ -97,10 +90,13 @@ class _Chain:
             first_ns = None if hop or start_ns is None else start_ns - link.after_ns
             self.placers.append(link.clock_map.placer(reaching(hop), first_ns))
         self.first_step_ns = np.empty(0, np.int64)  # what the first map last gave
+        self.steps: list[Ints | Placed] = []  # what each map was last given
 
     def place(self, given: Ints | Placed, near_ns: Ints | None = None) -> Placed:
         """`near_ns` holds rough times on the first parent's clock, which decide laps and runs."""
+        self.steps = []
         for link, placer in zip(self._links, self.placers, strict=True):
+            self.steps.append(given)
             if isinstance(given, Placed):
                 given = placer.place_bounded(_later(given, link.before_ns))
             else:
@@ -143,8 +139,20 @@ class Placing(Retiming):
 
     gives_bounds = True
 
-    def __init__(self, node: Node, nudge: Nudge | None = None) -> None:
-        self.node, self._nudge = node, nudge
+    def __init__(
+        self, node: Node, network: Network | None = None, warp: Warp | None = None
+    ) -> None:
+        self.node, self._network, self._warp = node, network, warp
+        names = [node.name, *(link.parent.name for link in node.chain())][:-1]
+        #: The first clock on its way that the network places, and how many hops lead there.
+        self._member = next(
+            (
+                (name, hops)
+                for hops, name in enumerate(names)
+                if network and name in network.numbers
+            ),
+            None,
+        )
         self.tallies: dict[Stream, Tally] = {}
 
     def traces(self, timeline: str) -> list[Trace]:
@@ -198,7 +206,7 @@ class Placing(Retiming):
                     tally.note(_OUTLIVED, batch, leads_ns * is_wrong, "off")
                     tally.note(_AHEAD, batch, leads_ns * ~is_wrong, "ahead")
                     batch.events["ticks"] = recorded_ns - node.origins_ns[stream.trace_name]
-            yield batch if node.is_device else _with_placed_packets(batch, edges, tick_ns)
+            yield batch if node.is_device else self._with_placed_packets(batch, edges, tick_ns)
         if chain:
             tally.events, tally.outside = chain.placers[0].events, chain.placers[0].outside
             fault = node.is_device and landing.fault(str(stream.files[0]))
@@ -224,20 +232,35 @@ class Placing(Retiming):
             latest_ns = later(events["latest_ns"], rest_ns)
             given = Placed(readings + rest_ns // 2, events["earliest_ns"], latest_ns)
         placed = chain.place(given, near_ns)
-        nudged_ns = self._nudge.apply(placed.time_ns) if self._nudge else placed.time_ns
+        time_ns, earliest_ns, latest_ns = self._estimate(placed.time_ns), *placed[1:]
+        crossed_ns = None
+        if self._network and self._network.sides and self._member:
+            name, own = self._member[0], chain.steps[self._member[1]]
+            own = own if isinstance(own, Placed) else Placed(own, own, own)
+            early_ns, late_ns = self._network.bounds(name, own, placed.time_ns)
+            early_ns, late_ns = np.maximum(early_ns, earliest_ns), np.minimum(late_ns, latest_ns)
+            crossed_ns = (early_ns - late_ns) * (early_ns > late_ns)
+            earliest_ns = np.where(crossed_ns, np.minimum(earliest_ns, late_ns), early_ns)
+            latest_ns = np.where(crossed_ns, np.maximum(latest_ns, early_ns), late_ns)
         # Rows that rough times put in their laps need no order, and their readings show none.
         in_any_order = near_ns is not None and node.limits.bits < 64
-        events["time_ns"] = held_ns = nudged_ns if in_any_order else hold(readings, nudged_ns)
-        events["earliest_ns"] = np.minimum(placed.earliest_ns, held_ns)
-        events["latest_ns"] = np.maximum(placed.latest_ns, held_ns)
+        events["time_ns"] = held_ns = time_ns if in_any_order else hold(readings, time_ns)
+        events["earliest_ns"] = np.minimum(earliest_ns, held_ns)
+        events["latest_ns"] = np.maximum(latest_ns, held_ns)
         events["flags"] |= PLACED
         tally.count_order(held_ns)
         tally.gauge.add(Placed(held_ns, events["earliest_ns"], events["latest_ns"]))
-        if self._nudge:
-            tally.note(_NUDGED, batch, abs(nudged_ns - placed.time_ns), "moved")
-        if held_ns is not nudged_ns:
-            tally.note(_HELD, batch, held_ns - nudged_ns, "moved")
+        if crossed_ns is not None:
+            tally.note(CONTRADICTS, batch, crossed_ns, "between two paths that miss each other")
+        if held_ns is not time_ns:
+            tally.note(_HELD, batch, held_ns - time_ns, "moved")
         return placed
+
+    def _estimate(self, tree_ns: Ints) -> Ints:
+        """Return the joint estimate, given that of the clock's own chain."""
+        if self._network and self._member:
+            tree_ns = self._network.estimate(self._member[0], tree_ns)
+        return self._warp.apply(tree_ns) if self._warp else tree_ns
 
     @cached_property
     def _ticks_ns(self) -> dict[Stream, int]:
@@ -250,11 +273,10 @@ class Placing(Retiming):
             return np.zeros_like(recorded_ns)
         return (placed.time_ns - recorded_ns) * (placed.earliest_ns > recorded_ns)
 
-
-def _with_placed_packets(batch: Batch, chain: _Chain, tick_ns: int) -> Batch:
-    packets = batch.packets.copy()
-    for edge in ("begin", "end"):
-        has_edge = packets[f"{edge}_bits"] > 0
-        middles_ns = packets[f"{edge}_ns"][has_edge] + (tick_ns - 1) // 2
-        packets[f"{edge}_ns"][has_edge] = chain.place(middles_ns).time_ns
-    return replace(batch, packets=packets)
+    def _with_placed_packets(self, batch: Batch, chain: _Chain, tick_ns: int) -> Batch:
+        packets = batch.packets.copy()
+        for edge in ("begin", "end"):
+            if (has_edge := packets[f"{edge}_bits"] > 0).any():
+                middles_ns = packets[f"{edge}_ns"][has_edge] + (tick_ns - 1) // 2
+                packets[f"{edge}_ns"][has_edge] = self._estimate(chain.place(middles_ns).time_ns)
+        return replace(batch, packets=packets)

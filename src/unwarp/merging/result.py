@@ -1,5 +1,7 @@
 """What a merge did, as values, as JSON and as text."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +10,16 @@ from typing import Any
 
 from unwarp.checks.diagnose import Report
 from unwarp.clock.map import ClockMap
-from unwarp.clock.summary import describe, figures
+from unwarp.clock.summary import describe, figures, notes
 from unwarp.clock.widths import Widths
 from unwarp.report.json import report_json
 from unwarp.report.text import counted, finding_text
 from unwarp.rules.ordering import Ordering
 from unwarp.time import format_duration
+
+#: With more clocks than this, the text has one entry for all, and latencies are left to `order`.
+MANY = 8
+_WIDEST = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class MergedClock:
     reordered_events: int  # those that came after a later one, and were sorted
     notes: tuple[str, ...]
     widths: Widths | None = None  # of the placed events' bounds on the reference
+    other_links: int = 0  # besides those of the maps, which close loops through it
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,9 @@ def _clock_text(clock: MergedClock) -> str:
         through = f" through {', '.join(clock.path[:-1])}" * (len(clock.path) > 1)
         title = f"{clock.name}: {counted(clock.placed_events, 'event')} placed on {clock.path[-1]}"
         title, lines = title + through, [describe(clock.map, clock.widths)]
+        if clock.other_links:
+            more = counted(clock.other_links, "more link")
+            lines.append(f"loops:    {more}; they narrow its bounds and correct its times")
         if clock.extrapolated_events:
             outside = counted(clock.extrapolated_events, "event")
             lines.append(f"outside:  {outside} before or after the evidence, where bounds widen")
@@ -81,6 +91,38 @@ def _clock_text(clock: MergedClock) -> str:
             lines.append(f"sorted:   {counted(clock.reordered_events, 'event')} out of order")
     lines += [f"note:     {note}" for note in clock.notes]
     return "\n".join([title, *(indent(line, "  ") for line in lines)])
+
+
+def _clocks_text(clocks: Sequence[MergedClock]) -> str:
+    """Return one entry for many clocks."""
+
+    def width(clock: MergedClock) -> float:
+        median_ns = clock.widths.median_width_ns if clock.widths else 0
+        return math.inf if median_ns is None else median_ns
+
+    def shown(clock: MergedClock) -> str:
+        return "open" if math.isinf(width(clock)) else format_duration(int(width(clock)))
+
+    placed = sorted(clocks[1:], key=width)
+    maps = [clock.map for clock in placed if clock.map]
+    links = len(maps) + sum(clock.other_links for clock in clocks) // 2
+    widest = ", ".join(f"{clock.name} {shown(clock)}" for clock in placed[: -_WIDEST - 1 : -1])
+    remarks = Counter(note for clock in placed for note in clock.notes)
+    remarks.update(note for clock in placed if clock.map for note in notes(clock.map, clock.widths))
+    lines = [
+        f"{len(placed):,} clocks: {counted(sum(c.placed_events for c in placed), 'event')} placed "
+        f"on {clocks[0].name}, by {links:,} links; --json has each clock",
+        f"bounds:   {shown(placed[len(placed) // 2])} for the median clock; the widest: {widest}",
+        f"cuts:     {sum(len(each.cuts) for each in maps) or 'none'}",
+    ]
+    for label, texts in (
+        ("limits:", Counter(str(each.limits) for each in maps)),
+        ("note:", remarks),
+    ):
+        for text, count in texts.most_common(_WIDEST):
+            lines.append(f"{label:<10}{text} ({counted(count, 'clock')})")
+        lines += [f"{label:<10}and {len(texts) - _WIDEST:,} more"] * (len(texts) > _WIDEST)
+    return "\n  ".join(lines)
 
 
 def _rule_text(outcome: RuleOutcome) -> str:
@@ -99,5 +141,9 @@ def result_text(result: MergeResult) -> str:
     summary += f" to {result.output}."
     if not result.ok:
         summary += "\nDo not rely on it before reading the findings above."
-    parts = [*map(_clock_text, result.clocks), *map(_rule_text, result.rules)]
+    clocks, is_long = result.clocks, len(result.clocks) > MANY
+    parts = (
+        [_clock_text(clocks[0]), _clocks_text(clocks)] if is_long else [*map(_clock_text, clocks)]
+    )
+    parts += [*map(_rule_text, result.rules)]
     return "\n\n".join([*parts, *map(finding_text, result.findings), summary])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,18 +13,20 @@ from unwarp import formats
 from unwarp.checks.causality import check_pairs
 from unwarp.checks.diagnose import diagnose
 from unwarp.clock.widths import Gauge
-from unwarp.finding import Finding
+from unwarp.finding import Finding, Findings
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
+from unwarp.guesses import networks as guess
 from unwarp.merging import linking
 from unwarp.merging.anchors import anchor
 from unwarp.merging.hosts import clones
 from unwarp.merging.inputs import Inputs, Unlinked, open_inputs
 from unwarp.merging.job import Job
+from unwarp.merging.network import Conflict, Network, solve
 from unwarp.merging.nodes import Node
-from unwarp.merging.nudging import Nudge, nudges, unsettled
 from unwarp.merging.placing import Placing
-from unwarp.merging.result import MergedClock, MergeResult, RuleOutcome
+from unwarp.merging.result import MANY, MergedClock, MergeResult, RuleOutcome
+from unwarp.merging.warps import Warp, ordered, unsettled
 from unwarp.merging.writing import kept_in_kind, write
 from unwarp.model import Ints, Request, Trace, later
 from unwarp.output import check_target, staged
@@ -33,20 +36,26 @@ from unwarp.rules.ordering import Ordering
 from unwarp.rules.sightings import Sample
 
 
-def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
+def run(
+    job: Job, output: Path, force: bool, executor: Executor | None = None
+) -> tuple[MergeResult, Inputs]:
     stated = [list(map(Rule.parse, texts)) for texts in (job.match, job.rules)]
     check_target(output, force, job.files, stranger_in)
 
-    inputs, evidence, rules, before, sample = _linked(job, stated[0], stated[1])
+    inputs, evidence, rules, before, sample, linker = _linked(job, stated[0], stated[1], executor)
     nodes, kept = inputs.nodes, kept_in_kind(job, inputs)
-    moves, stuck = _nudges(nodes, evidence, sample)
-    placings = [Placing(node, moves.get(number)) for number, node in enumerate(nodes)]
     findings = inputs.findings
+    network, refuted = _solved(nodes, linker, findings)
+    del linker
+    moves, stuck = _warps(
+        nodes, network and replace(network, sides=None), refuted, evidence, sample
+    )
+    placings = [Placing(node, network, moves.get(number)) for number, node in enumerate(nodes)]
     with staged(output, force, job.files, stranger_in) as folder:
-        write(folder, inputs, placings, kept)
+        write(folder, inputs, placings, kept, executor)
     for placing in placings:
-        link = placing.node.link
-        findings.extend([*(link.clock_map.findings if link else ()), *placing.findings()])
+        findings.extend(each for link in placing.node.links for each in link.clock_map.findings)
+        findings.extend(placing.findings())
 
     written = open_traces([output])
     report, known = diagnose(written)[0], {finding.code for finding in findings.worst_first()}
@@ -59,11 +68,19 @@ def run(job: Job, output: Path, force: bool) -> tuple[MergeResult, Inputs]:
     rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
     if broken := check_pairs(after, rests_ns):  # within one tick, a reversal is none
         findings.extend([*broken, *stuck])
+    spares = [(node, link.parent) for node in nodes for link in node.spares if network]
     roles = [rule in evidence for rule in rules for _ in rule.links()]
     result = MergeResult(
         *(report.events, report.first_ns, report.last_ns, findings.worst_first(), output),
-        clocks=[_described(placing, {t.path for t in kept}) for placing in placings],
-        rules=list(map(RuleOutcome, roles, before, map(Ordering.of, after))),
+        clocks=[_described(placing, {t.path for t in kept}, spares) for placing in placings],
+        rules=list(
+            map(
+                RuleOutcome,
+                roles,
+                before,
+                (Ordering.of(each, narrow=len(nodes) <= MANY) for each in after),
+            )
+        ),
     )
     return result, inputs
 
@@ -76,12 +93,16 @@ def _carried(nodes: Sequence[Node]) -> list[Rule]:
     return [rule for rule in needed if counts[rule] > 1]
 
 
-def _placed_traces(nodes: Sequence[Node], placed: Sequence[Node]) -> list[Trace]:
+def _placed_traces(
+    nodes: Sequence[Node], placed: Collection[Node], network: Network | None = None
+) -> list[Trace]:
     """Return all the traces, with those of some clocks placed on the reference."""
     return [
         trace
         for node in nodes
-        for trace in (Placing(node).traces(nodes[0].name) if node in placed else node.traces)
+        for trace in (
+            Placing(node, network).traces(nodes[0].name) if node in placed else node.traces
+        )
     ]
 
 
@@ -91,10 +112,15 @@ class _Linked(NamedTuple):
     rules: list[Rule]  # all of them
     before: list[Ordering]
     sample: Sample
+    linker: linking.Linker
 
 
 def _linked(
-    job: Job, matched: Sequence[Rule], others: Sequence[Rule], cloned: Collection[str] = ()
+    job: Job,
+    matched: Sequence[Rule],
+    others: Sequence[Rule],
+    executor: Executor | None,
+    cloned: Collection[str] = (),
 ) -> _Linked:
     """Open the inputs and link every clock, or raise."""
     inputs = open_inputs(job, cloned)
@@ -102,17 +128,20 @@ def _linked(
     evidence = list(dict.fromkeys(matched or _carried(nodes)))
     rules = list(dict.fromkeys([*evidence, *others]))
     matcher = first = Matcher(_placed_traces(nodes, []), rules)
+    linker = linking.Linker(nodes, executor)
     while True:
         links = [pairs for rule in evidence for pairs in matcher.pairs(rule)]
         if more := clones(job.hosts, inputs.hosts, links).difference(cloned):
-            return _linked(job, matched, others, {*cloned, *more})
-        linking.link(nodes, linking.messages_in(links, nodes, placed))
+            return _linked(job, matched, others, executor, {*cloned, *more})
+        linker.link(linking.messages_in(links, nodes, placed))
         for node in nodes:
             if node not in placed:
                 anchor(node, nodes, links)
         joined = [node for node in nodes if linking.reaches(node, nodes[0])]
         if len(joined) == len(nodes):
-            return _Linked(inputs, evidence, rules, _as_given(first, nodes, rules), first.sample)
+            return _Linked(
+                inputs, evidence, rules, _as_given(first, nodes, rules), first.sample, linker
+            )
         # A device's events are evidence for others only once they have times and bounds.
         devices = [node for node in joined if node.is_device]
         if devices == placed or not evidence:
@@ -142,25 +171,50 @@ def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) ->
     return [Ordering.of(map(shifted, link)) for link in matcher.links(rules)]
 
 
-def _nudges(
-    nodes: Sequence[Node], evidence: Sequence[Rule], sample: Sample
-) -> tuple[Mapping[int, Nudge], list[Finding]]:
+def _solved(
+    nodes: Sequence[Node], linker: linking.Linker, findings: Findings
+) -> tuple[Network | None, set[frozenset[Node]]]:
+    """Return the joint solution, and the pairs of clocks whose links it leaves out."""
+    refuted: set[frozenset[Node]] = set()
+    while isinstance(found := solve(nodes), Conflict):
+        findings.add(found.finding)
+        if not found.ends or len(refuted) == guess.MOST_CONFLICTS:
+            return None, refuted
+        refuted.add(frozenset(found.ends))
+        linker.relink(refuted)
+    return found, refuted
+
+
+def _warps(
+    nodes: Sequence[Node],
+    network: Network | None,
+    refuted: Collection[frozenset[Node]],
+    evidence: Sequence[Rule],
+    sample: Sample,
+) -> tuple[Mapping[int, Warp], list[Finding]]:
     """Return what each clock needs so that messages go forwards, and a finding if some won't."""
 
     def ends(pairs: Pairs) -> Ints:
         senders, receivers = linking.node_numbers(pairs, nodes)
         columns = [senders, pairs.first["time_ns"], receivers, pairs.received_ns()]
-        return np.array(columns)[:, (senders != receivers) & (pairs.verdicts() != Order.REVERSED)]
+        is_kept = (senders != receivers) & (pairs.verdicts() != Order.REVERSED)
+        for pair in refuted:
+            numbers = list(map(nodes.index, pair))
+            is_kept &= ~(np.isin(senders, numbers) & np.isin(receivers, numbers))
+        return np.array(columns)[:, is_kept]
 
     if not evidence:
         return {}, []
-    links = [link.evidence() for link in join(_placed_traces(nodes, nodes), evidence, sample)]
+    placed = _placed_traces(nodes, set(nodes), network)
+    links = [link.evidence() for link in join(placed, evidence, sample)]
     senders, sent_ns, receivers, received_ns = messages = np.hstack(list(map(ends, links)))
-    moves = nudges(senders, sent_ns, receivers, received_ns, reference=0)
+    moves = ordered(senders, sent_ns, receivers, received_ns, reference=0)
     return moves, unsettled(messages, moves, [node.name for node in nodes])
 
 
-def _described(placing: Placing, unsorted: Collection[Path]) -> MergedClock:
+def _described(
+    placing: Placing, unsorted: Collection[Path], spares: Sequence[tuple[Node, Node]]
+) -> MergedClock:
     node, tallies = placing.node, placing.tallies.values()
     is_sorted = not all(trace.path in unsorted for trace in node.traces)
     return MergedClock(
@@ -173,4 +227,5 @@ def _described(placing: Placing, unsorted: Collection[Path]) -> MergedClock:
         reordered_events=sum(tally.reordered for tally in tallies) * is_sorted,
         notes=tuple(node.notes),
         widths=Gauge.read(tally.gauge for tally in tallies),
+        other_links=sum(placing.node in pair for pair in spares),
     )

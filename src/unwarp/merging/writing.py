@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,13 +14,16 @@ from unwarp.formats.copies import write_copy
 from unwarp.merging.index import write_index
 from unwarp.merging.inputs import Inputs
 from unwarp.merging.job import Job
-from unwarp.merging.placing import Placing
+from unwarp.merging.nodes import Node
+from unwarp.merging.placing import Placing, Tally
 from unwarp.model import TIMELINE_KEY, Batch, Request, Retiming, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.progress import Task
 from unwarp.retiming.order import Sorted
 from unwarp.schema import derived_identity
-from unwarp.threads import map_in_order
+from unwarp.threads import map_in_order, thread_count
+
+_TASKS_PER_WORKER = 2
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,45 @@ class Counted(Retiming):
         for batch in stream.batches(request):
             yield batch
             self.task.advance(len(batch))
+
+
+@dataclass(frozen=True)
+class _Part:
+    """What one clock has to write as CTF."""
+
+    way: Sequence[Node]  # from the reference, so that pickling it never recurses far
+    placing: Placing
+    folder: Path
+    traces: Sequence[tuple[Trace, int | None, int, bool]]  # the arguments of `Universal.take`
+
+    def write(self, counted: Counted | None = None) -> list[Tally | None]:
+        node = self.placing.node
+        for trace, zero_ns, first_ns, bounds in self.traces:
+            universal().take(
+                self.folder / trace.name, trace.retimed(counted), zero_ns, first_ns, bounds
+            )
+        if node.link:
+            path = self.folder / SIDE_FOLDER / f"{node.name}.json"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(stored.dumps(node.link.clock_map), "utf-8")
+        return list(map(self.placing.tallies.get, node.streams))
+
+
+def _write_all(parts: Sequence[_Part]) -> list[list[Tally | None]]:
+    return [part.write() for part in parts]
+
+
+def _write_away(parts: Sequence[_Part], executor: Executor, task: Task) -> None:
+    """Each task carries the whole network, so there are few."""
+    count = min(_TASKS_PER_WORKER * getattr(executor, "_max_workers", thread_count()), len(parts))
+    shares = [parts[at::count] for at in range(count)]
+    for share, results in zip(
+        shares, map_in_order(_write_all, shares, executor, count), strict=True
+    ):
+        for part, tallies in zip(share, results, strict=True):
+            pairs = zip(part.placing.node.streams, tallies, strict=True)
+            part.placing.tallies.update((stream, tally) for stream, tally in pairs if tally)
+            task.advance(sum(tally.events for tally in tallies if tally))
 
 
 def kept_in_kind(job: Job, inputs: Inputs) -> set[Trace]:
@@ -53,8 +96,14 @@ def kept_in_kind(job: Job, inputs: Inputs) -> set[Trace]:
     return kept
 
 
-def write(folder: Path, inputs: Inputs, placings: Sequence[Placing], kept: set[Trace]) -> None:
-    """Write every clock's traces and its map."""
+def write(
+    folder: Path,
+    inputs: Inputs,
+    placings: Sequence[Placing],
+    kept: set[Trace],
+    executor: Executor | None,
+) -> None:
+    """Write every clock's traces and its map. The executor gets the hosts that become CTF."""
     hosts, checked = inputs.hosts, inputs.hosts.checked
     # Rough times may put rising readings in any lap.
     lapped = {node.name for node in inputs.nodes if node.rough_ns and node.limits.bits < 64}
@@ -65,24 +114,27 @@ def write(folder: Path, inputs: Inputs, placings: Sequence[Placing], kept: set[T
     timeline = first.environment.get(TIMELINE_KEY) or (clock and clock.identity)
     timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
     counted, placed = Counted(Task("writing", events)), defaultdict[Trace, list[Stream]](list)
+    here, away = list[_Part](), list[_Part]()
     for placing in placings:
-        node = placing.node
+        node, traces = placing.node, []
         for trace in placing.traces(timeline):
             if (whole := hosts.wholes.get(trace.name)) and whole in kept:
                 placed[whole] += trace.retimed(counted).streams
                 continue
             own = checked.get(trace.name)
-            known, sort = own.ordered if own else ordered, Sorted(folder)
+            known, sort = own.ordered if own else ordered, Sorted(folder.absolute())
             streams = [s if s.original in known else s.retimed(sort) for s in trace.streams]
-            trace = replace(trace, streams=streams).retimed(counted)
+            trace = replace(trace, streams=streams)
             zero_ns = None if node.link else node.origins_ns[trace.name]
             own_ns = own.report.first_ns if own and not node.link else None
             first_ns, bounds = earliest_ns if own_ns is None else own_ns, bool(node.link) or not own
-            universal().take(folder / trace.name, trace, zero_ns, first_ns, bounds)
-        if node.link:
-            path = folder / SIDE_FOLDER / f"{node.name}.json"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(stored.dumps(node.link.clock_map), "utf-8")
+            traces.append((trace, zero_ns, first_ns, bounds))
+        way = [link.parent for link in node.chain()][::-1]
+        part = _Part(way, placing, folder.absolute(), traces)
+        (away if executor and traces and not node.is_device else here).append(part)
+    if executor:
+        _write_away(away, executor, counted.task)
+    list(map_in_order(lambda part: part.write(counted), here))
 
     def write_in_kind(whole: Trace) -> None:
         by_name = {stream.name: stream for stream in placed[whole]}

@@ -79,11 +79,15 @@ class Ordering:
 
     @classmethod
     def of(
-        cls, pairs: Pairs | Iterable[Pairs], budget_ns: int | None = None, worst: int = 0
+        cls,
+        pairs: Pairs | Iterable[Pairs],
+        budget_ns: int | None = None,
+        worst: int = 0,
+        narrow: bool = True,
     ) -> "Ordering":
         counts, arrays, slowest = Counter[str](), [Spool(1) for _ in range(4)], list[SlowPair]()
         for part in [pairs] if isinstance(pairs, Pairs) else pairs:
-            least, most = narrowed(part)
+            least, most = narrowed(part) if narrow else part.intervals_ns()
             verdicts, stamped = part.verdicts(), part.latencies_ns()
             verdicts[least > 0], verdicts[most < 0] = Order.CERTAIN, Order.REVERSED
             latencies = stamped.clip(least, most)

@@ -1,9 +1,8 @@
-"""The last pass over placed times: move them just enough that no message arrives early.
+"""Project an estimate onto the orders that messages prove, so that none arrives early.
 
-Each map is fitted to one pair of clocks. Where three hosts all talk to each other, the errors
-of two maps add up on the third side, and can reverse a fast message. The ends of the messages
-are then moved, never past one another on their own clock, and the events between them follow
-in proportion. The reference clock does not move. This repairs order, not time.
+An estimate that is smooth can still put a quick message's ends the wrong way round. The nearest
+times that keep every order are found for all clocks at once: those of one clock never pass one
+another, and the reference's stay. Events between the ends of messages follow in proportion.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.merging.linking import groups
 from unwarp.model import Ints
 
 _FAR = 2**63 - 1
@@ -29,7 +29,7 @@ _UNSETTLED = Diagnosis(
 
 
 @dataclass(frozen=True)
-class Nudge:
+class Warp:
     """A map from times to times that never decreases: straight between its points."""
 
     from_ns: Ints
@@ -45,29 +45,33 @@ class Nudge:
         return moved
 
 
-def unsettled(messages: Ints, moves: Mapping[int, Nudge], names: Sequence[str]) -> list[Finding]:
-    """Report the messages that stay reversed. Their rows are the arguments of `nudges`."""
+def unsettled(messages: Ints, moves: Mapping[int, Warp], names: Sequence[str]) -> list[Finding]:
+    """Report the messages that stay reversed. Their rows are the arguments of `ordered`."""
     clocks, times_ns = messages[::2], messages[1::2].copy()
-    for clock, nudge in moves.items():
-        times_ns[clocks == clock] = nudge.apply(times_ns[clocks == clock])
+    flat = times_ns.reshape(-1)
+    for clock, own in groups(clocks.ravel()) if moves else ():
+        flat[own] = moves[clock].apply(flat[own]) if clock in moves else flat[own]
     early_ns = times_ns[0] - times_ns[1]
     rows = np.flatnonzero(early_ns > 0).tolist()
     places = (Place(names[clocks[1, at]], None, int(early_ns[at])) for at in rows)
     return [_UNSETTLED.at_many(places, len(rows), int(early_ns.max()))] if rows else []
 
 
-def nudges(
+def ordered(
     senders: Ints, sent_ns: Ints, receivers: Ints, received_ns: Ints, reference: int
-) -> Mapping[int, Nudge]:
-    """Return a nudge for each clock that needs one. Each message joins two different clocks.
+) -> Mapping[int, Warp]:
+    """Return a warp for each clock that needs one. Each message joins two different clocks.
 
     Where messages contradict one another, some stay reversed: `unsettled` reports them.
     """
     if (sent_ns < received_ns).all():
         return {}
-    ends = np.column_stack([np.append(senders, receivers), np.append(sent_ns, received_ns)])
-    points, numbers = np.unique(ends, axis=0, return_inverse=True)
-    (clocks, times), (sends, receives) = points.T, numbers.reshape(2, -1)
+    clocks, times = np.append(senders, receivers), np.append(sent_ns, received_ns)
+    order = np.lexsort((times, clocks))
+    clocks, times, numbers = clocks[order], times[order], np.empty_like(order)
+    is_new = np.append(True, (np.diff(clocks) != 0) | (np.diff(times) != 0))
+    numbers[order] = np.cumsum(is_new) - 1
+    clocks, times, (sends, receives) = clocks[is_new], times[is_new], numbers.reshape(2, -1)
     edges = [0, *(np.flatnonzero(np.diff(clocks)) + 1).tolist(), len(clocks)]
     spans = list(map(slice, edges, edges[1:]))
     fixed = clocks == reference
@@ -87,8 +91,9 @@ def nudges(
     # First the latest that each end may be, given what the reference received.
     latest = delayed(np.where(fixed, times, _FAR), receives, sends, -1)
     moved = delayed(np.minimum(times, latest), sends, receives, 1)
-    return {
-        int(clocks[span.start]): Nudge(times[span].copy(), moved[span])
-        for span in spans
-        if (moved[span] != times[span]).any()
-    }
+    warps = {}
+    for span in spans:
+        is_near = np.convolve(moved[span] != times[span], [1, 1, 1])[1:-1] > 0
+        if is_near.any():
+            warps[int(clocks[span.start])] = Warp(times[span][is_near], moved[span][is_near])
+    return warps

@@ -2,13 +2,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unwarp.merging.nudging import nudges, unsettled
+from unwarp.merging.warps import ordered, unsettled
 
 ORIGIN = 1_800_000_000 * 10**9
 
 
 @given(st.integers(0, 2**32), st.integers(2, 6))
-def test_nudged_messages_go_forwards_and_move_no_more_than_the_clocks_are_off(seed, hosts):
+def test_ordered_messages_go_forwards_and_move_no_more_than_the_clocks_are_off(seed, hosts):
     rng = np.random.default_rng(seed)
     senders = rng.integers(0, hosts, 300)
     receivers = (senders + rng.integers(1, hosts, 300)) % hosts
@@ -19,15 +19,15 @@ def test_nudged_messages_go_forwards_and_move_no_more_than_the_clocks_are_off(se
         true_ns + rng.integers(1, 400, 300) + errors[receivers],
     )
 
-    found = nudges(senders, sent, receivers, received, reference=0)
+    found = ordered(senders, sent, receivers, received, reference=0)
 
     assert 0 not in found
     every = ORIGIN + np.arange(-2000, 23_000)
-    for host, nudge in found.items():
-        sent[senders == host] = nudge.apply(sent[senders == host])
-        received[receivers == host] = nudge.apply(received[receivers == host])
-        assert (np.diff(nudge.apply(every)) >= 0).all()
-        assert abs(nudge.apply(every) - every).max() <= np.ptp(errors)
+    for host, warp in found.items():
+        sent[senders == host] = warp.apply(sent[senders == host])
+        received[receivers == host] = warp.apply(received[receivers == host])
+        assert (np.diff(warp.apply(every)) >= 0).all()
+        assert abs(warp.apply(every) - every).max() <= np.ptp(errors)
     assert (sent < received).all()
 
 
@@ -38,13 +38,13 @@ def test_a_long_chain_of_reversals_is_followed_to_its_end():
     )
     messages[0, 0] = 0
 
-    assert unsettled(messages, nudges(*messages, reference=0), "abc") == []
+    assert unsettled(messages, ordered(*messages, reference=0), "abc") == []
 
 
 def test_a_loop_that_no_times_satisfy_is_reported():
     messages = np.array([[1, 200, 2, 100], [2, 150, 1, 150]]).T
 
-    (finding,) = unsettled(messages, nudges(*messages, reference=0), "abc")
+    (finding,) = unsettled(messages, ordered(*messages, reference=0), "abc")
 
     assert (finding.code, finding.verdict) == ("causality", "unexplained")
 
@@ -52,7 +52,7 @@ def test_a_loop_that_no_times_satisfy_is_reported():
 def test_the_third_side_of_a_triangle_is_mended_by_the_least_move():
     messages = np.array([[0, 100, 1, 120], [1, 200, 2, 195], [2, 300, 0, 320]])
 
-    found = nudges(*messages.T, reference=0)
+    found = ordered(*messages.T, reference=0)
 
     assert list(found) == [2]
     assert found[2].apply(np.array([195, 300])).tolist() == [201, 300]
