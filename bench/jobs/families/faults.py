@@ -75,7 +75,7 @@ class Evidence:
 def state_latency(random, job, fault, links):
     """Return flags for the latencies: false ones if that is the fault, else sometimes true ones."""
     delays_ns = [delay for link in links for side in link.delays_ns for delay in side]
-    if fault not in LIMIT_FAULTS:
+    if fault not in LIMIT_FAULTS or not delays_ns:
         return (
             {"least_ns": int(min(delays_ns) * 0.8)} if delays_ns and random.random() < 0.15 else {}
         )

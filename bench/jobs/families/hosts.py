@@ -63,13 +63,13 @@ def draw(random, folder):
         readings = hosts[0].clock.reading_ns([each.instant for each in host.records])
         job.expect(host.records, origin_ns, readings, are_moved=True)
 
-    if any(cause.name == "ambiguous keys" for cause in job.causes):
-        messages = _unambiguous(hosts, messages)
     evidence = [_evidence(*link, messages) for link in links]
     stated = faults.state_latency(random, job, fault, evidence)
+    is_ambiguous = any(cause.name == "ambiguous keys" for cause in job.causes)
+    usable = _unambiguous(hosts, messages) if is_ambiguous else messages
     touched = [
-        each
-        for each, link in zip(evidence, links, strict=True)
+        _evidence(*link, usable)
+        for link in links
         if fault in faults.LIMIT_FAULTS or any(host is culprit for host in link)
     ]
     faults.decide_unseen(job, fault, touched, stated)
