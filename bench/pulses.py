@@ -20,15 +20,15 @@ RHYTHMS: dict[str, Gaps] = {
     "bursts": lambda rng, n: rng.uniform(0.5, 1.5, n) * np.where(rng.random(n) < 0.03, 1000, 1),
     "on a grid": lambda rng, n: rng.geometric(0.2, n) / 5,
     "nearly periodic": lambda rng, n: 1 + rng.normal(0, 10 ** rng.uniform(-3, -1), n).clip(-0.5),
-    "repeating": lambda rng, n: np.resize(rng.uniform(0.5, 1.5, rng.integers(2, n // 4)), n),
+    "repeating": lambda rng, n: np.resize(rng.uniform(0.5, 1.5, rng.integers(2, n // 2 + 1)), n),
     "periodic": lambda _, n: np.ones(n),
 }
 
 
 def trial(gaps: Gaps, seed: int, is_related: bool = True, is_timed: bool = False) -> Counter[str]:
-    """Each side misses up to 30% of 12 to 600 pulses, is cut, and has up to 30% extra ones."""
+    """Each side misses up to 30% of 6 to 600 pulses, is cut, and has up to 30% extra ones."""
     rng = np.random.default_rng(seed)
-    count, jitter_ns = int(10 ** rng.uniform(1.1, 2.8)), GAP_NS * 10 ** rng.uniform(-5, -2)
+    count, jitter_ns = int(10 ** rng.uniform(0.8, 2.8)), GAP_NS * 10 ** rng.uniform(-5, -2)
     source, sides = np.cumsum(gaps(rng, count)) * GAP_NS, []
     for side in range(2):
         true = source if is_related or not side else np.cumsum(gaps(rng, count)) * GAP_NS

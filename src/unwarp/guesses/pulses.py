@@ -11,6 +11,8 @@ TOLERANCES = (1 / 12, 1 / 64, 1 / 512)
 PARTNERED = 0.6
 #: A shift fits if chance gives one as good, among all that were tried, once in e ** this trains.
 SURPRISE = 14
+#: Without a coarse time it takes this. Short unrelated trains on one grid reach the other.
+SURPRISE_ALONE = 28
 #: The best shift must score so many times as much as any other. Periodic ones score alike.
 LEAD = 2
 #: A shift that fits, and scores this share of the best's for each pulse, differs only in overlap.

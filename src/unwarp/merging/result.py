@@ -129,8 +129,8 @@ def _rule_text(outcome: RuleOutcome) -> str:
     before, after = outcome.before.backwards, outcome.after.backwards
     title = f"{'match' if outcome.is_evidence else 'rule'} {outcome.after.rule}"
     lines = [f"backwards: {before:,} before, {after:,} now", *outcome.after.lines()]
-    if outcome.is_evidence and outcome.before.pairs:
-        lines += [text for text in outcome.before.remarks if text not in lines]
+    if outcome.is_evidence:
+        lines += [f"As evidence: {text}" for text in outcome.before.remarks if text not in lines]
     return "\n  ".join([title, *lines])
 
 

@@ -27,6 +27,7 @@ _NO_RHYTHM = (
     "too few or too regular, their rhythm and their counts disagree, or a counter's rate is wrong. "
     "Add a field that tells the uses apart."
 )
+_OFF_RHYTHM = "Keys are used again, and the rhythm gives some events no partner, or no clear one."
 _UNDECIDED = (
     "Keys are used again before their last use was answered, and the times do not say which use "
     "an answer is for. Add a field that tells the uses apart."
@@ -156,8 +157,8 @@ def pair(first: Side, second: Side, traits: Traits, into: Pairing) -> None:
             chosen = partners = chosen[:0]
         into.add(first.rows[chosen], second.rows[partners])
         into.contest(first.rows, second.rows)
-        if not len(chosen):
-            into.remark(_NO_RHYTHM)
+        if len(chosen) < max(len(first), len(second)):
+            into.remark(_OFF_RHYTHM if len(chosen) else _NO_RHYTHM)
 
 
 def _spread_ns(side: Side) -> int:

@@ -143,10 +143,15 @@ def _rate(found: Records) -> Floats:
     return rates
 
 
-def _chosen(probes: Floats, train: _Train, found: Records, tried: int) -> Floats | str:
+def _chosen(
+    probes: Floats, train: _Train, found: Records, tried: int, surprise: float
+) -> Floats | str:
     """Return each pulse's offset by the best candidate, or NaN; or why there is none."""
-    fits = found["score"] > guess.SURPRISE + np.log(len(guess.TOLERANCES) * max(tried, 1))
-    if not fits.any():
+    luck = np.log(len(guess.TOLERANCES) * max(tried, 1))  # the most that chance should score
+    fits = found["score"] > luck + guess.SURPRISE
+    # Where it scores more, as among pulses on a grid, the best must do so in proportion.
+    lead = max(guess.LEAD, 1 + guess.SURPRISE / luck)
+    if found["score"].max(initial=0) < luck + surprise:
         return _NONE
 
     def is_alone(own: slice, offsets: Floats) -> bool:
@@ -154,7 +159,7 @@ def _chosen(probes: Floats, train: _Train, found: Records, tried: int) -> Floats
         rows[own] = train.nearest(probes[own] + offsets)[0]
         rivals = (rows[found["own"]] != found["other"]).all(axis=1)
         rivals &= (rows[found["own"]] >= 0).any(axis=1)
-        is_close = guess.LEAD * found["score"] > found["score"][-1]
+        is_close = lead * found["score"] > found["score"][-1]
         is_close |= fits & (_rate(found) > guess.SAME_QUALITY * _rate(found)[-1])
         return not (rivals & is_close).any()
 
@@ -173,7 +178,7 @@ def _offsets(probes: Floats, train: _Train, window: Floats | None, said: list[st
     anchors = ((np.arange(count) + 0.5) * len(probes) / count).astype(np.int64)
     rows = np.arange(len(train.times))
     found = _walk(probes, train, anchors.repeat(len(rows)), np.tile(rows, count))
-    chosen = _chosen(probes, train, found, count * len(rows))
+    chosen = _chosen(probes, train, found, count * len(rows), guess.SURPRISE_ALONE)
     if isinstance(chosen, str) and window is not None:
         rows = train.nearest(probes + window.mean())[0]
         offsets = train.times[rows] - probes
@@ -181,7 +186,8 @@ def _offsets(probes: Floats, train: _Train, window: Floats | None, said: list[st
         anchors = anchors[(offsets[anchors] > window[0]) & (offsets[anchors] < window[1])]
         near = _walk(probes, train, anchors, rows[anchors])
         is_good = len(near) and guess.LEAD * _rate(near)[-1] > _rate(found)[-1]
-        if is_good and not isinstance(again := _chosen(probes, train, near, len(anchors)), str):
+        again = _chosen(probes, train, near, len(anchors), guess.SURPRISE) if is_good else _NONE
+        if not isinstance(again, str):
             said.append(_BY_COARSE)
             return again
         chosen = _TOO_COARSE if chosen == _SEVERAL else chosen
@@ -221,7 +227,8 @@ def _settled(probes: Floats, train: _Train, offsets: Floats) -> tuple[Ints, Ints
 
     # Two pulses that both lack a partner may meet. Those that did not show how often.
     spares = own[-1] - own[0] + 1 - len(own), np.ptp(rows[own]) + 1 - len(own)
-    chance = 2 * (spares[0] + 1) * (spares[1] + 1) / np.ptp(probes[own]) * (sum(spares) > 0)
+    chance = 2 * (spares[0] + 1) * (spares[1] + 1) / np.ptp(probes[own])
+    chance *= len(own) < max(len(probes), len(train.times))
     is_kept = (abs(deviations) < usual) | (chance * abs(deviations) < guess.COINCIDENCES)
     deviations *= chance * usual > guess.COINCIDENCES
     own = own[is_kept]
