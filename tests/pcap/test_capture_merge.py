@@ -265,6 +265,15 @@ def test_two_captures_of_one_interface_are_lined_up(tmp_path, digits):
     assert (result.findings, result.rules[0].after.backwards) == ([], 0)
 
 
+def test_a_rule_may_name_the_packets_of_one_capture(tmp_path):
+    for name, seen in zip("ab", conversation(count=10), strict=True):
+        save(tmp_path / name, seen[::2])
+
+    (link,) = unwarp.order(tmp_path / "a", tmp_path / "b", rule="a/tcp < b/tcp by seq").links
+
+    assert (link.pairs, link.unmatched, link.ambiguous) == (10, 0, 0)
+
+
 def test_captures_that_share_nothing_are_refused(tmp_path):
     client, server = conversation()
 

@@ -1,6 +1,5 @@
 """A packet as an event: what its headers say."""
 
-from functools import cache
 from ipaddress import ip_address
 
 import numpy as np
@@ -22,7 +21,6 @@ _FIELDS = {
 _NUMBERS = {name for names in _FIELDS.values() for name in names} - set(_ADDRESSES)
 
 
-@cache
 def catalog_of(clock_name: str) -> Catalog:
     def member(name: str) -> tuple[str, Integer | String]:
         size = 8 * CAPTURED[name].itemsize

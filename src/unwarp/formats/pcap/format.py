@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from unwarp.errors import UnwarpError
 from unwarp.formats import Options
 from unwarp.formats.base import SURE, Format, Rewrite
+from unwarp.formats.pcap.fields import catalog_of
 from unwarp.formats.pcap.layout import ORDER_MARKS, PCAP_MAGICS, SECTION, Layout, Section
 from unwarp.formats.pcap.stream import PacketStream
 from unwarp.model import Trace
@@ -35,11 +37,12 @@ class Pcap(Format):
     def open(self, paths: Sequence[Path], options: Options) -> Iterator[Trace]:
         for path, layout in zip(paths, map_in_order(Layout, paths), strict=True):
             streams: dict[str, PacketStream] = {}
+            catalogs = cache(catalog_of)  # a rule tells traces apart by their classes
             for number, section in enumerate(layout.sections, 1):
                 for own in (each for each in section.interfaces if each.packets):
                     name = own.name or f"interface{own.number}"
                     name += f".{number}.{own.number}" * (name in streams)
-                    streams[name] = PacketStream(name, path, section, own)
+                    streams[name] = PacketStream(name, path, section, own, catalogs(section.clock))
             machine = layout.sections[0].machine
             environment = {"machine": machine} if machine else {}
             contents = list(streams.values()), environment, layout.findings.worst_first()

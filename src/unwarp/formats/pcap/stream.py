@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from unwarp.formats.pcap.fields import catalog_of, with_fields
+from unwarp.formats.pcap.fields import with_fields
 from unwarp.formats.pcap.layout import Interface, Section
 from unwarp.formats.pcap.records import Stop, Walk, changed
 from unwarp.guesses.pairs import CAPTURE_DISORDER_NS
-from unwarp.model import EVENT, PACKET, Batch, Bytes, Ints, Records, Request, concatenated
+from unwarp.model import EVENT, PACKET, Batch, Bytes, Catalog, Ints, Records, Request, concatenated
 from unwarp.native import call
 from unwarp.rules.sightings import SIGHTING, Tapped
 from unwarp.schema import Clock
@@ -37,11 +37,13 @@ class PacketStream(Tapped):
 
     disorder_ns = CAPTURE_DISORDER_NS
 
-    def __init__(self, name: str, path: Path, section: Section, own: Interface) -> None:
+    def __init__(
+        self, name: str, path: Path, section: Section, own: Interface, catalog: Catalog
+    ) -> None:
         self.name, self.trace_name, self.files = name, path.name, (path,)
         self.section, self.interface = section, own
         self.clock = Clock(section.clock, absolute=True, resolution=-(-SECOND // own.rate))
-        self.catalog, self.packet_count = catalog_of(section.clock), own.packets
+        self.catalog, self.packet_count = catalog, own.packets
         self.kept_bytes = max(own.kept_bytes - _LONGEST_LINK_HEADER, 0)
 
     @property
