@@ -140,6 +140,23 @@ def test_a_host_that_steps_in_a_mesh_leaves_the_others_exact(tmp_path, step_ns):
         assert np.quantile(abs(error), 0.95) < 30_000
 
 
+def test_a_device_takes_the_closed_bounds_of_its_host_in_a_one_way_ring(tmp_path):
+    paths, _ = bench.write(tmp_path, Scenario(bench.ring(3), 10, 200), 1)
+    own = np.fromfile(paths[1] / "events", bench.RECORD)[20:-20:5]
+    rows = zip(own["stamp"].tolist(), own["true_ns"].tolist(), strict=True)
+    lines = [f"{ns // 8},{ns - 50},{ns + 50},{true_ns}\n" for ns, true_ns in rows]
+    (file := tmp_path / "fpga.csv").write_text(
+        "ticks,before_ns,after_ns,true_ns\n" + "".join(lines)
+    )
+    device = unwarp.Device(file, hz=125e6, samples=file, host="host001")
+
+    unwarp.merge(*paths, devices=device, match=bench.RULE, limits=CRYSTALS, output=tmp_path / "out")
+
+    early, error, late = bench.offsets_ns(tmp_path / "out/fpga")
+    assert ((early <= 0) & (late >= 0)).all()
+    assert (abs(error).max() < 20_000, np.median(late - early) < 160_000) == (True, True)
+
+
 def test_the_summary_of_many_clocks_fits_a_screen(tmp_path):
     paths, _ = bench.write(tmp_path, Scenario(bench.ring(12), 2, 20), 1)
 

@@ -5,6 +5,8 @@ Only descriptions of streams travel: workers open the traces themselves, under t
 
 import os
 import pickle
+import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from typing import Any
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
+from unwarp.threads import thread_count
 
 _CONNECT_SECONDS = 10
 
@@ -69,6 +72,37 @@ def dask_cluster(address: str | None) -> Iterator[Executor | None]:
         raise UnwarpError(address, f"a worker cannot run the task: {error}", advice) from None
     finally:
         client.close()
+
+
+@contextmanager
+def local_processes() -> Iterator[Executor | None]:
+    """Use this machine's cores for work that holds the GIL.
+
+    Only for the command line: each worker imports the main module again.
+    """
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    try:
+        pool = ProcessPoolExecutor(thread_count(), multiprocessing.get_context("spawn"), _follow)
+    except (OSError, NotImplementedError):  # no semaphores, as without /dev/shm
+        yield None
+        return
+    with pool:
+        yield pool if thread_count() > 1 else None
+
+
+def _follow() -> None:
+    """Leave Ctrl-C to the parent, and end when it does."""
+    import multiprocessing
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 class Paths:

@@ -117,10 +117,10 @@ def command(
       unwarp merge client/ web/ db/ --match tcp -o merged/
       unwarp merge job.toml
     """
-    from unwarp.api.cluster import dask_cluster
+    from unwarp.api.cluster import dask_cluster, local_processes
     from unwarp.api.merge import merge
     from unwarp.merging.job import Device, Host
-    from unwarp.merging.result import result_json, result_text
+    from unwarp.merging.result import MANY, result_json, result_text
 
     sources: list[dict[str, Any]] = [{"path": file} for file in files]
     sources += [{"retime": retime}] if retime else []
@@ -129,7 +129,8 @@ def command(
     listed, same = list(map(Path, paths)), list(map(Path, same_clock))
     listed += [path for path in same if path not in listed]
     hosts = [Host(path, same_clock=path in same) for path in listed]
-    with dask_cluster(cluster) as executor:
+    is_busy = cluster is None and len(hosts) > MANY
+    with local_processes() if is_busy else dask_cluster(cluster) as executor:
         result = merge(
             *hosts,
             output=output,

@@ -7,7 +7,7 @@ laps and cuts. The other links are its spares, for `network.py`.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from fractions import Fraction
@@ -23,6 +23,7 @@ from unwarp.errors import UnwarpError
 from unwarp.merging.nodes import Link, Node
 from unwarp.model import Ints
 from unwarp.rules import Pairs
+from unwarp.rules.spool import grouped
 from unwarp.threads import map_in_order
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
@@ -40,19 +41,12 @@ def node_numbers(pairs: Pairs, nodes: Sequence[Node]) -> tuple[Ints, Ints]:
     return of_stream[pairs.first["stream"]], of_stream[pairs.second["stream"]]
 
 
-def groups(numbers: Ints) -> Iterator[tuple[int, Ints]]:
-    """Yield each different number, and the rows that have it."""
-    order = np.argsort(numbers, kind="stable")
-    for rows in filter(len, np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)):
-        yield int(numbers[rows[0]]), rows
-
-
 def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[Node]) -> Messages:
     """Return pairs as evidence. A device can be a parent once it is `placed` on the reference."""
     parts = defaultdict(list)
     for pairs in links:
         senders, receivers = node_numbers(pairs, nodes)
-        for route, chosen in groups(senders * len(nodes) + receivers):
+        for route, chosen in grouped(senders * len(nodes) + receivers):
             sender, receiver = (nodes[at] for at in divmod(route, len(nodes)))
             sent, received = pairs.first.take(chosen), pairs.second.take(chosen)
             left_ns, came_ns = sent["earliest_ns"], received["latest_ns"]

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
-from unwarp.merging.linking import groups
 from unwarp.model import Ints
+from unwarp.rules.spool import grouped
 
 _FAR = 2**63 - 1
 #: A round follows one more message of each chain. Few messages get more rounds, for the same work.
@@ -49,7 +49,7 @@ def unsettled(messages: Ints, moves: Mapping[int, Warp], names: Sequence[str]) -
     """Report the messages that stay reversed. Their rows are the arguments of `ordered`."""
     clocks, times_ns = messages[::2], messages[1::2].copy()
     flat = times_ns.reshape(-1)
-    for clock, own in groups(clocks.ravel()) if moves else ():
+    for clock, own in grouped(clocks.ravel()) if moves else ():
         flat[own] = moves[clock].apply(flat[own]) if clock in moves else flat[own]
     early_ns = times_ns[0] - times_ns[1]
     rows = np.flatnonzero(early_ns > 0).tolist()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -114,6 +114,8 @@ def write(
     timeline = first.environment.get(TIMELINE_KEY) or (clock and clock.identity)
     timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
     counted, placed = Counted(Task("writing", events)), defaultdict[Trace, list[Stream]](list)
+    if isinstance(executor, ProcessPoolExecutor):
+        executor = None  # writing is mostly C, so threads do as well and need no copy of the maps
     here, away = list[_Part](), list[_Part]()
     for placing in placings:
         node, traces = placing.node, []
