@@ -1,7 +1,8 @@
 """Score the clock engine on simulated clocks, beside the baselines: clocks.py [--seeds 1-3].
 
 Each figure is the worst over the seeds. The engine is told only what scenario.json states.
-With --cost, time fitting and applying instead. Exits with 1 if a target is missed.
+With --queues, score the traffic of make_queues.py. With --cost, time fitting and applying
+instead. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import numpy as np
 
 import clock_baselines
 import make_clocks
+import make_queues
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
@@ -37,6 +39,19 @@ TARGETS = {
     "tsc-halt": {"p50": 2 * MS, "p99": 14 * MS, "median_width": 42 * MS},
     "tsc-stop": {"median_width": 120 * MS},
 }
+QUEUE_TARGETS = {
+    "long-queues": {"p99": 200 * US},
+    "full-buffer": {"p99": 5 * US},
+    "path-change": {"p99": 40 * US},
+    "brief-shortcut": {"p99": 300 * US},
+    "one-way-detour": {"p99": 5 * US},
+    "many-routes": {"p99": 30 * US},
+    "bursts": {"p99": 10 * US},
+    "sparse": {"p50": 15 * US, "p99": 200 * US},
+    "routes-slewed": {"p99": 1500 * US},
+    "detour-slewed": {"p99": 12 * MS},
+    "sparse-slewed": {"p50": 30 * US, "p99": 800 * US},
+}
 CUTS = {"device-reset": 1, "host-step": 1, "host-slew": 2}
 
 
@@ -54,11 +69,11 @@ def limits_of(scenario):
     return Limits(bits=stated.pop("counter_bits"), **stated)
 
 
-def score(scenario):
+def score(scenario, limits=None):
     """Return the engine's figures on one scenario."""
     began = time.process_time()
     evidence = evidence_of(scenario)
-    clock_map = fit(evidence, limits_of(scenario), scenario.hz)
+    clock_map = fit(evidence, limits or limits_of(scenario), scenario.hz)
     time_ns, earliest, latest = clock_map.apply(scenario.events)
     seconds = time.process_time() - began
     errors = np.abs(time_ns - scenario.truth)
@@ -124,6 +139,25 @@ def accuracy(seeds):
     return missed
 
 
+def queue_misses(name, figures):
+    most = QUEUE_TARGETS[name] | {"outside": 0, "backwards": 0}
+    return [f"{key} {figures[key]:.0f} > {most[key]}" for key in most if figures[key] > most[key]]
+
+
+def queues(seeds):
+    print("Errors in us: the median of the seeds, and the worst.\n")
+    print("| scenario | p50 | p99 | worst p50 | worst p99 |\n|---" + "|--:" * 4 + "|")
+    missed = []
+    for name in make_queues.SCENARIOS:
+        runs = [score(make_queues.build(name, seed), Limits()) for seed in seeds]
+        for seed, run in zip(seeds, runs, strict=True):
+            missed += [f"{name}, seed {seed}: {miss}" for miss in queue_misses(name, run)]
+        errors = [[run["p50"], run["p99"]] for run in runs]
+        cells = map(microseconds, [*np.median(errors, axis=0), *np.max(errors, axis=0)])
+        print("|", " | ".join([name, *cells]), "|", flush=True)
+    return missed
+
+
 def long_run(kind, rows, rng):
     """Return evidence at ten rows a second from a 125 MHz counter that wanders by 4 ppm."""
     true_ns = np.arange(rows) * 100 * MS + rng.integers(0, 10 * MS, rows)
@@ -177,9 +211,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="1-3", help="one seed, or FIRST-LAST")
     parser.add_argument("--cost", action="store_true")
+    parser.add_argument("--queues", action="store_true")
     options = parser.parse_args()
     first, _, last = options.seeds.partition("-")
-    missed = cost() if options.cost else accuracy(range(int(first), int(last or first) + 1))
+    seeds = range(int(first), int(last or first) + 1)
+    missed = cost() if options.cost else (queues if options.queues else accuracy)(seeds)
     print("\n" + ("\n".join(f"missed: {miss}" for miss in missed) or "Every target is met."))
     sys.exit(bool(missed))
 

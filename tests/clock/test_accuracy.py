@@ -8,10 +8,12 @@ import pytest
 
 import clocks as benchmark
 import make_clocks
+import make_queues
 import unwarp
 from support.drifting import MS, SECOND, US, Clocks, Outcome
 from support.needs import FPGA_JOB, program, shared
 from unwarp import Evidence
+from unwarp.clock.limits import Limits
 from unwarp.clock.summary import notes
 from unwarp.tables.evidence import read_evidence
 from unwarp.time import OPEN_EARLY, OPEN_LATE
@@ -25,6 +27,13 @@ def column(path, number):
 def test_each_scenario_meets_its_targets(name):
     for seed in (701, 702, 703):
         assert benchmark.misses(name, benchmark.score(make_clocks.build(name, seed))) == []
+
+
+@pytest.mark.parametrize("name", make_queues.SCENARIOS)
+def test_queues_and_changes_of_route_invent_no_drift(name):
+    for seed in (701, 702, 703):
+        figures = benchmark.score(make_queues.build(name, seed), Limits())
+        assert benchmark.queue_misses(name, figures) == []
 
 
 def test_a_counter_that_stops_is_placed_as_well_as_by_interpolation():

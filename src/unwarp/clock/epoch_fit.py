@@ -18,7 +18,7 @@ from unwarp.clock import diagnoses
 from unwarp.clock.bounds import Contradiction, Windows, distinct, envelope, reach
 from unwarp.clock.cuts import partition
 from unwarp.clock.epochs import Run
-from unwarp.clock.estimate import causal, estimated, too_quick
+from unwarp.clock.estimate import Estimate, causal, too_quick
 from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.limits import ANY_RATE_PPM, Limits, steered
 from unwarp.clock.map import Cut
@@ -46,7 +46,9 @@ class EpochFit:
         segments = self._bounded(self._likeliest())
         if (self.rejected.kind != Kind.SAMPLE).any():
             segments = [self._without_suspects(segment) for segment in segments]
-        segments = [estimated(s, self._between(s.first, s.last), hz) for s in segments]
+        self._estimates = [Estimate(s, self._between(s.first, s.last), hz) for s in segments]
+        if len(segments) > 1 or not self._estimates[0].follows_slews:  # or else `finish` does
+            segments = list(map(Estimate.within, self._estimates, segments))
         self._pieces = segments
         self._has_fast_piece = guess.KERNEL_PPM in (s.limits.max_rate_error_ppm for s in segments)
         self._steps: list[Segment] = []  # those that begin at a cut which is no slew
@@ -75,9 +77,15 @@ class EpochFit:
 
     def finish(self, limits: Limits) -> Epoch:
         """Return the epoch, with bounds that allow for these limits too."""
-        segments = self._pieces
-        if limits != self.limits:
-            segments = [self._widened(segment, limits) for segment in segments]
+        segments = []
+        for segment, estimate in zip(self._pieces, self._estimates, strict=True):
+            wider = self._widened(segment, limits) if limits != self.limits else segment
+            if estimate.follows_slews:
+                wider = estimate.within(wider)
+            elif wider is not segment:
+                ticks = distinct(wider.knots[:, TICKS], segment.knots[:, TICKS])
+                wider = wider.with_estimate(self.hz, ticks, segment.place(self.hz, ticks).time_ns)
+            segments.append(wider)
         ends = [segment.handover - 1 for segment in segments[1:]] + [OPEN_LATE]
         segments = [
             causal(segment, self._between(segment.handover, end), self.hz)
@@ -87,7 +95,7 @@ class EpochFit:
         return self.epoch
 
     def _widened(self, segment: Segment, limits: Limits) -> Segment:
-        """Return the same estimate with the bounds of a steered clock."""
+        """Return the segment with the bounds of a steered clock, and then no estimate."""
         own, rows = segment.limits, self._between(segment.first, segment.last)
         change = limits.max_rate_change_ppb_s and own.max_rate_change_ppb_s
         for ppm in (limits.max_rate_error_ppm, own.max_rate_error_ppm):
@@ -95,10 +103,7 @@ class EpochFit:
                 wider = replace(own, max_rate_error_ppm=ppm, max_rate_change_ppb_s=change)
                 if own.max_rate_error_ppm < ANY_RATE_PPM and wider != own:
                     bounds = self._segment(rows, wider, segment.begin, segment.end).knots
-                    ticks = distinct(bounds[:, TICKS], segment.knots[:, TICKS])
-                    time_ns = segment.place(self.hz, ticks).time_ns
-                    segment = replace(segment, knots=bounds, limits=wider)
-                    return segment.with_estimate(self.hz, ticks, time_ns)
+                    return replace(segment, knots=bounds, limits=wider)
                 break
         return segment
 

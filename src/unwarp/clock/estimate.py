@@ -1,9 +1,9 @@
 """The best guess inside the bounds.
 
 Each kind of evidence becomes points for the smoother: the middles of bracketed reads, the
-least delayed message of each window, or bare pairs. Too few points leave the middle of the
-bounds. A constant difference between the delays of the two directions cannot be seen, nor can
-the least delay of one-way evidence; either shifts the whole estimate.
+least delayed arrival of each window, or bare pairs. Messages in both directions go to `floors.py`.
+Too few points leave the middle of the bounds. A constant difference between the delays of the two
+directions cannot be seen, nor can the least delay of one-way evidence; either shifts the estimate.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 
 from unwarp.clock.bounds import Contradiction, Windows, distinct, envelope
 from unwarp.clock.evidence import Evidence, Kind
+from unwarp.clock.floors import Direction, between
 from unwarp.clock.segment import EARLIEST, LATEST, TICKS, Segment
 from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
 from unwarp.guesses import evidence as guess
@@ -23,16 +24,23 @@ from unwarp.time import OPEN_EARLY, OPEN_LATE
 _SPARSE_ROWS = 2000
 
 
-def estimated(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
-    """Return the segment, whose knots have bounds, with an estimate from its rows."""
-    frame = _Frame(segment, rows, hz)
-    curve = frame.curve()
-    at = np.rint(curve.x / frame.tick_ns).astype(np.int64) + segment.first
-    ticks = distinct(segment.knots[:, TICKS], at)
-    x = frame.x(ticks)
-    time_ns = frame.origin_ns + np.rint(x + curve.at(x)).clip(-(2.0**62), 2.0**62).astype(np.int64)
-    bounds = segment.place(hz, ticks)
-    return segment.with_estimate(hz, ticks, time_ns.clip(bounds.earliest_ns, bounds.latest_ns))
+class Estimate:
+    """The likeliest clock, from the rows of a segment whose knots have bounds."""
+
+    def __init__(self, segment: Segment, rows: Evidence, hz: Fraction) -> None:
+        self._frame, self._hz = _Frame(segment, rows, hz), hz
+        self._curve = self._frame.curve()
+        self.follows_slews = self._frame.follows_slews  # even those that a crystal's bounds hide
+
+    def within(self, segment: Segment) -> Segment:
+        """Return that segment, or its like with other bounds, with the estimate."""
+        frame, curve, hz = self._frame, self._curve, self._hz
+        at = np.rint(curve.x / frame.tick_ns).astype(np.int64) + segment.first
+        ticks = distinct(segment.knots[:, TICKS], at)
+        x = frame.x(ticks)
+        since_ns = np.rint(x + curve.at(x)).clip(-(2.0**62), 2.0**62).astype(np.int64)
+        _, earliest, latest = segment.place(hz, ticks)
+        return segment.with_estimate(hz, ticks, (frame.origin_ns + since_ns).clip(earliest, latest))
 
 
 def causal(segment: Segment, rows: Evidence, hz: Fraction) -> Segment:
@@ -79,6 +87,7 @@ class _Frame:
         self._segment, self._rows, self._hz = segment, rows, hz
         self._slopes = segment.limits.slopes(hz)
         self.tick_ns, self.origin_ns = self._slopes.nominal, int(rows[:1].host_ns[0])
+        self.follows_slews = False
 
     def x(self, ticks: Ints) -> Floats:
         return (ticks - self._segment.first).astype(np.float64) * self.tick_ns
@@ -103,17 +112,26 @@ class _Frame:
             y = self.offsets(pairs.ticks, pairs.host_ns)
             fresh = np.append(True, np.diff(y) != 0)  # a repeated offset was not measured again
             fresh[-1] = True
-            return self._through(Points(x, y, np.ones_like(x), np.zeros_like(x))[fresh])
+            return self._through(Points(x, y, np.ones_like(x))[fresh])
+        self.follows_slews = not halts and min(len(inward), len(outward)) >= FEWEST_POINTS
         curve = self._from_bounds(two_way, bool(len(inward)))
         if halts or not (len(inward) or len(outward)):
             return curve
         least = self._segment.limits.min_latency_ns
         series = [
-            (sign, self.x(rows.ticks), self.offsets(rows.ticks, rows.host_ns - sign * least))
+            Direction(
+                sign, self.x(rows.ticks), self.offsets(rows.ticks, rows.host_ns - sign * least)
+            )
             for sign, rows in ((1, inward), (-1, outward))
             if len(rows)
         ]
-        floors = _along_floors(series, curve)
+        if len(series) == 1:
+            floors = _along_floor(series[0], curve)
+        elif not self.follows_slews:
+            return curve
+        else:
+            most_rate = 1 - self._slopes.least / self.tick_ns
+            floors = self._plausible(_two_way(series, curve, self.tick_ns, most_rate))
         if floors is curve or not len(samples):
             return floors
         # The other rows give the shape, and even one sample shows the delay that they cannot.
@@ -139,7 +157,7 @@ class _Frame:
         sigma = np.hypot(excess, np.median(excess) / 4 + self.tick_ns)
         y = self.offsets(samples.ticks, samples.before_ns) + widths / 2
         fresh = np.append(True, (np.diff(samples.ticks) != 0) | (np.diff(y) != 0))
-        return Points(self.x(samples.ticks), y, sigma, np.zeros_like(y))[fresh]
+        return Points(self.x(samples.ticks), y, sigma)[fresh]
 
     def _through(self, points: Points) -> Curve:
         if not self._segment.limits.halts:
@@ -179,7 +197,7 @@ class _Frame:
         closed = (segment.knots[0, EARLIEST] != OPEN_EARLY) and (
             segment.knots[0, LATEST] != OPEN_LATE
         )
-        bounds = self._steadiest() if two_way and closed else None
+        bounds = self._steadiest() if two_way and closed and not self.follows_slews else None
         if bounds is None:
             ticks = segment.knots[:, TICKS]
             bounds = Windows(ticks, *segment.place(self._hz, ticks)[1:])
@@ -194,45 +212,48 @@ class _Frame:
         y = np.where(use_low & use_high, (low + high) / 2, np.where(use_low, low, high))[known]
         x = self.x(ticks[known])
         sigma = np.where(use_low & use_high, high - low, 0)[known] + self.tick_ns
-        slope = straight(Points(x, y, sigma, np.zeros_like(x))).slope_after
+        slope = straight(Points(x, y, sigma)).slope_after
         # Evidence too short to show a rate must not suggest a wild one.
         allowed = (1 - self._slopes.least / self.tick_ns) * (x[-1] - x[0]) / 10
         slope *= allowed**2 / (allowed**2 + sigma.min() ** 2)
         return self._plausible(Curve(x, y, slope, slope))
 
 
-def _along_floors(series: list[tuple[int, Floats, Floats]], pilot: Curve) -> Curve:
-    """Smooth the least delayed rows of one direction, or of both with a common delay."""
-    two_way = len(series) == 2
-    fewest = min(len(x) for _, x, _ in series)
+def _two_way(both: list[Direction], curve: Curve, tick_ns: float, most_rate: float) -> Curve:
+    """Follow both floors with a spline where neither moves, and else by what each can show."""
+    curves = between(both, curve, tick_ns, most_rate)
+    curve = next(curves, curve)
+    windows = min(len(one.x) for one in both) // guess.TWO_WAY_WINDOW
+    if windows >= FEWEST_POINTS:
+        parts = [(one.sign, _floor(one, curve, len(one.x) // windows)) for one in both]
+        latency = np.mean([sign * np.average(p.y - curve.at(p.x), weights=p.sigma**-2) for sign, p in parts])
+        x, y, sigma = np.hstack([[p.x, p.y - sign * latency, p.sigma] for sign, p in parts])
+        spline = smooth(Points(x, y, sigma)[np.argsort(x, kind="stable")])
+        if spline.resolved and np.abs(spline.at(curve.x) - curve.y).max() < guess.POLISH_NS:
+            return spline
+    return next(curves, curve)
+
+
+def _along_floor(rows: Direction, pilot: Curve) -> Curve:
+    """Smooth the least delayed rows of one direction."""
     curve = pilot
-    for size in guess.TWO_WAY_WINDOWS if two_way else guess.ONE_WAY_WINDOWS:
-        if fewest < FEWEST_POINTS * max(size, 4):
-            continue
-        curve = pilot
-        for _ in range(2):
-            parts = [_floor(x, y, sign, curve, size * len(x) // fewest) for sign, x, y in series]
-            x, y, sigma, side = np.concatenate(parts, axis=1)
-            points = Points(x, y, sigma, side * two_way)
-            curve = smooth(points[np.argsort(x, kind="stable")])
-        if curve.resolved:
-            break
+    for size in guess.ONE_WAY_WINDOWS:
+        if len(rows.x) >= FEWEST_POINTS * size:
+            curve = smooth(_floor(rows, smooth(_floor(rows, pilot, size)), size))
+            if curve.resolved:
+                break
     return curve
 
 
-def _floor(x: Floats, y: Floats, sign: int, pilot: Curve, size: int) -> Floats:
-    """Return x, y, sigma and side of the least delayed row among each `size` rows."""
-    delays = sign * (y - pilot.at(x))
+def _floor(rows: Direction, pilot: Curve, size: int) -> Points:
+    """Return the least delayed row among each `size` rows."""
+    (sign, x, y), delays = rows, rows.delays(pilot)
     # The last window overlaps the one before it, so that the end is covered too.
     starts = np.minimum(np.arange(0, len(x), size), len(x) - size)
     windows = delays[starts[:, None] + np.arange(size)]
     best = starts + windows.argmin(axis=1)
-    if size >= 2 * guess.LOWEST:
-        fifth = np.partition(windows, guess.LOWEST - 1, axis=1)[:, guess.LOWEST - 1]
-        spread = (fifth - delays[best]) / (guess.LOWEST - 1)
-        usual = float(np.median(spread))
-        sigma = np.where(spread > guess.CONGESTED * usual, spread, usual)
-    else:
-        excess = np.maximum(delays[best] - np.quantile(delays[best], 0.1), 0)
-        usual, sigma = 0.0, np.hypot(excess, np.median(excess))
-    return np.array([x[best], y[best] - sign * usual, sigma + 1, np.full(len(best), sign)])
+    fifth = np.partition(windows, guess.LOWEST - 1, axis=1)[:, guess.LOWEST - 1]
+    spread = (fifth - delays[best]) / (guess.LOWEST - 1)
+    usual = float(np.median(spread))
+    sigma = np.where(spread > guess.CONGESTED * usual, spread, usual)
+    return Points(x[best], y[best] - sign * usual, sigma + 1)[np.argsort(best, kind="stable")]

@@ -5,10 +5,10 @@
 
 enum { BAND = 4 };
 
-/* One row of the normal equations, with two right-hand sides. `spline.py` mirrors its size. */
+/* One row of the normal equations. `spline.py` mirrors its size. */
 struct equation {
     double band[BAND]; /* the diagonal, then the entries below it */
-    double sides[2];
+    double side;
 };
 
 static inline int64_t basis(double position, int64_t cells, double weights[BAND])
@@ -22,10 +22,9 @@ static inline int64_t basis(double position, int64_t cells, double weights[BAND]
     return cell;
 }
 
-/* Add up the normal equations of two series at the same positions, which count in cells. */
-int64_t unwarp_spline_gather(const double *position, const double *weight, const double *first,
-                             const double *second, int64_t count, int64_t cells,
-                             struct equation *equations)
+/* Add up the normal equations of values at positions, which count in cells. */
+int64_t unwarp_spline_gather(const double *position, const double *weight, const double *value,
+                             int64_t count, int64_t cells, struct equation *equations)
 {
     memset(equations, 0, (size_t)(cells + 3) * sizeof *equations);
     for (int64_t i = 0; i < count; i++) {
@@ -35,8 +34,7 @@ int64_t unwarp_spline_gather(const double *position, const double *weight, const
             double weighted = weight[i] * b[row];
             for (int column = row; column < BAND; column++)
                 e[row].band[column - row] += weighted * b[column];
-            e[row].sides[0] += weighted * first[i];
-            e[row].sides[1] += weighted * second[i];
+            e[row].side += weighted * value[i];
         }
     }
     return 0;
@@ -44,7 +42,7 @@ int64_t unwarp_spline_gather(const double *position, const double *weight, const
 
 /*
  * Add each cell's penalty, and solve in place by banded Cholesky (L D L^T). The diagonal then
- * holds D, and the sides hold the coefficients. Returns 0 if rounding left no solution.
+ * holds D, and the side holds the coefficients. Returns 0 if rounding left no solution.
  */
 int64_t unwarp_spline_solve(struct equation *e, int64_t cells, const double *penalty)
 {
@@ -62,16 +60,14 @@ int64_t unwarp_spline_solve(struct equation *e, int64_t cells, const double *pen
             double factor = e[i].band[row] * inverse;
             for (int column = row; column < BAND; column++)
                 e[i + row].band[column - row] -= factor * e[i].band[column];
-            for (int side = 0; side < 2; side++)
-                e[i + row].sides[side] -= factor * e[i].sides[side];
+            e[i + row].side -= factor * e[i].side;
         }
     }
-    for (int64_t i = size - 1; i >= 0; i--)
-        for (int side = 0; side < 2; side++) {
-            for (int row = 1; row < BAND && i + row < size; row++)
-                e[i].sides[side] -= e[i].band[row] * e[i + row].sides[side];
-            e[i].sides[side] /= e[i].band[0];
-        }
+    for (int64_t i = size - 1; i >= 0; i--) {
+        for (int row = 1; row < BAND && i + row < size; row++)
+            e[i].side -= e[i].band[row] * e[i + row].side;
+        e[i].side /= e[i].band[0];
+    }
     return 1;
 }
 

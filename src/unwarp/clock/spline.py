@@ -27,15 +27,14 @@ _MOST_PARTS = 16  # straight pieces for one cell
 
 @dataclass(frozen=True)
 class Points:
-    """Observations y = curve(x) + side * delay + noise, by increasing x, for one unknown delay."""
+    """Observations y = curve(x) + noise, by increasing x."""
 
     x: Floats
     y: Floats
     sigma: Floats  # only the ratios matter
-    side: Floats
 
     def __getitem__(self, rows: slice | Ints | Mask) -> "Points":
-        return Points(self.x[rows], self.y[rows], self.sigma[rows], self.side[rows])
+        return Points(self.x[rows], self.y[rows], self.sigma[rows])
 
 
 class Curve(NamedTuple):
@@ -64,7 +63,7 @@ def smooth(points: Points) -> Curve:
         edges = pairwise([0, *long_gaps.tolist(), len(points.x)])
         return _bridge([smooth(points[start:stop]) for start, stop in edges])
     line = straight(points)
-    level = Points(points.x, points.y - line.at(points.x), points.sigma, points.side)
+    level = Points(points.x, points.y - line.at(points.x), points.sigma)
     curve = _fit(level)
     slope = line.slope_after
     y = curve.y + line.at(curve.x)
@@ -116,15 +115,13 @@ class _Problem:
         self._position = (points.x - points.x[0]) / self.width
         self._weights = self._prior = (np.median(points.sigma) / points.sigma) ** 2
         self._give = np.ones(self.cells)
-        self._sided = bool(points.side.any())
-        self._equations = np.empty((self.cells + 3, 6))
+        self._equations = np.empty((self.cells + 3, 5))
         self._gather()
 
     def _gather(self) -> None:
-        series = map(np.ascontiguousarray, (self.points.y, self.points.side))
-        shape = len(self._position), self.cells
+        y, shape = np.ascontiguousarray(self.points.y), (len(self._position), self.cells)
         native.call(
-            "unwarp_spline_gather", self._position, self._weights, *series, *shape, self._equations
+            "unwarp_spline_gather", self._position, self._weights, y, *shape, self._equations
         )
 
     def values(self, coefficients: Floats, position: Floats) -> Floats:
@@ -138,12 +135,6 @@ class _Problem:
             return None
         coefficients = solved[:, 4]
         residuals = self.points.y - self.values(coefficients, self._position)
-        if self._sided:
-            unexplained = self.points.side - self.values(solved[:, 5], self._position)
-            weighted = self._weights * self.points.side
-            delay = weighted @ residuals / max(float(weighted @ unexplained), 1e-9)
-            coefficients = coefficients - delay * solved[:, 5]
-            residuals -= delay * unexplained
         freedom = len(residuals) - 3
         misfit = self._weights @ residuals**2 + penalty @ np.diff(coefficients, 3) ** 2
         variance = max(float(misfit) / freedom, 1e-6)

@@ -63,7 +63,9 @@ OVERHANG = 10
 # The estimate alone.
 
 #: The least delayed of so many rows is a point. The first size that resolves the wander is used.
-ONE_WAY_WINDOWS, TWO_WAY_WINDOWS = (300, 100, 30, 10), (30, 10, 3, 1)
+ONE_WAY_WINDOWS, TWO_WAY_WINDOW = (300, 100, 30, 10), 30
+#: On a steady path the spline is a little the better. Further from the sturdier curve, it is wrong.
+POLISH_NS = 10_000
 #: The spread of so many rows tells how near the floor the best is. So many times the usual spread
 #: is congestion, and counts for less.
 LOWEST, CONGESTED = 5, 4
