@@ -23,6 +23,8 @@ def plain_tick(stamps: Ints, unit_ns: int = 1) -> int:
     for tick_ns in (SECOND / hz for hz in guess.TICK_HZ):
         ticks, chance = np.rint(gaps / tick_ns), 2 * (unit_ns + 1) / tick_ns
         is_plain = chance < 1 and chance ** np.count_nonzero(np.diff(ticks)) * guess.TICK_ODDS < 1
+        # Gaps that all hold many such ticks are a timer's, and say nothing of its clock.
+        is_plain &= int(np.gcd.reduce(ticks.astype(int))) ** min(len(gaps), 64) < guess.TICK_ODDS
         if is_plain and (abs(gaps - ticks * tick_ns) <= unit_ns + 1).all():
             return int(tick_ns) + 1 + unit_ns
     return unit_ns
