@@ -29,6 +29,12 @@ def test_each_scenario_meets_its_targets(name):
         assert benchmark.misses(name, benchmark.score(make_clocks.build(name, seed))) == []
 
 
+def test_a_message_that_only_a_slew_explains_goes_forwards():
+    figures = benchmark.score(make_queues.build("sparse-slewed", 2018), Limits())
+
+    assert (figures["rejected"] > 0, figures["backwards"], figures["outside"]) == (True, 0, 0)
+
+
 @pytest.mark.parametrize("name", make_queues.SCENARIOS)
 def test_queues_and_changes_of_route_invent_no_drift(name):
     for seed in (701, 702, 703):

@@ -87,8 +87,10 @@ class EpochFit:
                 wider = wider.with_estimate(self.hz, ticks, segment.place(self.hz, ticks).time_ns)
             segments.append(wider)
         ends = [segment.handover - 1 for segment in segments[1:]] + [OPEN_LATE]
+        # Rows that only a crystal's limits rejected are true, so they must go forwards too.
+        rows = self.run.rows if len(self.rejected) and self.rejects_a_slew else self.used
         segments = [
-            causal(segment, self._between(segment.handover, end), self.hz)
+            causal(segment, _between(rows, segment.handover, end), self.hz)
             for segment, end in zip(segments, ends, strict=True)
         ]
         self.epoch = Epoch(self.run.origin, tuple(segments))
@@ -119,8 +121,7 @@ class EpochFit:
         self.findings.append(diagnoses.SLEWED.at(row_place(rows, row, None, detail)))
 
     def _between(self, first: int, last: int) -> Evidence:
-        ticks = self.used.ticks
-        return self.used[np.searchsorted(ticks, first) : np.searchsorted(ticks, last, "right")]
+        return _between(self.used, first, last)
 
     def _bounded(self, limits: Limits) -> list[Segment]:
         rows = self.used
@@ -308,6 +309,10 @@ class EpochFit:
             )
             for index, miss in zip(order.tolist(), misses[order].tolist(), strict=True)
         ]
+
+
+def _between(rows: Evidence, first: int, last: int) -> Evidence:
+    return rows[np.searchsorted(rows.ticks, first) : np.searchsorted(rows.ticks, last, "right")]
 
 
 def obeys(rows: Evidence, limits: Limits, hz: Fraction) -> bool:

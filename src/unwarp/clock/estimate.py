@@ -226,7 +226,9 @@ def _two_way(both: list[Direction], curve: Curve, tick_ns: float, most_rate: flo
     windows = min(len(one.x) for one in both) // guess.TWO_WAY_WINDOW
     if windows >= FEWEST_POINTS:
         parts = [(one.sign, _floor(one, curve, len(one.x) // windows)) for one in both]
-        latency = np.mean([sign * np.average(p.y - curve.at(p.x), weights=p.sigma**-2) for sign, p in parts])
+        latency = np.mean(
+            [sign * np.average(p.y - curve.at(p.x), weights=p.sigma**-2) for sign, p in parts]
+        )
         x, y, sigma = np.hstack([[p.x, p.y - sign * latency, p.sigma] for sign, p in parts])
         spline = smooth(Points(x, y, sigma)[np.argsort(x, kind="stable")])
         if spline.resolved and np.abs(spline.at(curve.x) - curve.y).max() < guess.POLISH_NS:

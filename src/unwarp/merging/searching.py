@@ -125,7 +125,7 @@ class _Shared(NamedTuple):
         return float(tick_ns)
 
     def scatter(self) -> tuple[float, int]:
-        """Return how far latencies vary, and 1 or -1 if their tail shows the own end later or not."""
+        """Return how far latencies vary, and 1 if their tail shows the own end later, else -1."""
         leads_ns = self.leads_ns(self, self.tick_ns())
         runs = leads_ns[: len(leads_ns) // _NEIGHBOURS * _NEIGHBOURS].reshape(-1, _NEIGHBOURS)
         runs = runs if len(runs) > 1 else leads_ns[None]
