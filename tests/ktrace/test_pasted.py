@@ -110,6 +110,7 @@ def test_text_without_times_is_not_a_trace():
         ("   693      1 viewer   0.0000#4470 CALL  getpid", ("corrupt", "unexplained")),
         ("   693      1 viewer   0.000004470 NEW   thing", ("corrupt", "unexplained")),
         ("   693      1 viewer   0.00000", ("corrupt", "unexplained")),
+        ("   693      1 viewer   0.000004470 CALL  re" + "\0" * 90, ("corrupt", "unexplained")),
         ("   693      1 vi" + "\0" * 90 + "/motd", ("corrupt", "unexplained")),
     ],
 )

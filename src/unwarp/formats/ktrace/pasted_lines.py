@@ -31,6 +31,7 @@ LINE = re.compile(
     rb"^( *+%b(?:[ \t`]|[A-Za-z]{0,16}[>|:#]|&gt;){0,80}+)"  # indentation and marks of quotation
     rb"((\d{1,7})(?:[ \t/]++(\d{1,9}))?[ \t]++\S.{0,39}?[ \t]++"  # pid, thread, command
     rb"(?=(%b))(?:(%b)[ \t]++){1,3}(?:\d{1,4}[ \t]++)?"  # the first and last time, a cpu
+    rb"(?!.*(?:\0{4}|\xff{4}))"  # such a run overwrote something, perhaps the next lines
     rb"(%b)\b[ \t]*+(\w{0,16}).*)" % (LOG_PREFIX, _TIME, _TIME, _LABELS),
     re.MULTILINE,
 )
