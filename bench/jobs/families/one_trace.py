@@ -79,7 +79,8 @@ def draw(random, folder):
     host.tell(job)
     job.story.append(f"{rhythm} traffic for {span_ns / SECOND:.3f} s")
     job.expect(host.records, written.origin_ns, true_ns)
-    job.readers[None], job.slack_ns = form.identify, 2 + (SECOND / form.hz if counter else 0)
+    job.readers[None], job.slack_ns = form.identify, 2 + host.tick_ns * job.is_relative
+    job.slack_ns += SECOND / form.hz if counter else 0  # a period is rounded to the file's unit
     path = written.path.name
     job.commands, job.result = [["check", path, *check]], path
     if form.is_writable:
