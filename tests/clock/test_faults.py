@@ -260,3 +260,16 @@ def test_a_gap_too_long_to_count_laps_is_reported_unless_the_rate_limit_decides(
     assert (codes(loose), codes(tight)) == (["undecided-lap"], [])
     assert clocks.judge(loose, events).outside == clocks.judge(tight, events).outside == 0
     assert clocks.judge(tight, events).widths.max() < 10 * MS
+
+
+@pytest.mark.parametrize(("stated_ns", "is_false"), [(20_000, False), (45_000, True)])
+def test_a_false_least_latency_does_not_pass_for_a_slew(stated_ns, is_false):
+    rng = np.random.default_rng(5)
+    sent = np.sort(rng.integers(0, 40 * 10**9, 300))
+    latencies = 100_000 + rng.integers(0, 50_000, 300)
+    sent[151], latencies[150:152] = sent[150] + 5_000_000, 25_000  # one quick round trip
+    evidence = Evidence.messages(np.arange(300) % 2, sent, sent + latencies)
+
+    clock_map = unwarp.sync(evidence, hz=10**9, min_latency_ns=stated_ns)
+
+    assert any(each.verdict.is_bad for each in clock_map.findings) == is_false

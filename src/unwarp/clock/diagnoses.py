@@ -73,6 +73,13 @@ REJECTED = Diagnosis(
     "failed reads, or quicker than --min-latency allows.",
     "The bounds hold if these rows are wrong. If they are right, a clock jumped near them.",
 )
+LATENCY = Diagnosis(
+    "clock-rate/latency-or-slew",
+    Verdict.UNEXPLAINED,
+    "The evidence contradicts the stated latencies, unless a clock was slewed very fast.",
+    "Without --min-latency and --max-latency, a daemon's ordinary slewing explains every row.",
+    "If one of the two is false, so are the bounds. Leave it out, or state it more loosely.",
+)
 UNDECIDED = Diagnosis(
     "undecided-lap/events",
     Verdict.UNEXPLAINED,

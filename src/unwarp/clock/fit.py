@@ -71,6 +71,9 @@ def fit(
         is_slew = not len(unusable) and all(one.rejects_a_slew for one in fits if len(one.rejected))
         diagnosis = diagnoses.SLEWED if is_slew else diagnoses.REJECTED
         findings.add(diagnosis.at_many(places, count, worst))
+    if not any(each.verdict.is_bad for each in findings.worst_first()):
+        doubted = (run.rows for run in runs if _refutes_latencies(run.rows, stated, hz))
+        findings.extend(diagnoses.LATENCY.at(row_place(own, 0, None, "")) for own in doubted)
     kinds = np.bincount(evidence.kind, minlength=len(Kind))
     counts = {kind.name.lower(): int(kinds[kind]) for kind in Kind if kinds[kind]}
     if (cuts or count) and 2 * len(few := thinned(evidence, stated.bits, hz)) < len(evidence):
@@ -87,6 +90,12 @@ def fit(
         found=("hz",) * isinstance(limits, FoundRate)
         + ("bits",) * (type(limits.bits) is FoundBits),
     )
+
+
+def _refutes_latencies(rows: Evidence, limits: Limits, hz: Fraction) -> bool:
+    ordinary = steered(limits)
+    loose = replace(ordinary, min_latency_ns=0, max_latency_ns=None)
+    return loose != ordinary and not obeys(rows, ordinary, hz) and obeys(rows, loose, hz)
 
 
 def _plain(epoch: Epoch) -> Epoch:
