@@ -92,6 +92,16 @@ def test_a_bad_row_is_named_by_its_line(table_of, row, message):
         counters(table)
 
 
+@pytest.mark.parametrize("garbage", [b"\xff" * 12, bytes(12), b"\x91\x02q\xe3\x15z"])
+def test_garbage_that_joins_two_rows_is_reported(table_of, garbage):
+    rows = [b"%d,note\n" % n for n in range(1000, 1900)]
+    rows[700:703] = [b"1700,no" + garbage + b"te\n"]
+    table = table_of(b"ticks,text\n" + b"".join(rows))
+
+    assert len(counters(table)) == 898
+    assert [(f.code, f.count, f.places[0].offset) for f in table.findings] == [("corrupt", 1, 7011)]
+
+
 def test_counters_that_a_spreadsheet_cut_to_15_digits_are_refused(table_of):
     cut = "".join(f"{1798185051759670000 + 130000 * row}\n" for row in range(9))
     microseconds = "".join(f"{1798185051759670000 + 13000 * row}\n" for row in range(9))

@@ -52,7 +52,7 @@ class DelimitedTable(Table):
 
     def blocks(self) -> Iterator[Block]:
         found = Findings(self.source.findings)
-        for window in self._text.windows():
+        for window in self._text.windows(found):
             rows, starts = self._rows(window, found)
             if not len(rows):
                 continue

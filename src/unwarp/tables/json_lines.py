@@ -47,7 +47,7 @@ class JsonLinesTable(Table):
 
     def blocks(self) -> Iterator[Block]:
         found = Findings(self.source.findings)
-        for window in self._text.windows():
+        for window in self._text.windows(found):
             for columns, starts in filter(None, (self._flat(window), self._any(window, found))):
                 for key, cells in columns.items():
                     is_whole = matches(cells[-_TYPED_ROWS:], r"-?\d{0,19}").all()

@@ -1,6 +1,7 @@
 """The bytes of a table: a file that can be read twice, and its text as windows of UTF-8."""
 
 import codecs
+import re
 import shutil
 import sys
 import tempfile
@@ -18,12 +19,24 @@ import pyarrow as pa
 from unwarp import limits
 from unwarp.encoding import encoding_of
 from unwarp.errors import UnwarpError
-from unwarp.finding import Place
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
 from unwarp.model import Ints
 from unwarp.unpack import unpacked
 
 CHUNK_BYTES = 1 << 20
 _HEAD_BYTES = 120_000  # the csv module reads no longer cell
+#: Two control characters close together, or a run of what unwritten or erased memory reads as.
+_GARBAGE = re.compile(
+    rb"[\1-\6\16-\31\34\35][^\n]{0,40}[\1-\6\16-\31\34\35]|(?:\0|\xc3\xbf|\xef\xbf\xbd){8,}"
+)
+_PLAIN = b"\t\r\n" + bytes(range(32, 127))
+_GARBLED = Diagnosis(
+    "corrupt/garbled-row",
+    Verdict.UNEXPLAINED,
+    "Some rows of a table hold bytes that are no text.",
+    "If damage overwrote the ends of lines there, rows were lost, and two others were joined.",
+    "They were read as they stand. Look at them, and remove them if they are damaged.",
+)
 
 
 class Source:
@@ -79,7 +92,7 @@ class Text:
                 "Describe binary records with --layout, as in '<ticks:u64,id:u32,kind:u16,_:u16'.",
             )
 
-    def windows(self) -> Iterator["Window"]:
+    def windows(self, found: Findings) -> Iterator["Window"]:
         """Yield the text. Each window starts with what was not `used` of the one before."""
         decoder = codecs.getincrementaldecoder(self.encoding)("replace")
         rest, line, offset = b"", 1, self._start
@@ -88,6 +101,7 @@ class Text:
             data = data.rstrip(b"\0\x1a") if is_last else data  # unused space, and DOS's end mark
             is_open = is_last and not data.endswith((b"\n", b"\r"))
             yield (window := Window(self, data + b"\n" * is_last, line, offset, is_last, is_open))
+            found.extend(window.garbled())
             rest, used = window.data[window.used :], np.array([window.used])
             line, offset = int(window.lines(used)[0]), int(window.offsets(used)[0])
             if len(rest) > limits.ROW_BYTES:
@@ -139,6 +153,13 @@ class Window:
         line, offset = (int(each(np.array([start]))[0]) for each in (self.lines, self.offsets))
         words = self.data[start : start + 60].splitlines()[0].decode(errors="ignore")
         return Place(self.text.source.label, offset, detail=f"Line {line}: {words}")
+
+    def garbled(self) -> Iterator[Finding]:
+        """Report the lines that were used although they hold garbage."""
+        if self.data.translate(None, _PLAIN):
+            runs = np.array([each.start() for each in _GARBAGE.finditer(self.data, 0, self.used)])
+            if len(starts := np.unique(self.edges[self.edges.searchsorted(runs, "right") - 1])):
+                yield _GARBLED.at_many(map(self.place, starts), len(starts), None)
 
     def error(self, position: int, cause: str, advice: str) -> UnwarpError:
         line = self.lines(np.array([position]))[0]
