@@ -82,7 +82,7 @@ def outside(folder):
     with (folder / "unwarp" / "server.pcap.0.bounds").open("rb") as file:
         file.readline()
         first = count = 0
-        while len(rows := np.fromfile(file, "<i8", 6 * CHUNK).reshape(-1, 3)):
+        while len(rows := np.fromfile(file, "<i8", 8 * CHUNK).reshape(-1, 4)):
             truth = np.column_stack(true_times(first, CHUNK)[1:3]).ravel()
             first, count = (
                 first + CHUNK,

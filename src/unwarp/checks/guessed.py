@@ -1,6 +1,5 @@
 """Say that a trace is a copy which `fix` made on a guess."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +27,8 @@ def guesses_in(trace: Trace) -> int:
             own = (root / SIDE_FOLDER).glob("edits*.jsonl")
             for log in (*own, Path(f"{root}.edits.jsonl")):
                 with suppress(OSError, ValueError, LookupError, TypeError), log.open("rb") as file:
+                    import json  # most traces have no log
+
                     header = json.loads(file.readline())
                     guessed = header["guessed"] if "guessed" in header else {".": header["guesses"]}
                     counts.append(int(guessed[str(path.relative_to(root))]))

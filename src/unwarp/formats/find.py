@@ -9,7 +9,6 @@ from unwarp import formats
 from unwarp.errors import UnwarpError
 from unwarp.formats import REGISTRY, Entry
 from unwarp.formats.base import HEAD_BYTES, SURE
-from unwarp.formats.bounds import add_saved_bounds
 from unwarp.model import Trace
 from unwarp.output import SIDE_FILE, SIDE_FOLDER, AnyPath
 from unwarp.unpack import head_of, unpacked
@@ -46,7 +45,10 @@ def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trac
             raise trace.obstacle
         trace.path = Path(str(trace.path))  # only its streams read through the unpacking
         trace.findings = [*unpacked(trace.path)[1], *trace.findings]
-        add_saved_bounds(trace)
+        if (trace.path.parent / SIDE_FOLDER).is_dir():
+            from unwarp.formats.bounds import add_saved_bounds
+
+            add_saved_bounds(trace)
     order = {path: position for position, path in enumerate(roots)}
     traces.sort(key=lambda trace: order[trace.path])
     _name(traces, roots)
