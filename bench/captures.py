@@ -121,7 +121,7 @@ def measure(folder, size, snap, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bytes", type=float, default=1e9, help="of each capture")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--folder", type=Path, help="where to put the temporary files")
     arguments = parser.parse_args()
     head = ("Each capture", "Packets", "`check` of one", "`merge` of both", "`editcap -t` of one")

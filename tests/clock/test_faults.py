@@ -8,6 +8,7 @@ import pytest
 import unwarp
 from support.drifting import MS, SECOND, TODAY, US, Clocks
 from unwarp import Evidence
+from unwarp.clock.diagnoses import LATENCY
 from unwarp.clock.summary import notes
 
 SEEDS = range(4)
@@ -264,12 +265,10 @@ def test_a_gap_too_long_to_count_laps_is_reported_unless_the_rate_limit_decides(
 
 @pytest.mark.parametrize(("stated_ns", "is_false"), [(20_000, False), (45_000, True)])
 def test_a_false_least_latency_does_not_pass_for_a_slew(stated_ns, is_false):
-    rng = np.random.default_rng(5)
+    rng = np.random.default_rng(2)
     sent = np.sort(rng.integers(0, 40 * 10**9, 300))
-    latencies = 100_000 + rng.integers(0, 50_000, 300)
-    sent[151], latencies[150:152] = sent[150] + 5_000_000, 25_000  # one quick round trip
-    evidence = Evidence.messages(np.arange(300) % 2, sent, sent + latencies)
+    evidence = Evidence.messages(np.arange(300) % 2, sent, sent + rng.integers(25_000, 35_000, 300))
 
     clock_map = unwarp.sync(evidence, hz=10**9, min_latency_ns=stated_ns)
 
-    assert any(each.verdict.is_bad for each in clock_map.findings) == is_false
+    assert [f.id for f in clock_map.findings if f.verdict.is_bad] == [LATENCY.id] * is_false
