@@ -97,6 +97,17 @@ def test_an_open_side_is_empty_and_text_never_becomes_a_formula(folder):
     assert all(0 <= int(row["latest_ns"]) - 1000 * (5 + n) < 110 for n, row in enumerate(rows))
 
 
+def test_events_after_a_reset_that_the_evidence_missed_are_reported(folder):
+    reads = [f"{(5000 + s) * 10**6},{s * SECOND + s * s},{s * SECOND + 901}" for s in range(9)]
+    Path("reads.csv").write_text("\n".join(["ticks,before_ns,after_ns", *reads]))
+    Path("log.csv").write_text("ticks\n5001000000\n5009000000\n17\n1017\n")
+
+    done = run("sync", "reads.csv", "--hz", "1e6", "--bits", "64", "--apply", "log.csv", "--json")
+
+    (finding,) = json.loads(done.stderr)["findings"]
+    assert (finding["code"], finding["count"]) == ("far-from-evidence", 2)
+
+
 def test_arrival_times_beside_events_decide_their_laps_across_silences(folder):
     seconds = [0, 1, 2, 30, 31, 90]  # a lap of 16 bits at 32,768 Hz takes 2 s
     lines = [f"{(s * 32768 + 5) % 65536},{s * SECOND + 50 * US}" for s in seconds]

@@ -13,14 +13,16 @@ from unwarp.cli import options
 from unwarp.cli.limits import FREQUENCY, limit_options
 from unwarp.cli.terminal import show, show_json
 from unwarp.clock.limits import Limits
-from unwarp.finding import Finding
+from unwarp.finding import Finding, Findings
 from unwarp.output import check_target
 from unwarp.time import parse_instant
 
 if TYPE_CHECKING:
     from unwarp.clock.map import ClockMap
     from unwarp.clock.placer import Placer
+    from unwarp.clock.segment import Placed
     from unwarp.clock.widths import Widths
+    from unwarp.model import Ints
 
 
 @click.command("sync", short_help="Map one clock onto another, with bounds.")
@@ -73,6 +75,7 @@ def command(
     from unwarp.clock.settings import Readings, log_bits
     from unwarp.clock.summary import figures
     from unwarp.clock.widths import Gauge
+    from unwarp.merging.landing import far_rows
     from unwarp.report.html.target import Target
     from unwarp.tables import open_table
     from unwarp.tables.evidence import COUNTER_NAMES, counter_column
@@ -99,12 +102,19 @@ def command(
         if bits and bits < clock_map.limits.bits:
             narrower, found = replace(clock_map.limits, bits=bits), {*clock_map.found, "bits"}
             clock_map = replace(clock_map, limits=narrower, found=tuple(sorted(found)))
-    start_ns = parse_instant(start, figures(clock_map)["first_ns"]) if start else None
+    facts, gauge, far = figures(clock_map), Gauge(), Findings()
+    span_ns = facts["first_ns"], facts["last_ns"]
+    start_ns = parse_instant(start, span_ns[0]) if start else None
+
+    def see(offsets: "Ints", placed: "Placed") -> None:
+        gauge.add(placed)
+        far.extend(far_rows(table.source.label, offsets, placed.time_ns, span_ns))
+
     placer = clock_map.placer((block.readings(counter) for block in table.blocks()), start_ns)
-    for page in placed_pages(table, counter, placer, gauge := Gauge()):
+    for page in placed_pages(table, counter, placer, see):
         sys.stdout.buffer.write(page)
     sys.stdout.flush()
-    findings = [*placer.findings(table.source.label), *table.findings]
+    findings = [*placer.findings(table.source.label), *far.worst_first(), *table.findings]
     if report:
         from unwarp.report.html.pages import sync_page
 

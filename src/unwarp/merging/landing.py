@@ -1,5 +1,6 @@
 """Judge where a device's events landed. A wrong rate or width need not contradict the evidence."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,7 @@ FAR = Diagnosis(
     Verdict.UNEXPLAINED,
     "Some of a device's events lie far from all evidence about its clock.",
     "They are more than ten minutes, and ten times the evidence's span, before or after it. "
-    "Their counter may be damaged, or they may be from another run.",
+    "Their counter may be damaged or reset, or they may be from another run.",
     "They are placed as if the counter had run on unbroken. Check those rows.",
 )
 _MISPLACED = Diagnosis(
@@ -28,6 +29,22 @@ _MISPLACED = Diagnosis(
     "Neither their times nor their bounds can be relied on.",
     (Remedy.STATE_BITS,),
 )
+
+
+def _far_ns(times_ns: Ints, first_ns: int, last_ns: int) -> Ints:
+    """Return how far times are from the evidence, where that is suspiciously far."""
+    distances_ns = abs(times_ns - times_ns.clip(first_ns, last_ns))
+    least_ns = max(guess.FAR_SPANS * (last_ns - first_ns), guess.FAR_NS)
+    return np.where(distances_ns > least_ns, distances_ns, 0)
+
+
+def far_rows(file: str, offsets: Ints, times_ns: Ints, span_ns: Sequence[int]) -> Iterator[Finding]:
+    """Report the rows of a table that land far from the span of the evidence."""
+    distances_ns = _far_ns(times_ns, *span_ns)
+    if len(rows := np.flatnonzero(distances_ns)):
+        found = np.column_stack([offsets, distances_ns, times_ns])
+        places = (Place(file, *found[row].tolist()) for row in rows)
+        yield FAR.at_many(places, len(rows), int(distances_ns.max()))
 
 
 class Landing:
@@ -55,11 +72,7 @@ class Landing:
         return min(guess.AHEAD_NS if has_rate else guess.SAMPLING_NS, lap_ns / guess.LAP_SHARE)
 
     def far_ns(self, times_ns: Ints) -> Ints:
-        """Return how far the times are from the evidence, where that is suspiciously far."""
-        first_ns, last_ns = self._evidence_ns
-        distances_ns = abs(times_ns - times_ns.clip(first_ns, last_ns))
-        least_ns = max(guess.FAR_SPANS * (last_ns - first_ns), guess.FAR_NS)
-        return np.where(distances_ns > least_ns, distances_ns, 0)
+        return _far_ns(times_ns, *self._evidence_ns)
 
     def fault(self, file: str) -> Finding | None:
         """Return what is wrong with the stream as a whole."""

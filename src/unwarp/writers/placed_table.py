@@ -1,6 +1,6 @@
 """Print times with their bounds as CSV: a table's events, or the latencies of pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from unwarp import progress
 from unwarp.clock.placer import Placer
-from unwarp.clock.widths import Gauge
+from unwarp.clock.segment import Placed
 from unwarp.decode.arrays import texts, to_arrow
 from unwarp.model import Ints
 from unwarp.rules import Joined
@@ -25,15 +25,17 @@ _PAGE_ROWS = 1 << 14
 _NOTHING, _COMMA, _QUOTE, _APOSTROPHE = texts(["", ",", '"', "'"])
 
 
-def placed_pages(table: Table, counter: int, placer: Placer, gauge: Gauge) -> Iterator[pa.Buffer]:
-    """Yield the text of a table, with each event's reference time and bounds added."""
+def placed_pages(
+    table: Table, counter: int, placer: Placer, see: Callable[[Ints, Placed], None]
+) -> Iterator[pa.Buffer]:
+    """Yield the text of a table with times and bounds added. `see` gets those, by rows' offsets."""
     yield _header(table.names, _ADDED)
     arrival = arrival_column(table) if placer.has_choices else None
     task, done = progress.Task("placing", table.source.size), 0
     for block in table.blocks():
         near_ns = None if arrival is None else block.integers(arrival)
         placed = placer.place(block.readings(counter), near_ns)
-        gauge.add(placed)
+        see(block.offsets, placed)
         yield _page([*map(_spelled, block.columns), *map(_times, placed)])
         task.advance(int(block.offsets[-1]) - done)
         done = int(block.offsets[-1])
