@@ -152,6 +152,7 @@ def test_the_device_job_shows_its_true_rate_and_its_mended_rule(browser, tmp_pat
         needs.FPGA_JOB / "trace",
         devices=[unwarp.Device(needs.FPGA_JOB / "fpga.csv", hz=125e6, samples=samples)],
         rules="dma_done < app:complete by id",
+        limits=unwarp.Limits(no_daemon=True),
         output=tmp_path / "merged",
         html=tmp_path / "report.html",
     )
@@ -159,7 +160,7 @@ def test_the_device_job_shows_its_true_rate_and_its_mended_rule(browser, tmp_pat
     with opened(browser, tmp_path / "report.html") as page:
         before, after = page.locator(".stages strong").all_inner_texts()
         assert (int(before.replace(",", "")) > 8000, after) == (True, "0")
-        assert "rate within 2,000 ppm" in page.inner_text(".clock dl")
+        assert "rate within 500 ppm" in page.inner_text(".clock dl")
         rates, (low_s, high_s) = page.eval_on_selector(
             "[data-clock]", "chart => [chart.data[2].y.slice(0, -1), chart.layout.yaxis3.range]"
         )
