@@ -270,6 +270,11 @@ class Stream(ABC):
         return [*self._retimed[0].retimings, self._retimed[1]] if self._retimed else ()
 
     @property
+    def is_moved(self) -> bool:
+        """Whether a retiming changes what its file says."""
+        return any(each.moves for each in self.retimings)
+
+    @property
     def original(self) -> Stream:
         """The stream as its file has it."""
         return self._retimed[0].original if self._retimed else self
@@ -334,7 +339,7 @@ class Trace:
     @property
     def is_moved(self) -> bool:
         """Whether a retiming changes what its files say."""
-        return any(each.moves for stream in self.streams for each in stream.retimings)
+        return any(stream.is_moved for stream in self.streams)
 
     @property
     def obstacle(self) -> UnwarpError | None:

@@ -64,7 +64,7 @@ def saving_bounds(trace: Trace, target: Path) -> Trace:
         line = json.dumps(header | {"timeline": trace.environment[TIMELINE_KEY]}).encode() + b"\n"
         _path(target, number).write_bytes(line)
         saving = stream.retimed(_Saving(_path(target, number), len(line)))
-        if stream.has_bounds and any(each.moves for each in stream.retimings):
+        if stream.has_bounds and stream.is_moved:
             streams[number] = saving
         elif stream.has_bounds:  # a writer may copy it unread
             deque(saving.batches(Request(fields=False)), 0)

@@ -193,7 +193,7 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
                 nodes[timeline] = Node(folder if alone else trace.name, own)
             node = nodes[timeline]
             if host.same_clock and node.traces:
-                first = next(each for each in found.inputs if each.name == node.traces[0].name)
+                first = found.checked[node.traces[0].name].trace
                 stated_ns, doubts = joined(trace, first, node)
                 shift_ns = shift_ns if stated_ns is None else stated_ns
                 found.findings += doubts

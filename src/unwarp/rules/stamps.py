@@ -98,7 +98,7 @@ class _Folders:
 
     def source(self, stream: Stream, events: Records) -> _Source | None:
         """`events` are some of the stream's."""
-        if not stream.has_bounds or any(each.moves for each in stream.retimings):
+        if not stream.has_bounds or stream.is_moved:
             return None
         file = Path(str(stream.files[0])).resolve()
         with suppress(*_DAMAGE):

@@ -170,7 +170,7 @@ def _write_stream(
 
 def _log_packets(log: Log, stream: CtfStream, written: Records, guess: bool) -> None:
     begins, ends = stream.packets["begin_ticks"], stream.packets["end_ticks"]
-    if len(ends) and (begins < ends).all() and not any(each.moves for each in stream.retimings):
+    if len(ends) and (begins < ends).all() and not stream.is_moved:
         # Where events leave sound bounds by more than the stream lasts, a stamp may be to blame.
         guess |= int(written["end_ticks"].max()) > 2 * int(ends.max()) - int(begins.min())
     for column, (name, width) in _LOGGED.items():

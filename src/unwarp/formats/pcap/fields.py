@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from unwarp.formats.pcap.records import CAPTURED, Mark
+from unwarp.formats.pcap.records import CAPTURED, IS_IPV6
 from unwarp.model import Batch, Catalog, Records, Stream
 from unwarp.schema import Clock, EventClass, Integer, StreamClass, String, Struct
 
@@ -41,7 +41,7 @@ def with_fields(stream: Stream, events: Records, packets: Records) -> Batch:
     from unwarp.decode.rows import batch_of
 
     columns = {name: to_arrow(packets[name]) for name in _NUMBERS}
-    sizes = np.where(packets["marks"] & Mark.IS_IPV6.value, 16, 4).astype(np.uint8)
+    sizes = np.where(packets["marks"] & IS_IPV6, 16, 4).astype(np.uint8)
     for name in _ADDRESSES:
         addresses = np.column_stack([packets[name], sizes]).view("V17").ravel()
         distinct, numbers = np.unique(addresses, return_inverse=True)

@@ -13,13 +13,13 @@ from unwarp.formats.pcap.layout import ORDER_MARKS, PCAP_MAGICS, SECTION, Layout
 from unwarp.formats.pcap.stream import PacketStream
 from unwarp.model import Trace
 from unwarp.threads import map_in_order
+from unwarp.unpack import unpacked
 
 _PATCHED_MAGICS = (b"\xa1\xb2\xcd\x34", b"\x34\xcd\xb2\xa1")  # its records have longer headers
 
 
 @dataclass(eq=False, kw_only=True)
 class _Capture(Trace):
-    source: Path  # which reads as unpacked
     sections: list[Section]
 
 
@@ -46,9 +46,7 @@ class Pcap(Format):
             machine = layout.sections[0].machine
             environment = {"machine": machine} if machine else {}
             contents = list(streams.values()), environment, layout.findings.worst_first()
-            yield _Capture(
-                path.name, path, "pcap", *contents, source=path, sections=layout.sections
-            )
+            yield _Capture(path.name, path, "pcap", *contents, sections=layout.sections)
 
     def write(self, rewrite: Rewrite) -> None:
         from unwarp.formats.pcap.write import write_capture
@@ -56,7 +54,7 @@ class Pcap(Format):
         trace = rewrite.trace
         assert isinstance(trace, _Capture)
         streams = [each for each in trace.streams if isinstance(each, PacketStream)]
-        write_capture(trace.source, rewrite.target(trace.path), trace.sections, streams)
+        write_capture(unpacked(trace.path)[0], rewrite.target(trace.path), trace.sections, streams)
 
 
 FORMAT = Pcap()

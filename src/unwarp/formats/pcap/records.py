@@ -4,7 +4,7 @@ A batch thus holds many packets however large they are, and their bytes never le
 """
 
 from collections.abc import Sequence
-from enum import IntEnum, IntFlag
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,16 +29,9 @@ _WALK = np.dtype(
     + [(name, "i8") for name in ("longest", "digest_bytes", "link_count")]
 )
 EVERY_INTERFACE = -1
+IS_IPV6 = 16  # of `enum mark`
 _BUFFER_BYTES = 256 << 10
 _STRIDE_BYTES = 64 << 20  # searched between two chances for a signal to end the work
-
-
-class Mark(IntFlag):
-    HAS_ID = 1
-    HAS_TIME = 2
-    HAS_DIGEST = 4
-    TO_MANY = 8
-    IS_IPV6 = 16
 
 
 class Stop(IntEnum):

@@ -7,15 +7,15 @@ from typing import BinaryIO
 
 import numpy as np
 
+from unwarp.checks.times import TIMES_ONLY
 from unwarp.errors import UnwarpError
 from unwarp.formats.pcap.layout import Section
 from unwarp.formats.pcap.stream import PacketStream, rescaled
 from unwarp.formats.splice import Edits, Queue, splice
-from unwarp.model import Bytes, Ints, Request
+from unwarp.model import Bytes, Ints
 from unwarp.retiming.order import sorting_of
 from unwarp.time import OPEN_LATE, SECOND, format_seconds
 
-_TIMES_ONLY = Request(fields=False)
 _SECTION_LENGTH_AT = 16
 
 
@@ -23,7 +23,7 @@ def write_capture(
     source: Path, target: Path, sections: list[Section], streams: list[PacketStream]
 ) -> None:
     edits = [_removals(section) for section in sections if section.holes]
-    edits += [_edits(s) for s in streams if any(each.moves for each in s.retimings)]
+    edits += [_edits(s) for s in streams if s.is_moved]
     splice(source, target, edits)
 
 
@@ -61,7 +61,7 @@ def _stamps(stream: PacketStream, offsets: Ints, times_ns: Ints) -> Bytes:
 
 def _edits(stream: PacketStream) -> Iterator[Edits]:
     places = _Places(stream) if sorting_of(stream) else None
-    for batch in stream.batches(_TIMES_ONLY):
+    for batch in stream.batches(TIMES_ONLY):
         offsets = batch.events["offset"].astype(np.int64)
         stamps = _stamps(stream, offsets, batch.events["time_ns"])
         plain = [_overwriting(offsets + _stamp_at(stream), stamps)]
