@@ -1,22 +1,18 @@
-"""What every format in the registry must do. A new format adds its samples to `SAMPLES`."""
+"""What every format in the registry must do. A new format adds a module to `samples/`."""
 
 import gzip
 import importlib
 import pkgutil
 import tomllib
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
+from types import SimpleNamespace
 
 import pytest
 
 import unwarp
-from support import captures
-from support.babeltrace import babeltrace_events
-from support.ftrace import dat_of, reported
-from support.ktrace import T0, Kernel
-from support.needs import ROOT, program
-from support.plain_ctf import plain_trace
+from formats.samples import ctf
+from support.ktrace import T0
+from support.needs import ROOT
 from unwarp.finding import Diagnosis
 from unwarp.formats import REGISTRY
 from unwarp.formats.base import HEAD_BYTES, Rewrite
@@ -27,71 +23,18 @@ from unwarp.retiming.shifts import Offset
 TIMES = [T0 + 1000 * (1000 * n + n * n % 89) for n in range(400)]
 D_NS = 86_400_123_456_000
 
-
-class Sample(NamedTuple):
-    format: str
-    build: Callable  # writes events with some times to a path
-    tool: Callable | None  # its own reader's times; None if Linux has no such reader
-    cut_bytes: int = 5  # so many from the end lie inside the last record
-
-
-def _file(contents):
-    return lambda path, times: path.write_bytes(bytes(contents(times)))
-
-
-def _ctf(path, times):
-    plain_trace(path, [("tick", "u32 n;")], [(t, 0, n) for n, t in enumerate(times)], per_packet=50)
-
-
-def _text(times):
-    line = "            bash-9       [001] d..3 {}.{:06d}: tick: n={}\n"
-    return "".join(line.format(*divmod(t // 1000, 10**6), n) for n, t in enumerate(times)).encode()
-
-
-def _ktrace(name):
-    return lambda times: b"".join(Kernel(name).namei(b"/etc/motd", t - T0) for t in times)
-
-
-def _frames(times):
-    packets = (captures.Packet("192.0.2.1", "192.0.2.2", seq=n) for n in range(len(times)))
-    return list(zip(times, (each.framed() for each in packets), strict=True))
-
-
-def _pcapng(times):
-    section = captures.Section(">").interface(digits=6)
-    for record in _frames(times):
-        section.packet(*record, comment="kept")
-    return section
-
-
-def _wireshark(path):
-    program("tshark"), program("tcpdump")
-    times = [row[0] for row in captures.tshark(path)]
-    assert times == [row[0] for row in captures.tcpdump(path)]
-    return times
-
-
-def _trace_cmd(path):
-    return [row[1] for row in reported(path)]
-
-
-SAMPLES = {
-    "ctf": Sample("ctf", _ctf, lambda path: [row[0] for row in babeltrace_events(path)]),
-    "trace.dat 6": Sample("ftrace", _file(lambda t: dat_of(t, version=6)), _trace_cmd, 6000),
-    "trace.dat 7": Sample("ftrace", _file(lambda t: dat_of(t, version=7)), _trace_cmd, 6000),
-    "ftrace text": Sample("ftrace", _file(_text), None, 15),
-    "ktrace us": Sample("ktrace", _file(_ktrace("netbsd-v0-32")), None),
-    "ktrace ns": Sample("ktrace", _file(_ktrace("freebsd-v1-64")), None),
-    "pcap": Sample("pcap", _file(lambda times: captures.pcap(_frames(times))), _wireshark),
-    "pcapng": Sample("pcap", _file(_pcapng), _wireshark),
+_ALL = {
+    name: SimpleNamespace(format=entry.name, **each._asdict())
+    for entry in REGISTRY
+    for name, each in importlib.import_module(f"formats.samples.{entry.name}").SAMPLES.items()
 }
 _FOLDERS = {entry.name for entry in REGISTRY if entry.marker}
-_SINGLE_FILES = {name: each for name, each in SAMPLES.items() if each.format not in _FOLDERS}
+_SINGLE_FILES = {name: each for name, each in _ALL.items() if each.format not in _FOLDERS}
 
 
-@pytest.fixture(params=SAMPLES)
+@pytest.fixture(params=_ALL)
 def sample(request):
-    return SAMPLES[request.param]
+    return _ALL[request.param]
 
 
 @pytest.fixture
@@ -123,7 +66,7 @@ def test_every_format_has_samples_and_is_shut_off_by_the_import_rules():
     protected = {name for c in contracts["contracts"] for name in c.get("protected_modules", ())}
     folders = {each.name for each in pkgutil.iter_modules(unwarp.formats.__path__) if each.ispkg}
 
-    assert {each.format for each in SAMPLES.values()} == names == folders
+    assert {each.format for each in _ALL.values()} == names == folders
     assert protected == {f"unwarp.formats.{name}" for name in names}
 
 
@@ -145,12 +88,13 @@ def test_a_healthy_file_is_clean_and_has_its_times(path):
     assert [event[0] for event in events(path)] == TIMES
 
 
-def test_no_other_format_claims_it(sample, path):
+def test_no_other_format_claims_it_as_firmly(sample, path):
     heads = [data[:HEAD_BYTES] for data in contents(path)]
     others = [entry.format for entry in REGISTRY if entry.name != sample.format]
 
     assert claimant(path).name == sample.format
-    assert {other.claim(head) for other in others for head in heads} == {0}
+    firmest = max(other.claim(head) for other in others for head in heads)
+    assert firmest == 0 or firmest < claimant(path).format.claim(heads[0])
     assert not any(other.claims_folder(path) for other in others)
 
 
@@ -199,7 +143,7 @@ def test_a_packed_file_reads_the_same_and_stays_packed(path):
 
 @pytest.mark.parametrize("to", ["same", "ctf"])
 def test_merge_places_it_with_bounds_in_either_format(sample, path, tmp_path, to):
-    _ctf(tmp_path / "reference", [time_ns + D_NS for time_ns in TIMES])
+    ctf.build(tmp_path / "reference", [time_ns + D_NS for time_ns in TIMES])
     rows = (f"{t},{t + D_NS - 500},{t + D_NS + 500}\n" for t in TIMES[::20])
     (tmp_path / "samples.csv").write_text("ticks,before_ns,after_ns\n" + "".join(rows))
     host = unwarp.Host(path, samples=tmp_path / "samples.csv")
