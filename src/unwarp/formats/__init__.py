@@ -37,6 +37,8 @@ class Entry(NamedTuple):
     title: str  # in the list of what is read
     marker: str | None = None  # if its traces are folders: the file that each one holds
     options: tuple[Option, ...] = ()
+    #: Its files often lie beside traces, so a folder's are taken only if it holds no other trace.
+    is_loose: bool = False
 
     @property
     def format(self) -> Format:
@@ -57,7 +59,7 @@ REGISTRY = (
     Entry("ftrace", "trace.dat files and ftrace or systrace text"),
     Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),
 )
-OPTIONS = tuple(option for entry in REGISTRY for option in entry.options)
+OPTIONS = tuple(dict.fromkeys(option for entry in REGISTRY for option in entry.options))
 MARKERS = tuple(entry.marker for entry in REGISTRY if entry.marker)
 
 _stated: ContextVar[Options] = ContextVar("options")

@@ -75,20 +75,22 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
         raise UnwarpError(root, (error.strerror or "cannot be opened").lower()) from None
     if not is_folder and not is_file:
         raise UnwarpError(root, "is not a file or a folder", "Save a pipe's data to a file first.")
-    found, first_head = False, None
+    found, loose, first_head = list[tuple[Path, Entry]](), list[tuple[Path, Entry]](), None
     for path in _walk(root, set()) if is_folder else [root]:
         if entry := claimant(path):
-            found = True
-            yield path, entry
+            is_ours = (path.parent / SIDE_FOLDER).is_dir()  # `merge` or `fix` put it there
+            (loose if entry.is_loose and not is_ours else found).append((path, entry))
             continue
         head = head_of(path, HEAD_BYTES)
         first_head = head if first_head is None else first_head
         for each in REGISTRY:
             if refusal := each.format.explain(path, head):
                 raise refusal
-    if is_file and not found:
+    if found or loose:
+        yield from found or loose
+    elif is_file:
         yield root, None
-    elif not found:
+    else:
         raise _unsupported(root, first_head or b"")
 
 
