@@ -226,6 +226,7 @@ class Stream(ABC):
     catalog: Catalog
     #: How far its format lets an event precede those before it. OPEN_LATE: any order will do.
     disorder_ns: int = 0
+    has_ties: ClassVar[bool] = False  # it is a `rules.ties.Tied`
     #: A column of its events that its format's writer does not need.
     spare_column: ClassVar[str] = "ticks"
     _retimed: tuple[Stream, Retiming] | None = None

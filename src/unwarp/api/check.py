@@ -50,7 +50,7 @@ def check_traces(
     """Check traces that are already open."""
     stated = Counter.parse(counter) if counter else None
     broken = []
-    if rules:
+    if rules or any(stream.has_ties for trace in traces for stream in trace.streams):
         from unwarp.checks.causality import check_rules
 
         broken = check_rules(traces, rules)

@@ -64,7 +64,7 @@ def fix(
     traces = open_traces(roots, unfinished=True)
     plan.require_writable(traces)
     before, diagnoses = diagnose(traces, Counter.parse(counter) if counter else None)
-    if match:
+    if match or any(stream.has_ties for trace in traces for stream in trace.streams):
         from unwarp.checks.causality import check_rules
 
         before = before.with_findings(check_rules(traces, match))

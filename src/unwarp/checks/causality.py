@@ -14,6 +14,7 @@ from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.model import Ints, Mask, Trace
 from unwarp.rules import Joined, Order, Pairs, Rule, join
 from unwarp.rules.spool import grouped
+from unwarp.rules.ties import Tie, ties_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
 _REVERSED = Diagnosis(
@@ -24,6 +25,15 @@ _REVERSED = Diagnosis(
     "Either a clock is wrong or the rule does not hold. If it must hold, give it as --match: to "
     "`unwarp fix` for the CPUs of one host, or to `unwarp merge` for hosts and devices.",
     (Remedy.MERGE, Remedy.FIX_BY_RULE),
+)
+_UNTIED = Diagnosis(
+    "causality/untied",
+    Verdict.FAULT,
+    "Events are stamped before their own causes.",
+    "By what the file itself says, {rule.events[0]} comes before {rule.events[1]}. Their clocks "
+    "disagree by more than the bounds of the times allow.",
+    "`unwarp merge` puts the clocks on one timeline, and needs no flag for it.",
+    (Remedy.MERGE,),
 )
 _OPEN = Diagnosis(
     "causality/open",
@@ -87,8 +97,10 @@ class Skew:
 
 
 def check_rules(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Finding]:
-    """Return what is wrong with the order of the events that the rules name."""
-    return check_pairs(join(traces, rules))
+    """Return what is wrong with the order of the events that rules name, or formats tie."""
+    ties = ties_in(stream for trace in traces for stream in trace.streams)
+    links = join(traces, [*rules, *(tie for tie in ties if tie.is_certain)])
+    return check_pairs(list(dict.fromkeys(links)))
 
 
 def check_pairs(links: Sequence[Joined], rests_ns: Mapping[str, int] = {}) -> list[Finding]:
@@ -101,7 +113,7 @@ def check_pairs(links: Sequence[Joined], rests_ns: Mapping[str, int] = {}) -> li
     for link in links:
         for pairs in link if len(link) else islice(link, 1):
             found = list(_check(pairs, rests_ns, is_empty=not len(link)))
-            is_broken |= any(finding.id == _REVERSED.id for finding in found)
+            is_broken |= any(finding.id in (_REVERSED.id, _UNTIED.id) for finding in found)
             findings.extend(found)
     extremes = [_extremes(pairs) for link in links for pairs in link] if is_broken else []
     if skew := find_skew(extremes):
@@ -143,17 +155,18 @@ def _check(pairs: Pairs, rests_ns: Mapping[str, int], is_empty: bool) -> Iterato
     rests = np.array([rests_ns.get(stream.trace_name, 0) for stream in pairs.clocks.streams])
     early_ns = pairs.first["time_ns"] - pairs.received_ns()
     shown_early = early_ns > rests[pairs.first["stream"]] + rests[pairs.second["stream"]]
+    is_tie = isinstance(pairs.rule, Tie)  # nobody asked, so what cannot be tested is no finding
     for diagnosis, chosen in (
-        (_REVERSED, broken),
+        (_UNTIED if is_tie else _REVERSED, broken),
         (_OPEN, unknown & comparable & shown_early),
-        (_UNRELATED, unknown & ~comparable),
+        (_UNRELATED, unknown & ~comparable & (not is_tie)),
     ):
         if len(rows := np.flatnonzero(chosen)):
             sized = diagnosis is not _UNRELATED
             places = (_place(pairs, row, -int(latencies[row]) if sized else None) for row in rows)
             worst_ns = -int(latencies[rows].min()) if sized else None
             yield about(diagnosis).at_many(places, len(rows), worst_ns)
-    if is_empty:
+    if is_empty and not is_tie:
         detail = f"{pairs.unmatched:,} events have no partner; {pairs.ambiguous:,} are ambiguous."
         detail = " ".join([detail, *pairs.remarks])
         files = [file for stream in pairs.clocks.streams for file in stream.files]

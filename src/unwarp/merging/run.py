@@ -34,6 +34,7 @@ from unwarp.rules import Matcher, Order, Pairs, Rule, join
 from unwarp.rules.matching import offered_by
 from unwarp.rules.ordering import Ordering
 from unwarp.rules.sightings import Sample
+from unwarp.rules.ties import Tie, resolved
 
 
 def run(
@@ -90,7 +91,8 @@ def _carried(nodes: Sequence[Node]) -> list[Rule]:
     offers = {node: offered_by(node.streams) for node in nodes}
     counts = Counter(rule for own in offers.values() for rule in own)
     needed = (rule for node in nodes[1:] if not (node.link or node.stated) for rule in offers[node])
-    return [rule for rule in needed if counts[rule] > 1]
+    shared = (rule for rule in needed if counts[rule] > 1)
+    return [rule for rule in shared if not isinstance(rule, Tie) or rule.is_certain]
 
 
 def _placed_traces(
@@ -125,6 +127,8 @@ def _linked(
     """Open the inputs and link every clock, or raise."""
     inputs = open_inputs(job, cloned)
     nodes, placed = inputs.nodes, list[Node]()
+    streams = [stream for node in nodes for stream in node.streams]
+    matched, others = ([resolved(rule, streams) for rule in own] for own in (matched, others))
     evidence = list(dict.fromkeys(matched or _carried(nodes)))
     rules = list(dict.fromkeys([*evidence, *others]))
     matcher = first = Matcher(_placed_traces(nodes, []), rules)

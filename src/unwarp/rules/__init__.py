@@ -14,6 +14,7 @@ from unwarp.rules.matching import Matcher
 from unwarp.rules.pairs import Order, Pairs
 from unwarp.rules.rule import Rule
 from unwarp.rules.sightings import Sample
+from unwarp.rules.ties import resolved
 
 __all__ = ["Joined", "Matcher", "Order", "Pairs", "Rule", "join", "match"]
 
@@ -23,6 +24,7 @@ def join(
 ) -> list[Joined]:
     """Return the pairs of each `<` of each rule, in order."""
     parsed = [rule if isinstance(rule, Rule) else Rule.parse(rule) for rule in rules]
+    parsed = [resolved(rule, (s for trace in traces for s in trace.streams)) for rule in parsed]
     return Matcher(traces, parsed, sample).links(parsed)
 
 

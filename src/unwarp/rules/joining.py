@@ -21,6 +21,7 @@ from unwarp.rules.routes import Routes
 from unwarp.rules.rule import TCP
 from unwarp.rules.spool import Bins, Spool, grouped
 from unwarp.rules.tcp import pair_packets
+from unwarp.rules.ties import Tie, pair_ends
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 LOT_ROWS = 1 << 18  # of one side, in a lot and in a part
@@ -119,7 +120,10 @@ class Joined:
             )
             rows = [table[:, 0].copy() for table in tables]
             del tables
-            Routes(first, second, empty.clocks, bool(self.rule.keys), census).pair(found)
+            if isinstance(self.rule, Tie):
+                pair_ends(self.rule, first, second, found)
+            else:
+                Routes(first, second, empty.clocks, bool(self.rule.keys), census).pair(found)
         firsts, seconds = _joined(found.first), _joined(found.second)
         states = [np.zeros(len(side), np.int8) for side in rows]
         states[0][_joined(found.contested_first)] = states[-1][_joined(found.contested_second)] = 1

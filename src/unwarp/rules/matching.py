@@ -14,6 +14,7 @@ from unwarp.rules.occurrences import OCCURRENCE, Selection, Words, in_file_order
 from unwarp.rules.pairs import Pairs
 from unwarp.rules.rule import TCP, Rule
 from unwarp.rules.sightings import Sample
+from unwarp.rules.ties import Tie, ends_in, ties_in
 
 _Term = tuple[str, tuple[tuple[str, ...], ...]]  # an event's name, and the keys read from it
 _SIGHTED: _Term = "", ()
@@ -23,10 +24,10 @@ def _terms(rule: Rule) -> list[_Term]:
     return [_SIGHTED] if rule == TCP else [(name, rule.keys) for name in rule.events]
 
 
-def offered_by(streams: Sequence[Stream]) -> set[Rule]:
+def offered_by(streams: Sequence[Stream]) -> list[Rule]:
     """Return the rules for which some streams carry evidence, without a user's word for it."""
     is_tapped = any(isinstance(stream, sightings.Tapped) for stream in streams)
-    return {TCP} if is_tapped or segments.classes_in(streams) else set()
+    return [*[TCP] * bool(is_tapped or segments.classes_in(streams)), *ties_in(streams)]
 
 
 class Matcher:
@@ -39,6 +40,12 @@ class Matcher:
         self, traces: Sequence[Trace], rules: Sequence[Rule], sample: Sample | None = None
     ) -> None:
         self.clocks, self._words = Clocks.of(traces), Words()
+        self._ends = {
+            r: [Store(len(r.keys)) for _ in r.events] for r in rules if isinstance(r, Tie)
+        }
+        for tie, side, ends in ends_in(self.clocks, list(self._ends)):
+            self._ends[tie][side].add(ends)
+        rules = [rule for rule in rules if rule not in self._ends]
         streams = self.clocks.streams if TCP in rules else ()
         self.sample = sample if sample and sample.fits(streams) else Sample(streams)
         wanted: dict[_Term, Selection] = {}
@@ -85,7 +92,9 @@ class Matcher:
 
     def _link(self, rule: Rule) -> Joined:
         if rule not in self._joined:
-            sides, none = [self._stores[term] for term in _terms(rule)], np.zeros(0, OCCURRENCE)
+            tied = self._ends[rule] if isinstance(rule, Tie) else None
+            sides = tied or [self._stores[term] for term in _terms(rule)]
+            none = np.zeros(0, OCCURRENCE)
             empty = Pairs(
                 *(rule, self.clocks, none, none, np.zeros(0, np.uint64), self._words.spell),
                 *(0, 0, none, np.zeros(0, np.int64), (), self.sample.skipped * (rule == TCP)),

@@ -122,7 +122,7 @@ class Pairs:
     def _key_types(self) -> list[str]:
         """Keys are compared by their bits; the first event's fields say which have a sign."""
         types = ["u8"] * len(self.rule.keys)
-        for name in self.rule.events[:1]:
+        for name in () if self.rule.name else self.rule.events[:1]:
             found = find_keys(find_classes(self.clocks.streams, name, name), self.rule.keys)
             for event_class, locations in found.items():
                 for at, place in enumerate(locations):

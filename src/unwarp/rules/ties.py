@@ -1,0 +1,94 @@
+"""Orders that a format knows of its own events, as that a call starts before its server's span.
+
+A stream offers them by being `Tied`. `check` tests the certain ones, `merge` takes all as evidence
+where it is given none, and a tie's name may stand wherever a rule does.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from unwarp.errors import UnwarpError
+from unwarp.model import Ints, Request, Stream
+from unwarp.rules.clocks import Clocks
+from unwarp.rules.occurrences import Keys, Occurrences, located
+from unwarp.rules.pairing import Pairing, Side
+from unwarp.rules.routes import spans
+from unwarp.rules.rule import FORM, NOT_A_RULE, Rule
+
+_REPEATED = "Several events claim to be the first of one pair, so none of them was taken."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tie(Rule):
+    """`events` has words for its two ends, and `keys` names the numbers that the two share."""
+
+    #: False if it only usually holds. It may then guide an estimate, but is never in a bound.
+    is_certain: bool = True
+    #: A key may have many first events, and each of its second ones follows them all.
+    is_collective: bool = False
+
+    def links(self) -> list[Rule]:
+        return [self]
+
+
+class Ends(NamedTuple):
+    positions: Ints  # among the events of the stream as it is read; they never fall
+    keys: Keys  # equal in every file that holds an end of the same pair
+
+
+class Tied(Stream):
+    """A stream that knows which of its events must precede or follow others."""
+
+    has_ties = True
+    ties: Sequence[Tie]
+
+    @abstractmethod
+    def ends(self, tie: Tie) -> tuple[Ends, Ends]:
+        """Return its events that come first in one of its `ties`, and those that come second."""
+
+
+def ties_in(streams: Iterable[Stream]) -> list[Tie]:
+    return list(dict.fromkeys(t for s in streams if isinstance(s, Tied) for t in s.ties))
+
+
+def resolved(rule: Rule, streams: Iterable[Stream]) -> Rule:
+    """Return the tie that a bare name stands for. Any other rule stays as it is."""
+    if not rule.name or isinstance(rule, Tie):
+        return rule
+    known = {tie.name: tie for tie in ties_in(streams)}
+    if rule.name.lower() not in known:
+        offer = f" These files also know: {', '.join(known)}." * bool(known)
+        raise UnwarpError(f"rule '{rule}'", NOT_A_RULE, FORM + offer)
+    return known[rule.name.lower()]
+
+
+def ends_in(clocks: Clocks, ties: Sequence[Tie]) -> Iterator[tuple[Tie, int, Occurrences]]:
+    """Yield a tie, 0 for its first events or 1 for its second, and some of those in file order."""
+    for number, stream in enumerate(clocks.streams):
+        if not isinstance(stream, Tied):
+            continue
+        sides = [(t, *side) for t in ties if t in stream.ties for side in enumerate(stream.ends(t))]
+        done = 0
+        for batch in stream.batches(Request(fields=False)) if sides else ():
+            for tie, side, (positions, keys) in sides:
+                here = slice(*positions.searchsorted([done, done + len(batch)]))
+                if len(rows := positions[here] - done):
+                    events = located(clocks, number, done, batch, rows)
+                    yield tie, side, Occurrences(events, keys[here])
+            done += len(batch)
+
+
+def pair_ends(tie: Tie, first: Side, second: Side, into: Pairing) -> None:
+    """Pair each second event with the first ones of its key. No time is looked at."""
+    first = first.take(np.argsort(first.keys, kind="stable"))
+    starts = first.keys.searchsorted(second.keys)
+    counts = first.keys.searchsorted(second.keys, "right") - starts
+    if not tie.is_collective and (is_open := counts > 1).any():
+        into.contest(first.rows[np.isin(first.keys, second.keys[is_open])], second.rows[is_open])
+        into.remark(_REPEATED)
+        counts[is_open] = 0
+    into.add(first.rows[spans(starts, counts)], second.rows.repeat(counts))
