@@ -20,3 +20,6 @@ CAPTURE_RECORD_BYTES = 16 << 20  # a longer one is taken for damage
 CAPTURE_INTERFACES = 256  # in one section; each is read apart
 CAPTURE_HOLES = 100_000  # damaged places in one section
 KTRACE_PAYLOAD_BYTES = 8 << 20  # of one record; a longer one is taken for damage
+JSON_DEPTH = 256  # as `DEEPEST` in jsonscan/scan.c
+JSON_RECORD_BYTES = 256 << 20  # an event, a span or a line; also any one string
+JSON_HOLES = 100_000  # damaged places in one file
