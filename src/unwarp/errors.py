@@ -1,5 +1,8 @@
 """The error that means a job cannot be done. Odd data is a finding instead."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 
 
@@ -19,3 +22,19 @@ class UnwarpError(Exception):
 
 class TraceWarning(UserWarning):
     """Something about a trace that its reader should know, such as a fault in its times."""
+
+
+@contextmanager
+def needing(library: str, purpose: str, place: str | PathLike[str] | None = None) -> Iterator[None]:
+    """Surround the imports of an extra. If they fail, say how to install it for this Python."""
+    try:
+        yield
+    except ImportError as error:
+        from importlib.util import find_spec
+        from shlex import join
+
+        words = [sys.executable, "-m", "pip", "install", library]
+        if not find_spec("pip"):  # uv makes environments without it
+            words = ["uv", "pip", "install", "--python", sys.executable, library]
+        cause = f"{purpose} needs {library}, which cannot be imported ({error})"
+        raise UnwarpError(place, cause, f"Install it with: {join(words)}") from None

@@ -175,4 +175,4 @@ def test_without_dask_the_message_says_how_to_install_it(fleet):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
 
     assert done.returncode == 2
-    assert "pip install 'unwarp[dask]'" in done.stderr
+    assert f"{sys.executable} -m pip install 'dask[distributed]'" in done.stderr

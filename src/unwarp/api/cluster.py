@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from unwarp.errors import UnwarpError
+from unwarp.errors import UnwarpError, needing
 from unwarp.finding import Finding
 from unwarp.threads import thread_count
 
@@ -50,11 +50,8 @@ def dask_cluster(address: str | None) -> Iterator[Executor | None]:
     if address is None:
         yield None
         return
-    try:
+    with needing("dask[distributed]", "--cluster"):
         import distributed
-    except ImportError:
-        advice = "Install it with: pip install 'unwarp[dask]'"
-        raise UnwarpError(None, "--cluster needs Dask, which is not installed", advice) from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
