@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unwarp import native
+from unwarp.clock.hedging import hedged
 from unwarp.clock.spline import Curve
 from unwarp.guesses import floors as guess
 from unwarp.model import Floats, Ints
@@ -105,7 +106,14 @@ def between(
             _, wander, change = min(tried)
             rates = rates + change[1::2]
             curve = Curve(knots, curve.y + change[::2], rates[0], rates[-1])
-        yield curve
+        is_sparse = sum(len(one.x) for one in both) < guess.SPARSE * len(knots)
+        yield _hedged(floors, curve) if is_sparse and rounds is _ROUNDS[-1] else curve
+
+
+def _hedged(floors: list[_Floor], curve: Curve) -> Curve:
+    table = np.hstack([[one.x, np.full(len(one.x), one.sign), one.points.y] for one in floors])
+    x, signs, y = table[:, table[0].argsort(kind="stable")]
+    return curve._replace(y=np.interp(curve.x, x, hedged(x, signs, y, curve.at(x))))
 
 
 def _jitter(x: Floats, y: Floats) -> Floats:

@@ -38,3 +38,16 @@ WANDER = 3e-8, 5e-7, 1e-5
 SLEW_OVER_NOISE = 3
 #: ...and are no faster than a daemon's on each host. A faster move is a change of both routes.
 SLEW_RATE = 1e-3
+
+# Slews between sparse messages.
+
+#: With fewer messages than this to a point, one that waited may be all that shows a stretch.
+SPARSE = 2
+#: At least this share of neighbours in one direction have neither a wait nor a slew between them.
+QUIET_SHARE = 0.4
+#: A wait or a jump is plain at so many times the difference of such neighbours.
+PLAIN = 3
+#: The fitted crystal creeps from the true one by this share of that difference, at each message.
+CREEP = 0.5
+#: A rate is measured over about so many messages to either side, and needs so many each way.
+RATE_POINTS = 15
