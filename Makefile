@@ -9,7 +9,7 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 PYTEST := $(BIN)/python -m pytest -q -n auto
 TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools tcpdump trace-cmd tshark
 DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
-	tests/jsonscan tests/read tests/pcap tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
+	tests/jsonscan tests/read tests/spelling tests/pcap tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
 	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py \
 	tests/ftrace/test_ftrace_writer.py
 

@@ -15,11 +15,11 @@ def _state(context: click.Context, option: click.Parameter, value: str | None) -
 
 def of_formats(function: Callable[..., Any], only: str | None = None) -> Callable[..., Any]:
     """Take the options of all formats, or of one. They hold for as long as the command runs."""
-    for entry in formats.REGISTRY:
-        for each in entry.options if only in (None, entry.name) else ():
-            click.option(
-                each.flag, metavar=each.metavar, help=each.help, expose_value=False, callback=_state
-            )(function)
+    chosen = (entry for entry in formats.REGISTRY if only in (None, entry.name))
+    for each in reversed(dict.fromkeys(option for entry in chosen for option in entry.options)):
+        click.option(
+            each.flag, metavar=each.metavar, help=each.help, expose_value=False, callback=_state
+        )(function)
     return function
 
 

@@ -52,6 +52,17 @@ _KTRACE_LAYOUT = Option(
     "Override the detection of ktrace files: any of a system, a word size, a byte order and "
     "a header version, as in netbsd,32,big,v1.",
 )
+#: For the formats that read dates with `unwarp.spelling`.
+DATE_OPTIONS = (
+    Option(
+        "zone",
+        "ZONE",
+        "The zone of dates that have none: UTC, +02:00 or Europe/Berlin. For each file: "
+        "a.log=UTC,b.log=Asia/Tokyo.",
+    ),
+    Option("year", "YEAR", "The year of a file's first date, if it has none."),
+    Option("date_order", "dmy|mdy|ymd", "How to read 05/06/2024, if no other date decides."),
+)
 #: Asked in this order, until one is sure.
 REGISTRY = (
     Entry("ctf", "CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr)", marker="metadata"),
