@@ -18,7 +18,7 @@ from unwarp.guesses.steps import LASTING_EVENTS, MOST_REORDERED
 from unwarp.model import Stream, Trace
 from unwarp.retiming.log import Log
 from unwarp.retiming.order import Sorted
-from unwarp.retiming.shifts import Shifts
+from unwarp.retiming.shifts import Offset, Shifts
 from unwarp.schema import Clock
 from unwarp.time import SECOND
 
@@ -120,6 +120,43 @@ def _mended(found: StreamDiagnosis, form: Format, scratch: Path, log: Log) -> St
     return stream
 
 
+def _mended_clocks(traces: Sequence[Trace]) -> dict[int, dict[Clock, Clock]]:
+    """Return the clocks to replace, by the identity of each trace."""
+    clocks: dict[int, dict[Clock, Clock]] = {id(trace): {} for trace in traces}
+    for each in disagreements(traces):
+        if each.mended:
+            own = clocks[id(each.trace)]
+            changes = {k: v for k, v in vars(each.mended).items() if v != getattr(each.clock, k)}
+            own[each.clock] = replace(own.get(each.clock, each.clock), **changes)
+    return clocks
+
+
+def is_withheld(found: Sequence[StreamDiagnosis]) -> bool:
+    """Whether the repair of a trace with these streams would reorder most of it on a guess."""
+    reordered, events = sum(f.order.guessed for f in found), sum(f.survey.events for f in found)
+    return reordered > max(MOST_REORDERED * events, LASTING_EVENTS)
+
+
+def previewed(traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis]) -> list[Trace]:
+    """Return the traces with the times of their repair. Every event keeps its place in its file."""
+    by_stream, clocks = {id(each.stream): each for each in diagnoses}, _mended_clocks(traces)
+
+    def view(trace: Trace, stream: Stream) -> Stream:
+        shifts, old = by_stream[id(stream)].shifts, stream.clock
+        stream = formats.named(trace.format).mend(stream, Log())
+        stream = stream.retimed(Shifts(shifts)) if old and shifts else stream
+        if old and (new := clocks[id(trace)].get(old)):
+            return stream.retimed(Offset(new.to_ns(0) - old.to_ns(0)), clock=new)
+        return stream
+
+    return [
+        trace
+        if is_withheld([by_stream[id(stream)] for stream in trace.streams])
+        else replace(trace, streams=[view(trace, stream) for stream in trace.streams])
+        for trace in traces
+    ]
+
+
 def write_repaired(
     traces: Sequence[Trace],
     diagnoses: Sequence[StreamDiagnosis],
@@ -137,18 +174,11 @@ def write_repaired(
         return output / roots[root] / path.relative_to(root)
 
     log, by_stream = Log(), {id(each.stream): each for each in diagnoses}
-    withheld = []
-    clocks: dict[int, dict[Clock, Clock]] = {id(trace): {} for trace in traces}
-    for each in disagreements(traces):
-        if each.mended:
-            own = clocks[id(each.trace)]
-            changes = {k: v for k, v in vars(each.mended).items() if v != getattr(each.clock, k)}
-            own[each.clock] = replace(own.get(each.clock, each.clock), **changes)
+    withheld, clocks = [], _mended_clocks(traces)
     for trace in traces:
         form, found = formats.named(trace.format), [by_stream[id(s)] for s in trace.streams]
-        reordered, events = sum(f.order.guessed for f in found), sum(f.survey.events for f in found)
         own_log, logs = Log(), {stream.name: Log() for stream in trace.streams}
-        if reordered > max(MOST_REORDERED * events, LASTING_EVENTS):
+        if is_withheld(found):
             copy_files(trace, target)
             withheld.append(_WITHHELD.at(Place(str(trace.path))))
         else:

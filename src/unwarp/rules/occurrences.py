@@ -166,7 +166,7 @@ def occurrences(
                     if read := selection.get(batch.catalog[class_id]):
                         kept, keys = read(batch, class_id, rows)
                         events = located(clocks, number, position, batch, kept)
-                        events["raw_ticks"] = _raw_ticks(batch, class_id, kept)
+                        events["raw_ticks"] = stored_raw_ticks(batch, class_id, kept)
                         found.append(Occurrences(events, keys))
                 if found:
                     yield at, in_file_order(found) if len(found) > 1 else found[0]
@@ -186,7 +186,7 @@ def located(clocks: Clocks, stream: int, position: int, batch: Batch, rows: Ints
     return events
 
 
-def _raw_ticks(batch: Batch, class_id: int, rows: Ints) -> NDArray[np.uint64]:
+def stored_raw_ticks(batch: Batch, class_id: int, rows: Ints) -> NDArray[np.uint64]:
     if RAW_TICKS in dict(batch.catalog[class_id].stream_class.common_context.members):
         fields = {RAW_TICKS: Location(Scope.COMMON_CONTEXT, (RAW_TICKS,))}
         if isinstance(raw := columns(batch, class_id, rows, fields)[RAW_TICKS], Numbers):

@@ -88,8 +88,7 @@ class Ordering:
         counts, arrays, slowest = Counter[str](), [Spool(1) for _ in range(4)], list[SlowPair]()
         for part in [pairs] if isinstance(pairs, Pairs) else pairs:
             least, most = narrowed(part) if narrow else part.intervals_ns()
-            verdicts, stamped = part.verdicts(), part.latencies_ns()
-            verdicts[least > 0], verdicts[most < 0] = Order.CERTAIN, Order.REVERSED
+            verdicts, stamped = verdicts_within(part, least, most), part.latencies_ns()
             latencies = stamped.clip(least, most)
             chosen = {order.name.lower(): verdicts == order.value for order in Order}
             chosen["unrelated"] = ~part.related() & chosen["unknown"]
@@ -188,6 +187,13 @@ class Ordering:
             counts = ", ".join(f"{getattr(self, name):,} {name}" for name in BUDGET_COUNTS)
             lines += [f"budget {format_duration(self.budget_ns)}: {counts}", *self.caveats()]
         return lines + [f"slow {key_text(each.key)}: {each.latency}" for each in self.worst]
+
+
+def verdicts_within(pairs: Pairs, least_ns: Ints, most_ns: Ints) -> Ints:
+    """Return each pair's `Order`, given the interval of its latency."""
+    verdicts = pairs.verdicts()
+    verdicts[least_ns > 0], verdicts[most_ns < 0] = Order.CERTAIN, Order.REVERSED
+    return verdicts
 
 
 def _quickness(pair: SlowPair) -> int:

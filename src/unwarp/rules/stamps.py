@@ -56,19 +56,26 @@ class Stamps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Source:
+class Source:
     folder: Path
     stamps: Stamps
     route: tuple[Hop, ...]
     fields: Mapping[str, str] | None = None  # that hold the counter of retimed events, by event
     doubt_ns: int = 0  # above 0 if the route was inferred: what that may add to a difference
 
+    def readings(self, events: Records) -> Ints:
+        """Return what their own clock showed at some events."""
+        _, origin_ns, hz, _ = self.stamps
+        seconds, ticks = np.divmod(events["raw_ticks"], np.uint64(hz))
+        values: Ints = (seconds * np.uint64(SECOND) + ticks * np.uint64(SECOND) // hz).view(
+            np.int64
+        )
+        values += origin_ns
+        return values
+
     def followed(self, events: Records) -> tuple[list[Step], Mask]:
         """Return the steps of some events, and where their stored bounds bear those out."""
-        _, origin_ns, hz, tick_ns = self.stamps
-        seconds, ticks = np.divmod(events["raw_ticks"], np.uint64(hz))
-        values = (seconds * np.uint64(SECOND) + ticks * np.uint64(SECOND) // hz).view(np.int64)
-        values += origin_ns
+        values, (_, _, hz, tick_ns) = self.readings(events), self.stamps
         readings = Placed(values, values, values + (tick_ns - (hz == SECOND)))
         steps, (_, early_ns, late_ns) = follow(self.route, readings, events["time_ns"])
         earliest_ns, latest_ns = events["earliest_ns"], events["latest_ns"]
@@ -88,16 +95,24 @@ def _is_near(one_ns: Ints, other_ns: Ints) -> Mask:
     return (later(one_ns, -_SLACK_NS) <= other_ns) & (other_ns <= later(one_ns, _SLACK_NS))
 
 
-class _Folders:
+class Folders:
     """Reads each file once."""
 
     def __init__(self) -> None:
         self._map = cache(stored.load)
         self._links = cache(_links)
         self._index = cache(lambda path: json.loads(path.read_bytes()))
+        self._counter = lru_cache(2)(_counter)
 
-    def source(self, stream: Stream, events: Records) -> _Source | None:
-        """`events` are some of the stream's."""
+    def source(self, stream: Stream, events: Records) -> Source | None:
+        """`events` are some of the stream's. Their raw ticks become those that the source reads."""
+        source = self._source(stream, _with_raw_ticks(stream, events))
+        if source and source.fields:
+            counter = self._counter(stream, tuple(source.fields.items()))
+            events["raw_ticks"] = counter[events["position"]]
+        return source
+
+    def _source(self, stream: Stream, events: Records) -> Source | None:
         if not stream.has_bounds or stream.is_moved:
             return None
         file = Path(str(stream.files[0])).resolve()
@@ -111,7 +126,7 @@ class _Folders:
                         return _inferred(folder, Hop(clock, self._map(path)), events)
         return None
 
-    def ways(self, one: _Source, other: _Source) -> Iterator[tuple[_Source, _Source]]:
+    def ways(self, one: Source, other: Source) -> Iterator[tuple[Source, Source]]:
         """Yield two sources as they were merged, and then by each link between their clocks."""
         yield one, other
         if one.stamps.clock != other.stamps.clock and not (one.doubt_ns or other.doubt_ns):
@@ -123,7 +138,7 @@ class _Folders:
                     linked = replace(child, route=(hop, *parent.route))
                     yield (linked, parent) if turn == 1 else (parent, linked)
 
-    def _listed(self, folder: Path, stream: str, trace: Path) -> _Source | None:
+    def _listed(self, folder: Path, stream: str, trace: Path) -> Source | None:
         index = self._index(folder / INDEX)
         if (index["format"], index["version"]) != (FORMAT, VERSION):
             return None
@@ -135,7 +150,7 @@ class _Folders:
             clock = link[0]
         is_sound = route and clock == index["reference"] and min(stamps[2:]) > 0
         fields = dict(index.get("fields", {}).get(trace.as_posix(), {}))
-        return _Source(folder, stamps, tuple(route), fields) if is_sound else None
+        return Source(folder, stamps, tuple(route), fields) if is_sound else None
 
 
 def _links(folder: Path) -> dict[tuple[str, str], Hop]:
@@ -148,7 +163,7 @@ def _integer(value: Any) -> int:
     return int(np.int64(operator.index(value)))
 
 
-def _inferred(folder: Path, hop: Hop, events: Records) -> _Source:
+def _inferred(folder: Path, hop: Hop, events: Records) -> Source:
     """A host's raw ticks lack their offset, and a saved map may lack the reference's."""
     ticks, times_ns = events["raw_ticks"].view(np.int64), events["time_ns"]
     clock_map, tick_ns = hop.clock_map, 1
@@ -160,7 +175,7 @@ def _inferred(folder: Path, hop: Hop, events: Records) -> _Source:
         offsets_ns = times_ns - clock_map.apply(ticks).time_ns
         hop = hop._replace(after_ns=int(np.sort(offsets_ns)[len(ticks) // 2]))
     is_exact = clock_map.hz != SECOND  # ticks of another rate pass for no time
-    return _Source(
+    return Source(
         folder, Stamps(hop.name), (hop,), None, 1 if is_exact else tick_ns + 2 * _SLACK_NS
     )
 
@@ -187,7 +202,7 @@ def _counter(stream: Stream, fields: tuple[tuple[str, str], ...]) -> NDArray[np.
 
 def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
     """Return the intervals of pairs, as far as what their ends share narrows them."""
-    (least_ns, most_ns), streams, folders = pairs.intervals_ns(), pairs.clocks.streams, _Folders()
+    (least_ns, most_ns), streams, folders = pairs.intervals_ns(), pairs.clocks.streams, Folders()
     is_moved = np.array([stream.has_bounds for stream in streams])
     if not pairs.clocks.sources.any() and not is_moved.all():  # else the bounds cover the ticks
         rests_ns, verdicts = np.array(ticks_ns(streams)) - 1, pairs.verdicts()
@@ -195,17 +210,9 @@ def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
         most_ns = later(most_ns, rests_ns[pairs.second["stream"]])
         least_ns[(verdicts == Order.CERTAIN) & (least_ns < 0)] = 0
         most_ns[(verdicts == Order.REVERSED) & (most_ns > 0)] = 0
-    counters = lru_cache(2)(_counter)
     for rows in _blocks(pairs, is_moved):
-        ends, sources = [], []
-        for side in (pairs.first, pairs.second):
-            stream = streams[side["stream"][rows[0]]]
-            ends.append(_with_raw_ticks(stream, side.take(rows)))
-            sources.append(source := folders.source(stream, ends[-1]))
-            if source and source.fields:
-                counter = counters(stream, tuple(source.fields.items()))
-                ends[-1]["raw_ticks"] = counter[ends[-1]["position"]]
-        one, other = sources
+        ends = [side.take(rows) for side in (pairs.first, pairs.second)]
+        one, other = (folders.source(streams[own["stream"][0]], own) for own in ends)
         if not (one and other and one.folder == other.folder):
             continue
         ends[1]["latest_ns"] = later(ends[1]["latest_ns"], -pairs.slack_ns[rows])
