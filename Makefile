@@ -1,6 +1,6 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := $(shell find src -name '*.c')
+SOURCES := $(shell find src -name '*.c' -not -path '*/record/tiny/*')
 HEADERS := $(shell find src -name '*.h')
 LIBRARY := src/unwarp/native/libunwarp.so
 C11 := -std=c11 -fPIC -pthread -Isrc/unwarp -Wall -Wextra -Wshadow $(if $(CI),-Werror)
@@ -8,6 +8,8 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 PYTEST := $(BIN)/python -m pytest -q -n auto
 TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools tcpdump trace-cmd tshark
+TEST_PACKAGES += cmake pkgconf gcc-arm-none-eabi qemu-system-arm
+TEST_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
 	tests/jsonscan tests/read tests/spelling tests/pcap tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
 	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py \

@@ -7,6 +7,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 SOURCE = Path("src/unwarp")
+FIRMWARE_ONLY = {SOURCE / "record/tiny/unwarp_tiny.c"}
 
 
 class BuildLibrary(build_ext):
@@ -28,7 +29,7 @@ setup(
     ext_modules=[
         Extension(
             "unwarp.native.libunwarp",
-            sources=sorted(map(str, SOURCE.rglob("*.c"))),
+            sources=sorted(map(str, set(SOURCE.rglob("*.c")) - FIRMWARE_ONLY)),
             depends=sorted(map(str, SOURCE.rglob("*.h"))),
             include_dirs=[str(SOURCE)],
             extra_compile_args=["-std=c11", "-O2", "-g0", "-pthread"],

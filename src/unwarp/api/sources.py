@@ -1,17 +1,30 @@
-"""`unwarp.sources`: where the recorder's C library lies in this installation."""
+"""`unwarp.sources`: where the C libraries lie in this installation."""
 
 from pathlib import Path
 from typing import NamedTuple
 
+from unwarp.errors import UnwarpError
+
+#: For each library, the folder of its C files and that of its header.
+LIBRARIES = {
+    "record": ("record", "record/include"),
+    "tiny": ("record/tiny", "record/tiny"),
+}
+
 
 class Sources(NamedTuple):
-    """Compile `files` as C11 with -pthread, and your own code with `include` on its path."""
+    """Compile `files` as C11, and your own code with `include` on its path."""
 
     include: Path
     files: tuple[Path, ...]
 
 
-def sources() -> Sources:
-    """Return the folder of `unwarp_record.h`, and the recorder's C files."""
-    folder = Path(__file__).resolve().parents[1] / "record"
-    return Sources(folder / "include", tuple(sorted(folder.glob("*.c"))))
+def sources(library: str = "record") -> Sources:
+    """Return the folder of a library's header, and its C files.
+
+    `record` is the recorder, which needs -pthread, and `tiny` its core for microcontrollers.
+    """
+    if library not in LIBRARIES:
+        raise UnwarpError(library, "is not a C library", f"They are: {', '.join(LIBRARIES)}.")
+    folder, include = (Path(__file__).resolve().parents[1] / each for each in LIBRARIES[library])
+    return Sources(include, tuple(sorted(folder.glob("*.c"))))

@@ -1,14 +1,17 @@
-"""`unwarp sources`: where the recorder's C files are."""
+"""`unwarp sources`: where the C libraries' files are."""
 
 import click
 
 from unwarp.cli.terminal import show
 
 
-@click.command("sources", short_help="Print the paths of the recorder's C files.")
-@click.option("--include", is_flag=True, help="Print the folder of unwarp_record.h instead.")
-def command(include: bool) -> int:
-    """Print the paths of the recorder's C files, to build into your program.
+@click.command("sources", short_help="Print the paths of a C library's files.")
+@click.argument("library", default="record")
+@click.option("--include", is_flag=True, help="Print the folder of its header instead.")
+def command(library: str, include: bool) -> int:
+    """Print the paths of a C library's files, to build into your program.
+
+    LIBRARY is record (the recorder, and the default) or tiny (its core for microcontrollers).
 
     \b
     Example:
@@ -16,6 +19,6 @@ def command(include: bool) -> int:
     """
     from unwarp.api.sources import sources
 
-    found = sources()
+    found = sources(library)
     show(str(found.include) if include else "\n".join(map(str, found.files)))
     return 0

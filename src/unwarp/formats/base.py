@@ -73,9 +73,9 @@ class Format(ABC):
     def check(self, options: Options) -> None:  # noqa: B027 - most formats have no options
         """Refuse an option that makes no sense."""
 
-    def search(self, path: Path, options: Options) -> Trace | None:
+    def search(self, path: Path, options: Options) -> Sequence[Trace]:
         """Look through a file that the user named and no format claims."""
-        return None
+        return ()
 
     def explain(self, path: Path, head: bytes) -> UnwarpError | None:
         """Return what to do about a file that is no trace, but a part of one of its own."""

@@ -26,5 +26,5 @@ def write_copy(rewrite: Rewrite) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     trace = trace if trace.path.is_dir() else saving_bounds(trace, target)
     formats.named(trace.format).write(replace(rewrite, trace=trace))
-    if is_packed(trace.path):
+    if is_packed(trace.path) and target.is_file():
         pack(target)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from unwarp import formats
@@ -34,7 +34,7 @@ def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trac
                 if entry:
                     claimed[entry].append(path)
                 else:
-                    traces.append(_search(path))
+                    traces += _search(path)
     if not roots:
         raise UnwarpError(None, "no trace was given")
     for entry, own in claimed.items():
@@ -112,11 +112,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _walk(folder / name, seen)
 
 
-def _search(path: Path) -> Trace:
+def _search(path: Path) -> Sequence[Trace]:
     """A format without a magic number can be read even if a file's whole start is destroyed."""
     for entry in REGISTRY:
-        if trace := entry.format.search(unpacked(path)[0], formats.stated()):
-            return trace
+        if traces := entry.format.search(unpacked(path)[0], formats.stated()):
+            return traces
     raise _unsupported(path, head_of(path, HEAD_BYTES))
 
 

@@ -12,12 +12,14 @@ from unwarp.formats import Options
 from unwarp.formats.base import Rewrite, Universal
 from unwarp.formats.ctf.read.trace import METADATA, open_folders
 from unwarp.formats.ctf.recording import Unfinished, is_unfinished, with_bounds
+from unwarp.formats.ctf.tiny.diagnoses import late_reads_in
 from unwarp.model import Trace, first_ns
 
 if TYPE_CHECKING:
     from unwarp.timeline.pieces import Reading
 
 _PACKET_STARTS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
+_FIRMWARE_TAG = b"uwp"
 
 
 class Ctf(Universal):
@@ -33,6 +35,8 @@ class Ctf(Universal):
             return UnwarpError(
                 path, "is one stream of a CTF trace", f"Give its folder: {path.parent}"
             )
+        if head.startswith(_FIRMWARE_TAG, 4):  # it needs no metadata: `search` reads it
+            return None
         return UnwarpError(
             path.parent,
             f'holds the CTF stream "{path.name}" but no "{METADATA}" file',
@@ -41,13 +45,26 @@ class Ctf(Universal):
 
     def open(self, paths: Sequence[Path], options: Options) -> Iterator[Trace]:
         yield from (Unfinished.of(path) for path in paths if is_unfinished(path))
-        yield from map(with_bounds, open_folders([p for p in paths if not is_unfinished(p)]))
+        for trace in open_folders([path for path in paths if not is_unfinished(path)]):
+            trace.findings = [*late_reads_in(trace), *trace.findings]
+            yield with_bounds(trace)
+
+    def search(self, path: Path, options: Options) -> Sequence[Trace]:
+        from unwarp.formats.ctf.tiny.capture import open_capture
+
+        return open_capture(path) if path.stat().st_size else ()
 
     def write(self, rewrite: Rewrite) -> None:
         from unwarp.formats.ctf.repair import repair
+        from unwarp.formats.ctf.tiny.capture import Capture
 
         trace = rewrite.trace
-        if all(each.in_ticks or not each.moves for s in trace.streams for each in s.retimings):
+        if isinstance(trace, Capture) and not trace.is_moved:
+            trace.copy_to(rewrite.target(trace.path) / trace.run_folder)
+        elif isinstance(trace, Capture):
+            folder = rewrite.target(trace.path) / trace.run_folder
+            self.take(folder, trace, None, first_ns(trace.streams) or 0, False)
+        elif all(each.in_ticks or not each.moves for s in trace.streams for each in s.retimings):
             repair(rewrite)
         else:  # its clock cannot count these times
             bounds = any(stream.has_bounds for stream in trace.streams)

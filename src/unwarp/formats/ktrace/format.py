@@ -39,8 +39,9 @@ class Ktrace(Format):
             else:
                 yield pasted.open_trace(path)
 
-    def search(self, path: Path, options: Options) -> Trace | None:
-        return trace.search(path, options.get(LAYOUT))
+    def search(self, path: Path, options: Options) -> Sequence[Trace]:
+        found = trace.search(path, options.get(LAYOUT))
+        return [found] if found else []
 
     def mend(self, stream: Stream, log: Log) -> Stream:
         assert isinstance(stream, KtraceStream)

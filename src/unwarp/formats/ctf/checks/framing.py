@@ -10,6 +10,7 @@ from unwarp.finding import Finding
 from unwarp.formats.ctf.checks import loss, narrow, silences
 from unwarp.formats.ctf.checks.packets import PacketCheck, plainly_sound
 from unwarp.formats.ctf.checks.quirks import Environment
+from unwarp.formats.ctf.tiny.diagnoses import FIRMWARE_KEY
 from unwarp.model import TIMELINE_KEY, Batch, Ints, Mask, Records
 
 _WIDEST_NARROW_BITS = 62
@@ -21,8 +22,9 @@ class CtfFraming(Framed):
 
     @property
     def stamp_bits(self) -> int:
-        """`merge` writes a full stamp wherever a narrow one would be misread."""
-        return 64 if TIMELINE_KEY in self.environment else min(self.stamp_sizes, default=64)
+        """`merge` and our firmware write a full stamp wherever a narrow one would be misread."""
+        is_ours = TIMELINE_KEY in self.environment or FIRMWARE_KEY in self.environment
+        return 64 if is_ours else min(self.stamp_sizes, default=64)
 
     def uncover(
         self, times: Times, state: Records, packets: Records, tallies: Records, period: float | None
