@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from unwarp.finding import Finding as Finding
     from unwarp.finding import Place as Place
     from unwarp.finding import Verdict as Verdict
+    from unwarp.live.clock import LiveClock as LiveClock
     from unwarp.merging.job import Device as Device
     from unwarp.merging.job import Host as Host
     from unwarp.record.recorder import Recorder as Recorder
@@ -57,6 +58,7 @@ _HOMES = {
     "Finding": "finding",
     "Host": "merging.job",
     "Limits": "clock.limits",
+    "LiveClock": "live.clock",
     "Place": "finding",
     "Recorder": "record.recorder",
     "Repair": "api.fix",
