@@ -23,3 +23,6 @@ KTRACE_PAYLOAD_BYTES = 8 << 20  # of one record; a longer one is taken for damag
 JSON_DEPTH = 256  # as `DEEPEST` in jsonscan/scan.c
 JSON_RECORD_BYTES = 256 << 20  # an event, a span or a line; also any one string
 JSON_HOLES = 100_000  # damaged places in one file
+PROFILE_NAMES = 4096  # rarer names, and longer ones, give way to their events' category
+PROFILE_NAME_LENGTH = 80
+PROFILE_GPUS = 1024  # in one file

@@ -85,6 +85,8 @@ TIMELINE_KEY = "unwarp_timeline"
 COUNTS_KEY = "unwarp_counts"
 #: In the environment of a trace that `fix` wrote: how many of its edits were guesses.
 GUESSES_KEY = "unwarp_guesses"
+#: In the environment of a trace that is all from one machine: a name for that.
+MACHINE_KEY = "unwarp_machine"
 
 
 # glibc returns large freed blocks to the kernel, so that every batch would fault its pages in

@@ -4,17 +4,34 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_THREADS = 8  # past this, the Python between the C calls is the limit
+_offered: ContextVar[Executor | None] = ContextVar("executor")
 
 
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)
+
+
+@contextmanager
+def offering(executor: Executor | None) -> Iterator[None]:
+    """Let the formats that read whole files in `open` do that on an executor, within this block."""
+    token = _offered.set(executor)
+    try:
+        yield
+    finally:
+        _offered.reset(token)
+
+
+def offered_executor() -> Executor | None:
+    return _offered.get(None)
 
 
 def map_in_order(

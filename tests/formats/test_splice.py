@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unwarp.formats.splice import Edits, splice
+from unwarp.formats.splice import Edits, replacing, splice
 
 
 def edits_of(spans):
@@ -26,3 +26,11 @@ def test_a_copy_equals_the_same_edits_made_one_by_one(tmp_path, same_size):
     splice(tmp_path / "old", tmp_path / "new", [edits_of(spans[::2]), edits_of(spans[1::2])])
 
     assert (tmp_path / "new").read_bytes() == expected
+
+
+def test_an_empty_span_at_the_end_adds_to_the_file(tmp_path):
+    (tmp_path / "old").write_bytes(b"[1,2")
+
+    splice(tmp_path / "old", tmp_path / "new", [[replacing(1, 2, b"10"), replacing(4, 4, b"]")]])
+
+    assert (tmp_path / "new").read_bytes() == b"[10,2]"

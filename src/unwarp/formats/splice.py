@@ -27,6 +27,12 @@ class Edits(NamedTuple):
         return Edits(*old, self.data, *new)
 
 
+def replacing(start: int, end: int, data: bytes) -> Edits:
+    """Return one edit. An empty span at the end of the file adds to it."""
+    offsets, sizes, starts, lengths = np.array([[start], [end - start], [0], [len(data)]])
+    return Edits(offsets, sizes, np.frombuffer(data, np.uint8), starts, lengths)
+
+
 class Queue:
     def __init__(self, edits: Iterable[Edits]) -> None:
         self._rest = (each for each in edits if len(each.offsets))
@@ -54,6 +60,8 @@ def splice(source: Path, target: Path, edits: Sequence[Iterable[Edits]]) -> None
             while len(page):
                 page = page[new.write(page.data) :]
             position = old.seek(position + consumed)
+        added = [each for queue in queues for each in queue.before(position + 1)]
+        new.write(_applied(window[:0], position, added)[0].data)
 
 
 def _applied(window: Bytes, position: int, taken: Sequence[Edits]) -> tuple[Bytes, int]:

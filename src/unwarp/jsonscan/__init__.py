@@ -5,7 +5,17 @@ No library gives either.
 """
 
 from unwarp.jsonscan.patterns import Pattern, Patterns
-from unwarp.jsonscan.scanning import scan
+from unwarp.jsonscan.scanning import scan, scan_bytes
 from unwarp.jsonscan.values import Chunk, Hole, Kind, Position, Values
 
-__all__ = ["Chunk", "Hole", "Kind", "Pattern", "Patterns", "Position", "Values", "scan"]
+__all__ = [
+    "Chunk",
+    "Hole",
+    "Kind",
+    "Pattern",
+    "Patterns",
+    "Position",
+    "Values",
+    "scan",
+    "scan_bytes",
+]

@@ -9,6 +9,7 @@ line for that record, and the damage shows after it.
 import re
 from collections.abc import Iterator
 from enum import IntEnum
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +19,7 @@ from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.jsonscan.patterns import Patterns
 from unwarp.jsonscan.values import VALUE, Chunk, Hole, Kind, Position, Values
+from unwarp.model import Bytes
 from unwarp.native import call
 
 _FRAME = np.dtype([("start", "i8"), ("row", "i8"), ("state", "i4"), ("kind", "i4")])
@@ -63,6 +65,13 @@ def scan(
         if (damaged := damaged + len(holes)) > limits.JSON_HOLES:
             raise UnwarpError(path, f"is damaged in more than {limits.JSON_HOLES:,} places")
         yield Chunk(patterns, window.values(end), holes, position, position := window.position)
+
+
+def scan_bytes(data: Bytes, patterns: Patterns) -> Chunk:
+    """Return what matches in some documents that are in memory."""
+    window = _Window(Path("JSON"), BytesIO(data.data), patterns, Position(), len(data))
+    holes = window.read(len(data), len(data), may_stay_open=False)
+    return Chunk(patterns, window.values(len(data)), holes, Position(), window.position)
 
 
 def _first(path: Path) -> Position:

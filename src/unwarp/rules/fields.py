@@ -14,7 +14,7 @@ from unwarp.schema import EventClass, Location, String, column_key
 
 @dataclass(frozen=True)
 class Mention:
-    """A key that is no field, but may stand as `key=value` in one of these texts."""
+    """A key that is no field, but may stand as `key=value`, or as in JSON, in one of these texts."""
 
     pattern: re.Pattern[str]
     texts: tuple[Location, ...]
@@ -92,4 +92,5 @@ def _mention(event_class: EventClass, names: Sequence[str]) -> Mention | None:
     texts = tuple(at for at in fields if isinstance(event_class.member(at), String))
     spelled = "|".join(map(re.escape, names))
     value = r"""(?:"([^"]*)"|'([^']*)'|([^\s,;|&)\]}]*[^\s,;|&)\]}.:]))"""
-    return Mention(re.compile(rf"(?<![\w.-])(?:{spelled})={value}"), texts) if texts else None
+    key = rf"""(?:(?<![\w.-])(?:{spelled})=|"(?:{spelled})"\s*:\s*)"""
+    return Mention(re.compile(key + value), texts) if texts else None
