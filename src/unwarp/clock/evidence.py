@@ -27,6 +27,7 @@ class Kind(IntEnum):
     TO_DEVICE = 2
     TO_HOST = 3
     PAIR = 4
+    USUAL = 5  # like a message, but only usually in order: see `usual.py`
 
 
 def as_int64(value: int) -> int:
@@ -122,6 +123,10 @@ class Evidence:
     def named(self, source: str) -> Self:
         """Return the same rows, with the name that findings give as their file."""
         return replace(self, source=source)
+
+    def usually(self) -> Self:
+        """Return the same messages, as pairs that guide an estimate and are in no bound."""
+        return replace(self, kind=np.full_like(self.kind, Kind.USUAL))
 
     def over_ticks(self, host_tick_ns: int = 1, own_tick_ns: int = 1) -> Self:
         """Return the rows with each reading of the reference standing for a whole tick.

@@ -15,6 +15,7 @@ from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import sample_rows
 from unwarp.clock.segment import Epoch, place
 from unwarp.clock.settings import steady_hz, wrapping_bits
+from unwarp.clock.usual import guided
 from unwarp.errors import UnwarpError
 from unwarp.finding import MAX_PLACES, Finding, Findings, Place
 from unwarp.guesses import evidence as guess
@@ -34,6 +35,8 @@ def fit(
     """
     if not _SLOWEST_HZ <= hz <= _FASTEST_HZ:
         raise UnwarpError(None, f"the counter's rate must be from 1e-4 to 1e15 Hz, not {hz}")
+    given, usual = evidence, evidence[evidence.kind == Kind.USUAL]
+    evidence = evidence[evidence.kind != Kind.USUAL] if len(usual) else evidence
     if not len(evidence):
         raise UnwarpError(evidence.source, "there are no rows of evidence", "One is enough.")
     hz, stated = Fraction(hz), limits
@@ -74,10 +77,17 @@ def fit(
     if not any(each.verdict.is_bad for each in findings.worst_first()):
         doubted = (run.rows for run in runs if _refutes_latencies(run.rows, stated, hz))
         findings.extend(diagnoses.LATENCY.at(row_place(own, 0, None, "")) for own in doubted)
-    kinds = np.bincount(evidence.kind, minlength=len(Kind))
+    kinds = np.bincount(given.kind, minlength=len(Kind))
     counts = {kind.name.lower(): int(kinds[kind]) for kind in Kind if kinds[kind]}
     if (cuts or count) and 2 * len(few := thinned(evidence, stated.bits, hz)) < len(evidence):
+        few = Evidence.combined([few, usual])
         return replace(fit(few, stated, hz, may_measure=False), rows=counts)
+    used = [one.used for one in fits]
+    if len(usual):
+        starts_ns = [int(rows.host_ns.min()) for rows in used[1:]]
+        homes = np.searchsorted(starts_ns, usual.host_ns, "right")
+        for at, epoch in enumerate(epochs):
+            epochs[at], used[at] = guided(epoch, hz, used[at], usual[homes == at])
     return ClockMap(
         hz=hz,
         limits=limits.plain(),
@@ -86,7 +96,7 @@ def fit(
         findings=tuple(findings.worst_first()),
         rows=counts,
         rejected_rows=count,
-        evidence=sample_rows(epochs, hz, [one.used for one in fits], rejected),
+        evidence=sample_rows(epochs, hz, used, rejected),
         found=("hz",) * isinstance(limits, FoundRate)
         + ("bits",) * (type(limits.bits) is FoundBits),
     )

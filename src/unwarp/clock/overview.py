@@ -22,7 +22,7 @@ class EvidenceRow(NamedTuple):
     time_ns: int  # the map's estimate for the row's reading of the counter
     before_ns: int | None  # the row's readings of the reference, less that estimate
     after_ns: int | None
-    kind: str  # sample, arrival, to_device, to_host or pair
+    kind: str  # sample, arrival, to_device, to_host, pair or usual
     used: bool
 
 
@@ -59,6 +59,13 @@ def sample_rows(
                 for time_ns, before, after, kind in zip(*columns, strict=True)
             ]
     return tuple(sample)
+
+
+def quick_trip_ns(rows: Sequence[EvidenceRow]) -> float:
+    """Return the sum of a quick delay in each direction, which is infinite if one has no rows."""
+    out = sorted(-row.before_ns for row in rows if row.before_ns is not None)
+    back = sorted(row.after_ns for row in rows if row.after_ns is not None)
+    return out[len(out) // 4] + back[len(back) // 4] if out and back else np.inf
 
 
 def margins(placed: Placed) -> tuple[Floats, Floats]:

@@ -23,6 +23,7 @@ _NOUNS = {
     "to_device": "message{s} to the device",
     "to_host": "message{s} to the host",
     "pair": "bare pair{s}",
+    "usual": "usual pair{s}",
 }
 
 
@@ -69,7 +70,10 @@ def notes(clock_map: ClockMap, widths: Widths | None = None) -> list[str]:
         found.append("This link is one-way, and a loop of others closes the bounds.")
     elif not early or not late:
         found.append(
-            "The evidence is one-way, so the latency floor is unknown: every time is "
+            "What is certain is one-way. The estimate also rests on pairs that are only usually "
+            "in order, and the bounds do not."
+            if any(row.kind == "usual" for row in clock_map.evidence)
+            else "The evidence is one-way, so the latency floor is unknown: every time is "
             f"{'late' if late else 'early'} by as much as the floor exceeds --min-latency."
         )
         if limits.max_latency_ns is None:

@@ -14,20 +14,23 @@ from fractions import Fraction
 
 import numpy as np
 
-from unwarp.clock.evidence import Evidence
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
+from unwarp.clock.overview import quick_trip_ns
 from unwarp.clock.summary import figures
 from unwarp.errors import UnwarpError
 from unwarp.merging.nodes import Link, Node
 from unwarp.model import Ints
 from unwarp.rules import Pairs
 from unwarp.rules.spool import grouped
+from unwarp.rules.ties import is_usual
 from unwarp.threads import map_in_order
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 _OPEN_WIDTH_NS = 1e15  # worse than any bounded link, yet a short open chain beats a long one
+_GUIDED_WIDTH_NS = 1e12  # better than that, if usual pairs guide its estimate
 _PROBES = 1000
 
 #: For a clock and another that could be its parent, the messages between them.
@@ -61,6 +64,7 @@ def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[
                     child is receiver, *ends[:: 1 if child is receiver else -1]
                 )
                 rows = rows[(left_ns != OPEN_EARLY) & (came_ns != OPEN_LATE)]
+                rows = rows.usually() if is_usual(pairs.rule) else rows
                 if len(rows):
                     parts[child, nodes[0] if parent in placed else parent].append(rows)
     wholes = {key: Evidence.combined(each) for key, each in parts.items()}
@@ -69,6 +73,7 @@ def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[
             rows, row=np.arange(1, len(rows) + 1), source=f"pairs of {parent.name} and {child.name}"
         )
         for (child, parent), rows in wholes.items()
+        if (rows.kind != Kind.USUAL).any()
     }
 
 
@@ -196,7 +201,10 @@ def _mean_width_ns(link: Link, readings: Ints, turned: Evidence | None = None) -
         readings = readings + (turned.host_ns - turned.ticks)[near]
     placed = link.clock_map.apply(readings)
     is_open = (placed.earliest_ns == OPEN_EARLY) | (placed.latest_ns == OPEN_LATE)
-    return float(np.where(is_open, _OPEN_WIDTH_NS, placed.latest_ns - placed.earliest_ns).mean())
+    open_ns = _OPEN_WIDTH_NS
+    if "usual" in link.clock_map.rows:
+        open_ns = min(open_ns, _GUIDED_WIDTH_NS + quick_trip_ns(link.clock_map.evidence))
+    return float(np.where(is_open, open_ns, placed.latest_ns - placed.earliest_ns).mean())
 
 
 def unlinked_error(strays: Sequence[Node], reference: Node, links: Sequence[Pairs]) -> UnwarpError:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unwarp.clock.overview import quick_trip_ns
 from unwarp.clock.paths import Edges, Side, Span
 from unwarp.clock.segment import Placed
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
@@ -155,12 +156,7 @@ class _Survey:
         #: Where a step may lie, a clock may never have shown the reading that the tree gives it.
         costs = np.where(np.tile(self._at_step, 2), np.inf, self.edges.costs)
         self.sure = self.edges._replace(costs=costs)
-        trips = [
-            _quick([-r.before_ns for r in own if r.before_ns is not None])
-            + _quick([r.after_ns for r in own if r.after_ns is not None])
-            for own in samples
-        ]
-        self._sigmas = self._standard_errors(np.array(trips), up, down)
+        self._sigmas = self._standard_errors(np.array([*map(quick_trip_ns, samples)]), up, down)
 
     def _instants(self, samples: Sequence[Sequence[int]]) -> Ints:
         """Return times of the reference: half evenly spread, and half where the evidence is."""
@@ -282,7 +278,3 @@ def _read_at(span: Span, times_ns: Ints) -> Ints:
     for _ in range(4):
         readings += times_ns - span.place(readings).time_ns
     return readings
-
-
-def _quick(delays_ns: Sequence[int]) -> float:
-    return sorted(delays_ns)[len(delays_ns) // 4] if delays_ns else np.inf

@@ -26,6 +26,7 @@ class Link:
     before_ns: int = 0  # added to a host's times before the map
     after_ns: int = 0  # added to the map's times
     is_stated: bool = True  # by the job, so no other link can take its place
+    is_apart: bool = False  # no evidence gave it: it moves nothing, and its bounds are open
 
 
 @dataclass(eq=False)
@@ -59,6 +60,11 @@ class Node:
     @property
     def links(self) -> list[Link]:
         return [self.link, *self.spares] if self.link else []
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether nothing relates it to the reference."""
+        return any(link.is_apart for link in self.chain())
 
     @property
     def streams(self) -> list[Stream]:

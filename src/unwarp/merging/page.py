@@ -92,6 +92,8 @@ class _Mover:
 
 def _verdict(result: MergeResult) -> str:
     where = f"{counted(result.events, 'event')} onto the clock of “{result.clocks[0].name}”"
+    if apart := sum(not clock.is_related for clock in result.clocks):
+        where += f" (but for {counted(apart, 'clock')} that nothing relates to it)"
     if not result.ok:
         return f"Merged {where}, but read the findings before relying on it{tally(result)}."
     return f"Merged {where}, and no fault was found{tally(result)}."

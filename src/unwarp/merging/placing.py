@@ -264,7 +264,8 @@ class Placing(Retiming):
 
     @cached_property
     def _ticks_ns(self) -> dict[Stream, int]:
-        return {} if self.node.is_device else self.node.ticks_ns()
+        is_kept = self.node.link and self.node.link.is_apart  # not even moved to a tick's middle
+        return {} if self.node.is_device or is_kept else self.node.ticks_ns()
 
     def _leads_ns(self, placed: Placed, recorded_ns: Ints) -> Ints:
         """Only a record on the reference clock can be compared."""

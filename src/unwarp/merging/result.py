@@ -36,6 +36,7 @@ class MergedClock:
     notes: tuple[str, ...]
     widths: Widths | None = None  # of the placed events' bounds on the reference
     other_links: int = 0  # besides those of the maps, which close loops through it
+    is_related: bool = True  # False: nothing leads to the reference, so its path ends elsewhere
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ def result_json(result: MergeResult) -> dict[str, Any]:
 
 def _clock_text(clock: MergedClock) -> str:
     title, lines = f"{clock.name}: the reference clock", []
+    if not clock.is_related:
+        title = f"{clock.name}: not related to the reference, so it keeps its times"
     if clock.map:
         through = f" through {', '.join(clock.path[:-1])}" * (len(clock.path) > 1)
         title = f"{clock.name}: {counted(clock.placed_events, 'event')} placed on {clock.path[-1]}"
@@ -103,9 +106,12 @@ def _clocks_text(clocks: Sequence[MergedClock]) -> str:
     def shown(clock: MergedClock) -> str:
         return "open" if math.isinf(width(clock)) else format_duration(int(width(clock)))
 
-    placed = sorted(clocks[1:], key=width)
+    placed = sorted((clock for clock in clocks[1:] if clock.is_related), key=width)
+    apart = f"{counted(len(clocks) - 1 - len(placed), 'clock')}: not related to {clocks[0].name}"
+    if not placed:
+        return apart
     maps = [clock.map for clock in placed if clock.map]
-    links = len(maps) + sum(clock.other_links for clock in clocks) // 2
+    links = len(maps) + sum(clock.other_links for clock in (clocks[0], *placed)) // 2
     widest = ", ".join(f"{clock.name} {shown(clock)}" for clock in placed[: -_WIDEST - 1 : -1])
     remarks = Counter(note for clock in placed for note in clock.notes)
     remarks.update(note for clock in placed if clock.map for note in notes(clock.map, clock.widths))
@@ -122,7 +128,7 @@ def _clocks_text(clocks: Sequence[MergedClock]) -> str:
         for text, count in texts.most_common(_WIDEST):
             lines.append(f"{label:<10}{text} ({counted(count, 'clock')})")
         lines += [f"{label:<10}and {len(texts) - _WIDEST:,} more"] * (len(texts) > _WIDEST)
-    return "\n  ".join(lines)
+    return "\n  ".join(lines) + f"\n\n{apart}" * (len(placed) < len(clocks) - 1)
 
 
 def _rule_text(outcome: RuleOutcome) -> str:

@@ -26,6 +26,7 @@ from unwarp.merging.network import Conflict, Network, solve
 from unwarp.merging.nodes import Node
 from unwarp.merging.placing import Placing
 from unwarp.merging.result import MANY, MergedClock, MergeResult, RuleOutcome
+from unwarp.merging.strays import may_stand_apart, set_apart
 from unwarp.merging.warps import Warp, ordered, unsettled
 from unwarp.merging.writing import kept_in_kind, write
 from unwarp.model import Ints, Request, Trace, later
@@ -34,7 +35,7 @@ from unwarp.rules import Matcher, Order, Pairs, Rule, join
 from unwarp.rules.matching import offered_by
 from unwarp.rules.ordering import Ordering
 from unwarp.rules.sightings import Sample
-from unwarp.rules.ties import Tie, resolved
+from unwarp.rules.ties import is_usual, resolved
 
 
 def run(
@@ -67,7 +68,8 @@ def run(
         written = [trace for placing in placings for trace in placing.traces(nodes[0].name)]
     after = join(written, rules, sample)
     rests_ns = {name: ns for placing in placings for name, ns in placing.rests_ns().items()}
-    if broken := check_pairs(after, rests_ns):  # within one tick, a reversal is none
+    proved = [each for each in after if not (is_usual(each.rule) and each.rule in evidence)]
+    if broken := check_pairs(proved, rests_ns):  # within one tick, a reversal is none
         findings.extend([*broken, *stuck])
     spares = [(node, link.parent) for node in nodes for link in node.spares if network]
     roles = [rule in evidence for rule in rules for _ in rule.links()]
@@ -91,8 +93,7 @@ def _carried(nodes: Sequence[Node]) -> list[Rule]:
     offers = {node: offered_by(node.streams) for node in nodes}
     counts = Counter(rule for own in offers.values() for rule in own)
     needed = (rule for node in nodes[1:] if not (node.link or node.stated) for rule in offers[node])
-    shared = (rule for rule in needed if counts[rule] > 1)
-    return [rule for rule in shared if not isinstance(rule, Tie) or rule.is_certain]
+    return [rule for rule in needed if counts[rule] > 1]
 
 
 def _placed_traces(
@@ -135,21 +136,26 @@ def _linked(
     linker = linking.Linker(nodes, executor)
     while True:
         links = [pairs for rule in evidence for pairs in matcher.pairs(rule)]
-        if more := clones(job.hosts, inputs.hosts, links).difference(cloned):
+        certain = [pairs for pairs in links if not is_usual(pairs.rule)]
+        if more := clones(job.hosts, inputs.hosts, certain).difference(cloned):
             return _linked(job, matched, others, executor, {*cloned, *more})
-        linker.link(linking.messages_in(links, nodes, placed))
+        linker.link(messages := linking.messages_in(links, nodes, placed))
         for node in nodes:
             if node not in placed:
                 anchor(node, nodes, links)
         joined = [node for node in nodes if linking.reaches(node, nodes[0])]
-        if len(joined) == len(nodes):
+        strays = [node for node in nodes if node not in joined]
+        if strays and messages and may_stand_apart(strays):
+            inputs.findings.add(set_apart(strays, nodes[0], messages))
+            linker.link(messages)
+            strays = []
+        if not strays:
             return _Linked(
                 inputs, evidence, rules, _as_given(first, nodes, rules), first.sample, linker
             )
         # A device's events are evidence for others only once they have times and bounds.
         devices = [node for node in joined if node.is_device]
         if devices == placed or not evidence:
-            strays = [node for node in nodes if node not in joined]
             error = linking.unlinked_error(strays, nodes[0], links)
             raise Unlinked.of(error, inputs, strays, evidence)
         placed, matcher = devices, Matcher(_placed_traces(nodes, devices), evidence, first.sample)
@@ -207,7 +213,7 @@ def _warps(
             is_kept &= ~(np.isin(senders, numbers) & np.isin(receivers, numbers))
         return np.array(columns)[:, is_kept]
 
-    if not evidence:
+    if not (evidence := [rule for rule in evidence if not is_usual(rule)]):
         return {}, []
     placed = _placed_traces(nodes, set(nodes), network)
     links = [link.evidence() for link in join(placed, evidence, sample)]
@@ -221,15 +227,17 @@ def _described(
 ) -> MergedClock:
     node, tallies = placing.node, placing.tallies.values()
     is_sorted = not all(trace.path in unsorted for trace in node.traces)
+    chain = [link for link in node.chain() if not link.is_apart]
     return MergedClock(
         node.name,
         traces=tuple(trace.name for trace in node.traces),
-        path=tuple(link.parent.name for link in node.chain()),
-        map=node.link.clock_map if node.link else None,
-        placed_events=sum(tally.events for tally in tallies),
-        extrapolated_events=sum(tally.outside for tally in tallies),
+        path=tuple(link.parent.name for link in chain),
+        map=chain[0].clock_map if chain else None,
+        placed_events=sum(tally.events for tally in tallies) * bool(chain),
+        extrapolated_events=sum(tally.outside for tally in tallies) * bool(chain),
         reordered_events=sum(tally.reordered for tally in tallies) * is_sorted,
         notes=tuple(node.notes),
         widths=Gauge.read(tally.gauge for tally in tallies),
         other_links=sum(placing.node in pair for pair in spares),
+        is_related=not node.is_apart,
     )

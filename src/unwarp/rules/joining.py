@@ -21,7 +21,7 @@ from unwarp.rules.routes import Routes
 from unwarp.rules.rule import TCP
 from unwarp.rules.spool import Bins, Spool, grouped
 from unwarp.rules.tcp import pair_packets
-from unwarp.rules.ties import Tie, pair_ends
+from unwarp.rules.ties import Tie, is_usual, pair_ends
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 LOT_ROWS = 1 << 18  # of one side, in a lot and in a part
@@ -165,6 +165,9 @@ class Joined:
         """Return the pairs, or of very many the quickest of each stretch. Bounds rest on those."""
         if len(self) <= MOST_EVIDENCE:
             return self.whole()
+        if is_usual(self.rule):  # the quickest of those are the ones that broke the habit
+            random, share = np.random.default_rng(0), MOST_EVIDENCE / 8 / len(self)
+            return gathered([p.take(np.flatnonzero(random.random(len(p)) < share)) for p in self])
         stretches = MOST_EVIDENCE // 16 // self._rows.count
         return gathered([quickest(part, stretches, _FEWEST_STRETCHES) for part in self])
 

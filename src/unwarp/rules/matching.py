@@ -14,10 +14,11 @@ from unwarp.rules.occurrences import OCCURRENCE, Selection, Words, in_file_order
 from unwarp.rules.pairs import Pairs
 from unwarp.rules.rule import TCP, Rule
 from unwarp.rules.sightings import Sample
-from unwarp.rules.ties import Tie, ends_in, ties_in
+from unwarp.rules.ties import Tie, ends_in, is_usual, ties_in
 
 _Term = tuple[str, tuple[tuple[str, ...], ...]]  # an event's name, and the keys read from it
 _SIGHTED: _Term = "", ()
+_USUAL = "This order is only usual. It guides estimates, and is in no bound."
 
 
 def _terms(rule: Rule) -> list[_Term]:
@@ -95,9 +96,10 @@ class Matcher:
             tied = self._ends[rule] if isinstance(rule, Tie) else None
             sides = tied or [self._stores[term] for term in _terms(rule)]
             none = np.zeros(0, OCCURRENCE)
+            remarks = [_USUAL] * is_usual(rule)
             empty = Pairs(
                 *(rule, self.clocks, none, none, np.zeros(0, np.uint64), self._words.spell),
-                *(0, 0, none, np.zeros(0, np.int64), (), self.sample.skipped * (rule == TCP)),
+                *(0, 0, none, np.zeros(0, np.int64), remarks, self.sample.skipped * (rule == TCP)),
             )
             self._joined[rule] = Joined(sides[0], sides[-1], empty)
         return self._joined[rule]

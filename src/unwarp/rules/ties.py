@@ -45,10 +45,18 @@ class Tied(Stream):
 
     has_ties = True
     ties: Sequence[Tie]
+    #: Its clock often has no evidence, so `merge` leaves it with open bounds, and goes on.
+    may_stand_apart = False
+    #: Where either of two clocks may be the wrong one, `fix` would sooner move one without this.
+    keeps_time = False
 
     @abstractmethod
     def ends(self, tie: Tie) -> tuple[Ends, Ends]:
         """Return its events that come first in one of its `ties`, and those that come second."""
+
+
+def is_usual(rule: Rule) -> bool:
+    return isinstance(rule, Tie) and not rule.is_certain
 
 
 def ties_in(streams: Iterable[Stream]) -> list[Tie]:
