@@ -70,7 +70,7 @@ def test_every_end_of_a_collective_follows_every_start():
 def test_check_finds_a_broken_tie_unasked_if_it_is_certain(tie, answer, is_found):
     found = [each.id for each in check_rules(made(tie, [(503, 0, 1)], [answer]), [])]
 
-    assert found == ["causality/untied", "clock-mismatch/maybe-skewed"] * is_found
+    assert found == ["causality/untied", "clock-mismatch/behind"] * is_found
 
 
 def test_an_unknown_name_lists_the_known_ones():

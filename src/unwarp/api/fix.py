@@ -12,7 +12,7 @@ from unwarp.api.check import check_traces
 from unwarp.checks.counters import Counter
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.checks.guessed import GUESSED
-from unwarp.finding import Finding, Remedy
+from unwarp.finding import Finding
 from unwarp.formats import is_trace_folder
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
@@ -68,7 +68,8 @@ def fix(
         from unwarp.checks.causality import check_rules
 
         before = before.with_findings(check_rules(traces, match))
-    if match or any(f.code == "causality" and Remedy.FIX in f.remedies for f in before.findings):
+    plan.add_moves(traces, diagnoses)
+    if match or plan.shows_skewed_cpus(before.findings):
         plan.add_offsets(traces, diagnoses, match)
     with staged(target, force, roots, stranger) as new:
         log, withheld = plan.write_repaired(traces, diagnoses, roots, new)

@@ -32,8 +32,17 @@ _UNTIED = Diagnosis(
     "Events are stamped before their own causes.",
     "By what the file itself says, {rule.events[0]} comes before {rule.events[1]}. Their clocks "
     "disagree by more than the bounds of the times allow.",
-    "`unwarp merge` puts the clocks on one timeline, and needs no flag for it.",
-    (Remedy.MERGE,),
+    "`unwarp fix` moves the clocks that are off. `unwarp merge` puts all of them on one timeline, "
+    "with bounds. Neither needs a flag.",
+    (Remedy.FIX,),
+)
+_BEHIND = Diagnosis(
+    "clock-mismatch/behind",
+    Verdict.FAULT,
+    "Some clocks are behind others.",
+    "That follows from the pairs that are stamped in the wrong order, if those are true pairs.",
+    "`unwarp fix` chooses which clock of each two to move, by their other neighbours.",
+    (Remedy.FIX,),
 )
 _OPEN = Diagnosis(
     "causality/open",
@@ -116,9 +125,28 @@ def check_pairs(links: Sequence[Joined], rests_ns: Mapping[str, int] = {}) -> li
             is_broken |= any(finding.id in (_REVERSED.id, _UNTIED.id) for finding in found)
             findings.extend(found)
     extremes = [_extremes(pairs) for link in links for pairs in link] if is_broken else []
-    if skew := find_skew(extremes):
-        findings.add(_skew_finding(extremes[0], skew))
+    findings.extend(_behind([pairs for pairs in extremes if isinstance(pairs.rule, Tie)]))
+    stated = [pairs for pairs in extremes if not isinstance(pairs.rule, Tie)]
+    if skew := find_skew(stated):
+        findings.add(_skew_finding(stated[0], skew))
     return findings.worst_first()
+
+
+def _behind(links: Sequence[Pairs]) -> list[Finding]:
+    """Name each two clocks between which a tie is broken, the worst first."""
+    worst: dict[tuple[str, str], tuple[int, str]] = {}
+    for pairs in links:
+        first, second = pairs.first, pairs.second
+        for row in np.flatnonzero(_broken(pairs) & _exact(pairs) & ~pairs.related()):
+            streams = [pairs.clocks.streams[end["stream"][row]] for end in (second, first)]
+            behind, ahead = (each.clock.name if each.clock else each.name for each in streams)
+            own = int(first["time_ns"][row] - second["latest_ns"][row]), str(streams[0].files[0])
+            worst[behind, ahead] = max(worst.get((behind, ahead), own), own)
+    places = []
+    for (behind, ahead), (ns, file) in sorted(worst.items(), key=lambda item: -item[1][0]):
+        detail = f"{behind} is at least {format_duration(ns)} behind {ahead}."
+        places.append(Place(file, None, ns, None, detail, {"min_shift_ns": ns}))
+    return [_BEHIND.at_many(places, len(places), places[0].magnitude_ns)] if places else []
 
 
 def _broken(pairs: Pairs) -> Mask:

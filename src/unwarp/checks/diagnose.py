@@ -17,7 +17,7 @@ from unwarp.checks.order import Disorder, judge_order
 from unwarp.checks.survey import Survey, survey
 from unwarp.checks.times import Shift, Times
 from unwarp.finding import Finding, Findings, Remedy
-from unwarp.model import Stream, Trace
+from unwarp.model import Retiming, Stream, Trace
 from unwarp.threads import map_in_order
 
 _PART_BYTES = 32 << 20
@@ -33,6 +33,7 @@ class StreamDiagnosis:
     findings: Findings
     shifts: list[Shift] = field(default_factory=list)
     order: Disorder = field(default_factory=Disorder)
+    move: Retiming | None = None  # of its whole clock, which only `fix` works out
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,29 @@ def roots_of(paths: Sequence[Path]) -> dict[Path, Path]:
     return roots if len(roots) > 1 else dict.fromkeys(roots, Path())
 
 
+def shows_skewed_cpus(findings: Sequence[Finding]) -> bool:
+    """Whether a format's own check calls for `add_offsets`."""
+    own = (each for each in findings if each.code == "causality" and each.id != "causality/untied")
+    return any(Remedy.FIX in each.remedies for each in own)
+
+
+def _shifted(traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis]) -> list[Trace]:
+    mended = {
+        id(each.stream): each.stream.retimed(Shifts(tuple(each.shifts)) if each.shifts else None)
+        for each in diagnoses
+    }
+    return [replace(t, streams=[mended[id(s)] for s in t.streams]) for t in traces]
+
+
+def add_moves(traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis]) -> None:
+    """Add to the diagnoses the moves of whole clocks that make the formats' ties hold."""
+    if any(each.stream.has_ties for each in diagnoses):
+        from unwarp.repair.moves import find_moves
+
+        for position, move in find_moves(_shifted(traces, diagnoses)).items():
+            diagnoses[position].move = move
+
+
 def add_offsets(
     traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis], rules: Sequence[str]
 ) -> None:
@@ -79,12 +102,7 @@ def add_offsets(
     from unwarp.checks.causality import SKEWED
     from unwarp.repair.skew import find_offsets
 
-    mended = {
-        id(each.stream): each.stream.retimed(Shifts(tuple(each.shifts)) if each.shifts else None)
-        for each in diagnoses
-    }
-    views = [replace(t, streams=[mended[id(s)] for s in t.streams]) for t in traces]
-    for position, offset in find_offsets(views, rules).items():
+    for position, offset in find_offsets(_shifted(traces, diagnoses), rules).items():
         found = diagnoses[position]
         if found.stream.clock and found.survey.span_ns:
             sides = {"min_shift_ns": offset.least_ns, "max_shift_ns": offset.most_ns}
@@ -113,6 +131,10 @@ def _mended(found: StreamDiagnosis, form: Format, scratch: Path, log: Log) -> St
         shifts = Shifts(found.shifts)
         shifts.log(log, stream.clock, found.survey.events)
         stream = stream.retimed(shifts)
+    if found.move:
+        from unwarp.repair.moves import logged
+
+        stream = logged(found.move, stream, found.survey.events, log)
     # A step back that is benign, but was worth reporting, is worth sorting too.
     harmless = [each for each in found.findings.worst_first() if each.verdict == Verdict.BENIGN]
     if found.order.needs_sorting or any(each.code == "backward-step" for each in harmless):
@@ -142,9 +164,10 @@ def previewed(traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis]) -> 
     by_stream, clocks = {id(each.stream): each for each in diagnoses}, _mended_clocks(traces)
 
     def view(trace: Trace, stream: Stream) -> Stream:
-        shifts, old = by_stream[id(stream)].shifts, stream.clock
+        shifts, move, old = by_stream[id(stream)].shifts, by_stream[id(stream)].move, stream.clock
         stream = formats.named(trace.format).mend(stream, Log())
         stream = stream.retimed(Shifts(shifts)) if old and shifts else stream
+        stream = stream.retimed(move) if move else stream
         if old and (new := clocks[id(trace)].get(old)):
             return stream.retimed(Offset(new.to_ns(0) - old.to_ns(0)), clock=new)
         return stream
