@@ -83,8 +83,7 @@ def _steps(points: Points) -> Floats:
         for each in (points.y - drift * points.x, points.sigma)
     )
     allowed = guess.STEP_OVER_TRIP * (sigma[:-1] + sigma[1:]) + guess.USUAL_RATE * gaps
-    middles: Floats = points.x[:-1] + gaps / 2
-    return middles[abs(np.diff(level)) > allowed]
+    return np.compress(abs(np.diff(level)) > allowed, points.x[:-1] + gaps / 2)
 
 
 def _curve(both: list[Direction], tick_ns: float) -> Curve:
