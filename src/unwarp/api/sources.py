@@ -8,6 +8,7 @@ from unwarp.errors import UnwarpError
 #: For each library, the folder of its C files and that of its header.
 LIBRARIES = {
     "record": ("record", "record/include"),
+    "live": ("live", "live/include"),
     "tiny": ("record/tiny", "record/tiny"),
 }
 
@@ -22,7 +23,8 @@ class Sources(NamedTuple):
 def sources(library: str = "record") -> Sources:
     """Return the folder of a library's header, and its C files.
 
-    `record` is the recorder, which needs -pthread, and `tiny` its core for microcontrollers.
+    `record` is the recorder, which needs -pthread, `tiny` its core for microcontrollers, and
+    `live` the live clock.
     """
     if library not in LIBRARIES:
         raise UnwarpError(library, "is not a C library", f"They are: {', '.join(LIBRARIES)}.")

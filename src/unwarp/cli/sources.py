@@ -11,7 +11,8 @@ from unwarp.cli.terminal import show
 def command(library: str, include: bool) -> int:
     """Print the paths of a C library's files, to build into your program.
 
-    LIBRARY is record (the recorder, and the default) or tiny (its core for microcontrollers).
+    LIBRARY is record (the recorder, and the default), tiny (its core for microcontrollers) or
+    live (the live clock).
 
     \b
     Example:
