@@ -321,6 +321,7 @@ class Trace:
     streams: Sequence[Stream]
     environment: Mapping[str, int | str] = field(default_factory=dict)
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
+    part: str = ""  # its name within its file, if that holds several traces
 
     is_writable: ClassVar[bool] = True  # its format can write it with other times
 

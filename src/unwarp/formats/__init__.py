@@ -65,7 +65,11 @@ DATE_OPTIONS = (
 )
 #: Asked in this order, until one is sure.
 REGISTRY = (
-    Entry("ctf", "CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr)", marker="metadata"),
+    Entry(
+        "ctf",
+        "CTF 1.8 and CTF 2 folders (LTTng, barectf, Zephyr), and firmware captures by name",
+        marker="metadata",
+    ),
     Entry("pcap", "pcap and pcapng captures"),
     Entry("ftrace", "trace.dat files and ftrace or systrace text"),
     Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),

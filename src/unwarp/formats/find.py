@@ -144,7 +144,7 @@ def _name(traces: list[Trace], roots: dict[Path, Path]) -> None:
 
     def name_of(trace: Trace, with_root: bool) -> str:
         root = roots[trace.path]
-        parts = trace.path.relative_to(root).parts
+        parts = (trace.path / trace.part).relative_to(root).parts
         return "/".join(parts if parts and not with_root else (root.resolve().name, *parts))
 
     short = Counter(name_of(trace, False) for trace in traces)

@@ -78,7 +78,7 @@ def _open(host: Host, taken: Collection[str]) -> tuple[str, list[Trace]]:
     traces, root = open_traces([host.path]), root_of(Path(host.path))
     folder = folder_name(host.name or root.absolute().resolve().name, taken)
     for trace in traces:
-        trace.name = "/".join((folder, *trace.path.relative_to(root).parts))
+        trace.name = "/".join((folder, *(trace.path / trace.part).relative_to(root).parts))
         for stream in trace.streams:
             stream.trace_name = trace.name
             if not stream.clock:

@@ -60,9 +60,9 @@ class Ctf(Universal):
 
         trace = rewrite.trace
         if isinstance(trace, Capture) and not trace.is_moved:
-            trace.copy_to(rewrite.target(trace.path) / trace.run_folder)
+            trace.copy_to(rewrite.target(trace.path) / trace.part)
         elif isinstance(trace, Capture):
-            folder = rewrite.target(trace.path) / trace.run_folder
+            folder = rewrite.target(trace.path) / trace.part
             self.take(folder, trace, None, first_ns(trace.streams) or 0, False)
         elif all(each.in_ticks or not each.moves for s in trace.streams for each in s.retimings):
             repair(rewrite)

@@ -23,7 +23,7 @@ from unwarp.schema import derived_identity
 from unwarp.time import SECOND
 
 _STREAM = "firmware"
-_VERSIONED = re.compile(rb"\xc1\x1f\xfc\xc1uwp(.)|uwr(.).{8}uwd\2", re.DOTALL)
+_VERSIONED = (rb"\xc1\x1f\xfc\xc1uwp(.)", rb"uwr(.).{8}uwd\1")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -33,7 +33,6 @@ class Capture(CtfTrace):
     text: str  # its metadata
     description: Description
     packets: Sequence[Packet]
-    run_folder: str  # empty if the file holds no other run
 
     @property
     def files(self) -> Sequence[Path]:
@@ -60,9 +59,9 @@ def open_capture(path: Path) -> list[Capture]:
     contents = Contents(str(path))
     with _mapped(path) as data:
         contents.read(data)
-        mark = None if contents.runs else _VERSIONED.search(data)
-        version = mark and (mark[1] or mark[2])[0]
-    if version and version > VERSION:
+        marks = (re.search(each, data, re.DOTALL) for each in _VERSIONED if not contents.runs)
+        version = max((mark[1][0] for mark in marks if mark), default=0)
+    if version > VERSION:
         cause = f"is a capture of format version {version}, and this unwarp reads version {VERSION}"
         raise UnwarpError(path, cause, "Upgrade unwarp.")
     if version:
@@ -120,12 +119,12 @@ def _table(run: Sequence[Packet]) -> Records:
 
 
 def _open_run(
-    path: Path, run: Sequence[Packet], description: Description, folder: str, findings: Findings
+    path: Path, run: Sequence[Packet], description: Description, part: str, findings: Findings
 ) -> Capture:
     findings.extend(_gaps(path, run, description.hz))
     late = sum(each.count for each in findings.worst_first() if each.id == diagnoses.LATE_READ.id)
     # Boards with one firmware, and its runs, count different clocks.
-    identity = derived_identity(folder, [packet.check for packet in run], run[-1].end_ticks)
+    identity = derived_identity(part, [packet.check for packet in run], run[-1].end_ticks)
     text = metadata_text(description, identity, late, str(path))
     metadata = parse_metadata(text.encode(), f"{path} (its description)")
     table, environment = _table(run), metadata.environment
@@ -135,11 +134,10 @@ def _open_run(
         *(table, table[:0], environment),
     )
     return Capture(
-        *(path.name, path, "ctf", [stream], environment, findings.worst_first()),
+        *(path.name, path, "ctf", [stream], environment, findings.worst_first(), part),
         metadata=metadata,
         folders=(),
         text=text,
         description=description,
         packets=run,
-        run_folder=folder,
     )
