@@ -1,16 +1,28 @@
+from functools import cache
+
 import pytest
 
-from support.recorder import compile_library, link
+from support.recorder import AARCH64, COMPILERS, compile_library, link
 
 
 @pytest.fixture(scope="session")
-def objects(tmp_path_factory):
-    return compile_library(tmp_path_factory.mktemp("recorder"), "-O2")
+def build(tmp_path_factory):
+    """Build one of the tests' programs, for the machine that a compiler is for."""
+
+    @cache
+    def objects(compiler):
+        return compile_library(tmp_path_factory.mktemp("recorder"), "-O2", compiler=compiler)
+
+    def built(source, compiler, *flags):
+        library = objects(AARCH64 if compiler == AARCH64 else "cc")
+        return link(source, library, "-O2", *flags, compiler=compiler)
+
+    return built
 
 
-@pytest.fixture(scope="session")
-def scenes(objects):
-    return link("scenes.c", objects, "-O2")
+@pytest.fixture(scope="session", params=COMPILERS)
+def scenes(request, build):
+    return build("scenes.c", request.param)
 
 
 @pytest.fixture

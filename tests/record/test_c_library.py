@@ -8,28 +8,29 @@ import unwarp
 from support.babeltrace import babeltrace_events
 from support.command import dumped, run
 from support.needs import missing
-from support.recorder import codes, link, play
+from support.recorder import AARCH64, codes, play
 
 
 def numbers(trace):
-    return [event["fields"]["number"] for event in dumped(trace)]
+    return [event.fields["number"] for event in unwarp.open(trace)]
 
 
 def recovered(recording):
     """Return the trace that `fix` makes, having left its input as it was."""
     contents = {path: path.read_bytes() for path in recording.rglob("*") if path.is_file()}
     trace = recording.with_name("recovered")
-    run("fix", recording, "-o", trace)
+    assert unwarp.fix(recording, output=trace).ok
     assert contents == {path: path.read_bytes() for path in recording.rglob("*") if path.is_file()}
     assert len(babeltrace_events(trace)) == unwarp.check(trace).events
     return trace
 
 
 @pytest.mark.parametrize(
-    ("compiler", "flags"), [("cc", ["-std=c11"]), ("c++", ["-std=c++11", "-x", "c++"])]
+    ("compiler", "flags"),
+    [("cc", ["-std=c11"]), ("c++", ["-std=c++11", "-x", "c++"]), (AARCH64, ["-std=c11"])],
 )
-def test_every_type_of_field_reaches_babeltrace(objects, out, compiler, flags):
-    play(link("every_type.c", objects, "-O2", *flags, compiler=compiler), out)
+def test_every_type_of_field_reaches_babeltrace(build, out, compiler, flags):
+    play(build("every_type.c", compiler, *flags), out)
 
     lines = [text.split(" ", 1)[1] for _, text in babeltrace_events(out)]
     assert [(line.split(": ")[0], line.rpartition("{")[2].strip(" }")) for line in lines] == [

@@ -5,16 +5,16 @@ import pytest
 import unwarp
 from support.babeltrace import babeltrace_events
 from support.command import dumped
-from support.recorder import codes, compile_library, link, play
+from support.recorder import COMPILERS, codes, compile_library, link, play
 
 THREADS, LETTERS = 8, "abcdefghijklmnopqrstuvwxyz"
 SETTINGS = list(itertools.product(["discard", "overwrite"], ["plain", "fallback"]))
 
 
-@pytest.fixture(scope="module", params=["optimised", "thread-sanitizer"])
-def stress(request, objects, tmp_path_factory):
-    if request.param == "optimised":
-        return link("stress.c", objects, "-O2"), 8000
+@pytest.fixture(scope="module", params=[*COMPILERS, "thread-sanitizer"])
+def stress(request, build, tmp_path_factory):
+    if request.param in COMPILERS:
+        return build("stress.c", request.param), 8000 if request.param == "cc" else 3000
     flags = ["-O1", "-g", "-fsanitize=thread"]
     return link("stress.c", compile_library(tmp_path_factory.mktemp("tsan"), *flags), *flags), 3000
 

@@ -10,7 +10,7 @@ import pytest
 import unwarp
 from support.babeltrace import babeltrace_events
 from support.needs import program
-from support.recorder import PROGRAMS, STRICT
+from support.recorder import AARCH64, PROGRAMS, STRICT, runnable
 
 pytestmark = pytest.mark.filterwarnings("ignore::unwarp.TraceWarning")
 
@@ -24,7 +24,7 @@ def build(output, compiler, *flags):
     command = [program(compiler), *STRICT, "-O2", f"-I{tiny.include}", *flags]
     sources = [PROGRAMS / "tiny_script.c", "-x", "c", *tiny.files]
     subprocess.run([*command, *sources, "-o", output], check=True)
-    return output
+    return runnable(output, compiler)
 
 
 @pytest.fixture(scope="module")
@@ -72,11 +72,11 @@ def found(path):
     return {(finding.code, finding.verdict.value) for finding in unwarp.check(path).findings}
 
 
-@pytest.mark.parametrize("language", ["c", "c++"])
-def test_every_type_of_field_reaches_babeltrace(record, scripted, saved, tmp_path, language):
-    if language == "c++":
-        scripted = build(tmp_path / "script", "cc", "-U_GNU_SOURCE", "-x", "c++")
-    capture = saved(record([("S", 0), ("t", 7), ("a", 0), *FINISH], by=scripted))
+@pytest.mark.parametrize("compiler", [["cc", "-U_GNU_SOURCE", "-x", "c++"], [AARCH64]])
+def test_every_type_of_field_reaches_babeltrace(record, saved, tmp_path, compiler):
+    steps = [("S", 0), ("t", 7), ("a", 0), *FINISH]
+    capture = saved(record(steps))
+    assert record(steps, by=build(tmp_path / "script", *compiler)) == capture.read_bytes()
 
     unwarp.fix(capture, output=tmp_path / "trace")
 
@@ -174,6 +174,31 @@ def test_a_reset_starts_another_trace_on_another_clock(record, saved, tmp_path, 
     assert "corrupt" not in dict(found(capture))
     assert read(tmp_path / "runs/run-1")[-1] == (391, 391_000)
     assert read(tmp_path / "runs/run-2") == [(n, second_start_us + 1000 * n) for n in range(30)]
+
+
+def test_merge_places_each_run_by_its_own_evidence(record, saved, tmp_path):
+    """The firmware resets at 100 ms of the host's time. The link drops the numbers that recur."""
+    second = record(counting(200))
+    capture = saved(
+        record(counting(100))
+        + second[: second.index(MAGIC, 1)]
+        + second[second.index(MAGIC, 2000) :]
+    )
+    truth = {n: 10**6 * n + 10**8 * (n >= 100) + 10**9 for n in range(200)}
+    with unwarp.Recorder(tmp_path / "host") as recorder:
+        ask, answer = (recorder.event(name, number="u32") for name in ("ask", "answer"))
+        for number, time_ns in truth.items():
+            ask.at(time_ns - 5000, number=number)
+            answer.at(time_ns + 5000, number=number)
+        offset_ns = recorder.epoch_offset_ns
+
+    rule = "ask < count < answer by number"
+    assert unwarp.merge(tmp_path / "host", capture, match=rule, output=tmp_path / "merged").ok
+
+    for run in ("run-1", "run-2"):
+        events = list(unwarp.open(tmp_path / "merged/capture" / run))
+        errors = [each.time_ns - offset_ns - truth[each.fields["number"]] for each in events]
+        assert (len(errors) > 50, max(map(abs, errors)) < 1000) == (True, True)
 
 
 @pytest.mark.parametrize(
