@@ -21,8 +21,9 @@ def as_user(tmp_path):
     """Run a script in a folder with the examples, and with `unwarp` on the path."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/unwarp").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m unwarp "$@"\n')
-    (tmp_path / "bin/unwarp").chmod(0o755)
+    for name, words in (("unwarp", "-m unwarp"), ("python3", "")):
+        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {words} "$@"\n')
+        (tmp_path / "bin" / name).chmod(0o755)
     environment = os.environ | {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
 
     def run(*command):
@@ -43,6 +44,9 @@ def test_the_blocks_of_a_page_run_in_order(as_user, page):
             continue
         if "babeltrace2" in code:
             program("babeltrace2")
+        if "examples/firmware" in code:
+            program("arm-none-eabi-gcc")
+            program("qemu-system-arm")
         failing = re.sub(r"  # exits with 1$", " && exit 9 || test $? = 1", code, flags=re.M)
         as_user("bash", "-eo", "pipefail", "-c", failing)
     as_user(sys.executable, "-c", python)
