@@ -1,6 +1,7 @@
 """A firmware's captures and rings: as they are, and with every checksum made to hold."""
 
 import re
+import shutil
 import struct
 import zlib
 
@@ -35,4 +36,5 @@ def run(data, folder):
         for trace in (traces := open_capture(path)):
             read_fully(trace)
         if traces:
-            unwarp.fix(path, output=f"{folder}/fixed/", force=True)
+            shutil.rmtree(folder / "fixed", ignore_errors=True)
+            unwarp.fix(path, output=folder / "fixed")
