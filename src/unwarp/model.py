@@ -322,6 +322,7 @@ class Trace:
     environment: Mapping[str, int | str] = field(default_factory=dict)
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
     part: str = ""  # its name within its file, if that holds several traces
+    root: Path | None = None  # the argument that it was found under
 
     is_writable: ClassVar[bool] = True  # its format can write it with other times
 

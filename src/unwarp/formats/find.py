@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unwarp import formats
 from unwarp.errors import UnwarpError
-from unwarp.formats import REGISTRY, Entry
+from unwarp.formats import REGISTRY, Entry, foreign
 from unwarp.formats.base import HEAD_BYTES, SURE
 from unwarp.model import Trace
 from unwarp.output import SIDE_FILE, SIDE_FOLDER, AnyPath
@@ -15,7 +15,6 @@ from unwarp.unpack import head_of, unpacked
 
 _SUPPORTED = f"unwarp reads {'; '.join(entry.title for entry in REGISTRY)}."
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".bin")
-_PERF_STARTS = (b"PERFILE2", b"2ELIFREP", b"PERFFILE")
 
 
 def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trace]:
@@ -76,6 +75,7 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
     if not is_folder and not is_file:
         raise UnwarpError(root, "is not a file or a folder", "Save a pipe's data to a file first.")
     found, loose, first_head = list[tuple[Path, Entry]](), list[tuple[Path, Entry]](), None
+    unread = None
     for path in _walk(root, set()) if is_folder else [root]:
         if entry := claimant(path):
             is_ours = (path.parent / SIDE_FOLDER).is_dir()  # `merge` or `fix` put it there
@@ -83,9 +83,12 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
             continue
         head = head_of(path, HEAD_BYTES)
         first_head = head if first_head is None else first_head
+        unread = unread or foreign.refusal(path, head)
         for each in REGISTRY:
             if refusal := each.format.explain(path, head):
                 raise refusal
+    if unread and not found:
+        raise unread
     if found or loose:
         yield from found or loose
     elif is_file:
@@ -121,9 +124,6 @@ def _search(path: Path) -> Sequence[Trace]:
 
 
 def _unsupported(root: Path, head: bytes) -> UnwarpError:
-    if head.startswith(_PERF_STARTS):
-        advice = "Convert it first: perf data convert --to-ctf perf-ctf/ -i perf.data"
-        return UnwarpError(root, "perf.data is not read directly", advice)
     if root.is_dir():
         markers = " or ".join(f'"{marker}"' for marker in formats.MARKERS)
         cause = f"holds no trace: no folder has a {markers} file, and no file is a trace"
@@ -152,6 +152,7 @@ def _name(traces: list[Trace], roots: dict[Path, Path]) -> None:
     for trace in traces:
         name = name_of(trace, short[name_of(trace, False)] > 1)
         taken[name] += 1
+        trace.root = roots[trace.path]
         trace.name = name if taken[name] == 1 else f"{name}-{taken[name]}"
         for stream in trace.streams:
             stream.trace_name = trace.name
