@@ -33,8 +33,8 @@ def needing(library: str, purpose: str, place: str | PathLike[str] | None = None
         from importlib.util import find_spec
         from shlex import join
 
-        words = [sys.executable, "-m", "pip", "install", library]
+        words = [sys.executable, "-m", "pip", "install", *library.split()]
         if not find_spec("pip"):  # uv makes environments without it
-            words = ["uv", "pip", "install", "--python", sys.executable, library]
-        cause = f"{purpose} needs {library}, which cannot be imported ({error})"
+            words = ["uv", "pip", "install", "--python", sys.executable, *library.split()]
+        cause = f"{purpose} needs {' and '.join(library.split())}: {error}"
         raise UnwarpError(place, cause, f"Install it with: {join(words)}") from None

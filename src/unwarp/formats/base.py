@@ -81,6 +81,9 @@ class Format(ABC):
         """Return what to do about a file that is no trace, but a part of one of its own."""
         return None
 
+    def relate(self, traces: Sequence[Trace]) -> None:  # noqa: B027 - most files speak for themselves
+        """Give all of a merge's traces the streams and clocks that they show only together."""
+
     def mend(self, stream: Stream, log: Log) -> Stream:
         """Return a stream without the wrong stamps that only this format knows, for `fix`."""
         return stream

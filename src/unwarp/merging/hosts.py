@@ -15,7 +15,7 @@ import numpy as np
 from unwarp.checks.counters import Counter
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
-from unwarp.formats import MARKERS, root_of
+from unwarp.formats import MARKERS, named, root_of
 from unwarp.formats.find import open_traces
 from unwarp.guesses import evidence as guess
 from unwarp.merging.checking import Checked, checked
@@ -133,8 +133,14 @@ def _parts(job: Job, cloned: Collection[str], found: Hosts) -> dict[str, tuple[H
     """Open all the traces, and return each host with their parts, by its folder."""
     opened: dict[str, tuple[Host, list[Trace]]] = {}
     paths: set[Path] = set()
+    wholes: dict[str, list[Trace]] = {}
     for host in job.hosts:
-        folder, traces = _open(host, opened)
+        folder, traces = _open(host, wholes)
+        wholes[folder] = traces
+    every = [trace for traces in wholes.values() for trace in traces]
+    for name in dict.fromkeys(trace.format for trace in every):
+        named(name).relate([trace for trace in every if trace.format == name])
+    for host, (folder, traces) in zip(job.hosts, wholes.items(), strict=True):
         if twice := paths & (own := {trace.path.resolve() for trace in traces}):
             raise UnwarpError(min(twice), "is given twice")
         paths |= own
@@ -175,6 +181,11 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
         found.checked[trace.name] = checked(trace, counter)
         found.findings += found.checked[trace.name].report.findings
     clocks, nodes, at = Clocks.of(found.inputs), dict[int, Node](), 0
+    # A file may hold times on another's clock, which is still called after that other.
+    leads = {traces[0].name for _, traces in opened.values() if traces}
+    owners = [trace.name for trace in found.inputs for _ in trace.streams]
+    pairs = zip(clocks.timelines.tolist(), owners, strict=True)
+    homes = dict(reversed([(timeline, name) for timeline, name in pairs if name in leads]))
     for folder in folders:
         host, traces = opened[folder][0], [found.checked[t.name].trace for t in opened[folder][1]]
         if not traces:
@@ -190,7 +201,8 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
                 nodes[timeline] = nodes[0]
             if timeline not in nodes:
                 own = host.limits or replace(limits, bits=64)
-                nodes[timeline] = Node(folder if alone else trace.name, own)
+                name = homes.get(timeline, trace.name) if trace.streams[0].has_ties else trace.name
+                nodes[timeline] = Node(folder if alone else name, own)
             node = nodes[timeline]
             if host.same_clock and node.traces:
                 first = found.checked[node.traces[0].name].trace

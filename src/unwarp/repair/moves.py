@@ -79,7 +79,9 @@ def find_moves(traces: Sequence[Trace]) -> dict[int, Move]:
     """Return a move for each stream that needs one, by its position among all streams."""
     clocks = Clocks.of(traces)
     pairs = _crossings(join(traces, ties_in(clocks.streams)))
-    if not (pairs.latencies_ns[pairs.is_certain] < 0).any():
+    streams = zip(clocks.sources.tolist(), clocks.streams, strict=True)
+    astray = [source for source, each in streams if isinstance(each, Tied) and each.is_astray]
+    if not (astray or (pairs.latencies_ns[pairs.is_certain] < 0).any()):
         return {}
     pairs, count = without_lone(pairs), int(clocks.sources.max()) + 1
     keeps_time, units_ns = np.zeros(count, bool), np.ones(count, np.int64)
@@ -87,7 +89,9 @@ def find_moves(traces: Sequence[Trace]) -> dict[int, Move]:
         keeps_time[source] |= isinstance(stream, Tied) and stream.keeps_time
         if stream.clock and stream.clock.tick_ns % _MICROSECOND == 0:
             units_ns[source] = _MICROSECOND
-    moves = _moves(pairs, culprits(pairs, keeps_time), units_ns)
+    is_free = culprits(pairs, keeps_time)
+    is_free[astray] = True
+    moves = _moves(pairs, is_free, units_ns, astray)
     return {at: moves[own] for at, own in enumerate(clocks.sources.tolist()) if own in moves}
 
 
@@ -105,7 +109,7 @@ def _crossings(links: Sequence[Joined]) -> Crossings:
     return Crossings(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints) -> dict[int, Move]:
+def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints, astray: list[int]) -> dict[int, Move]:
     """Settle the free clocks in turn, the best tied first."""
     pairs, moves = pairs.take(is_free[pairs.senders] | is_free[pairs.receivers]), dict[int, Move]()
     senders, sent_ns, receivers, received_ns, is_certain = pairs
@@ -115,7 +119,8 @@ def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints) -> dict[int, Move]:
         counts = np.bincount(free_ends[is_edge & is_certain], minlength=len(is_free))
         clock = int((counts + is_free).argmax())
         own = pairs.take(is_edge & (free_ends == clock))
-        if counts[clock] and (move := _move(own, clock, _room(pairs, is_free, clock), units_ns)):
+        room = None if clock in astray else _room(pairs, is_free, clock)
+        if counts[clock] and (move := _move(own, clock, room, units_ns)):
             moves[clock] = move
             for ends, times_ns in ((senders, sent_ns), (receivers, received_ns)):
                 times_ns[ends == clock] = move.moved(times_ns[ends == clock])
@@ -146,8 +151,13 @@ def _room(pairs: Crossings, is_free: Mask, clock: int) -> tuple[int, int]:
     return (-sides[0], sides[1]) if -sides[0] <= sides[1] else (-OPEN_LATE, OPEN_LATE)
 
 
-def _move(pairs: Crossings, clock: int, room: tuple[int, int], units_ns: Ints) -> Move | None:
-    """Return what one clock needs, given its pairs with those that are settled."""
+def _move(
+    pairs: Crossings, clock: int, room: tuple[int, int] | None, units_ns: Ints
+) -> Move | None:
+    """Return what one clock needs, given its pairs with those that are settled.
+
+    Without `room`, no constant is tried.
+    """
     pairs = pairs.take(pairs.is_certain | _agreeing(pairs, clock))
     is_inward, latencies_ns, is_certain = (
         pairs.receivers == clock,
@@ -158,6 +168,10 @@ def _move(pairs: Crossings, clock: int, room: tuple[int, int], units_ns: Ints) -
     rows.kind[~is_certain] = Kind.USUAL
     fitted_ns = fit(rows, Limits(bits=64), SECOND).apply(rows.ticks, near_ns=rows.host_ns).time_ns
     shifts_ns, unit_ns = fitted_ns - rows.ticks, int(units_ns[clock])
+    from_ns, firsts = np.unique(rows.ticks, return_index=True)
+    curve = Move([Warp(from_ns, np.maximum.accumulate(fitted_ns[firsts]))])
+    if room is None:
+        return curve
 
     def keeps_habit(by_ns: Ints | int) -> bool:
         signs, usual_ns = 2 * is_inward - 1, latencies_ns[~is_certain]
@@ -174,8 +188,7 @@ def _move(pairs: Crossings, clock: int, room: tuple[int, int], units_ns: Ints) -
     by_ns = min(max(int(np.sort(shifts_ns)[len(rows) // 2]) // unit_ns, first), last) * unit_ns
     if first <= last and keeps_habit(by_ns):
         return Move([Warp(rows.ticks[:1], rows.ticks[:1] + by_ns)], least_ns, most_ns)
-    from_ns, firsts = np.unique(rows.ticks, return_index=True)
-    return Move([Warp(from_ns, np.maximum.accumulate(fitted_ns[firsts]))])
+    return curve
 
 
 def _agreeing(pairs: Crossings, clock: int) -> Mask:

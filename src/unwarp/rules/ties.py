@@ -45,6 +45,8 @@ class Tied(Stream):
 
     has_ties = True
     ties: Sequence[Tie]
+    #: Its format knows its clock to be off, so `fix` fits it even if no pair is reversed.
+    is_astray = False
     #: Its clock often has no evidence, so `merge` leaves it with open bounds, and goes on.
     may_stand_apart = False
     #: Where either of two clocks may be the wrong one, `fix` would sooner move one without this.
