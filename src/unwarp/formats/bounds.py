@@ -7,6 +7,7 @@ never shown for a file that was edited afterwards.
 import json
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -61,7 +62,8 @@ def saving_bounds(trace: Trace, target: Path) -> Trace:
     (target.parent / SIDE_FOLDER).mkdir(exist_ok=True)
     for number, stream in enumerate(streams):
         header = {"format": _FORMAT, "version": _VERSION, "has_rows": stream.has_bounds}
-        line = json.dumps(header | {"timeline": trace.environment[TIMELINE_KEY]}).encode() + b"\n"
+        header |= {"timeline": trace.environment[TIMELINE_KEY], "stream": stream.name}
+        line = json.dumps(header).encode() + b"\n"
         _path(target, number).write_bytes(line)
         saving = stream.retimed(_Saving(_path(target, number), len(line)))
         if stream.has_bounds and stream.is_moved:
@@ -113,6 +115,16 @@ def _header(path: Path) -> tuple[str | None, bool, int | None]:
         return str(header["timeline"]), bool(header["has_rows"]), len(line)
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None, True, None
+
+
+def saved_streams(file: Path) -> list[str]:
+    """Return the names that a file's streams had when `merge` wrote it, if it did."""
+    names: list[str] = []
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        while True:
+            with _path(file, len(names)).open("rb") as side:
+                names.append(str(json.loads(side.readline(_LONGEST_HEADER))["stream"]))
+    return names
 
 
 def add_saved_bounds(trace: Trace) -> None:
