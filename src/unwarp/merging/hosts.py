@@ -160,6 +160,11 @@ def _reference_first(opened: dict[str, tuple[Host, list[Trace]]], name: str | No
     known = {t.name: (folder, t) for folder, (_, traces) in opened.items() for t in traces}
     known |= {folder: (folder, traces[0]) for folder, (_, traces) in opened.items() if traces}
     fits = [name] if name in known else [each for each in known if each.endswith(f"/{name}")]
+    # A machine may be in several files, or be all that one holds.
+    clocks = {each: known[each][1].streams[0].clock for each in known}
+    alike = {each: clock for each, clock in clocks.items() if clock and clock.name == name}
+    if name not in known and len({clock.identity or each for each, clock in alike.items()}) == 1:
+        fits = [next(iter(alike))]
     if len(fits) != 1:
         cause = f'{"several clocks are" if fits else "no clock is"} called "{name}"'
         raise UnwarpError("--reference", cause, suggestion(name, known, "clocks"))

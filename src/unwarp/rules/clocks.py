@@ -64,9 +64,10 @@ class Clocks:
     def rests_ns(self) -> Ints:
         """How long after its stamp an event can have happened, where no bounds say so.
 
-        That matters only against another clock: the stamps of one compare as they are.
+        That matters only against another clock: the stamps of one compare as they are. Tied
+        streams are the exception, since two programs may round one clock differently.
         """
-        if not self.sources.any():
+        if not self.sources.any() and not any(stream.has_ties for stream in self.streams):
             return np.zeros_like(self.sources)
         has_bounds = [stream.has_bounds for stream in self.streams]
         return np.where(has_bounds, 0, np.array(ticks_ns(self.streams)) - 1)

@@ -134,6 +134,9 @@ class Pairs:
 
     def spelled_keys(self, rows: slice | Ints) -> list[tuple[str, list[int | str]]]:
         """Return each key's name, and its values in some pairs."""
+        if getattr(self.rule, "in_hex", False):
+            spelled = zip(self.rule.keys, self.keys[rows].T.tolist(), strict=True)
+            return [(names[0], [f"{key:016x}" for key in own]) for names, own in spelled]
         columns = zip(self.rule.keys, self.keys[rows].T, self._key_types, strict=True)
         return [(names[0], self.spell(own.view(kind).tolist())) for names, own, kind in columns]
 

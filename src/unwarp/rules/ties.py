@@ -30,6 +30,7 @@ class Tie(Rule):
     is_certain: bool = True
     #: A key may have many first events, and each of its second ones follows them all.
     is_collective: bool = False
+    in_hex: bool = False  # how its keys are shown
 
     def links(self) -> list[Rule]:
         return [self]
