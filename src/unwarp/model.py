@@ -321,8 +321,8 @@ class Trace:
     streams: Sequence[Stream]
     environment: Mapping[str, int | str] = field(default_factory=dict)
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
-    part: str = ""  # its name within its file, if that holds several traces
-    root: Path | None = None  # the argument that it was found under
+    root: Path | None = field(default=None, kw_only=True)  # the argument that it was found under
+    part: str = field(default="", kw_only=True)  # its name in a file that holds several traces
 
     is_writable: ClassVar[bool] = True  # its format can write it with other times
 

@@ -134,7 +134,8 @@ def _open_run(
         *(table, table[:0], environment),
     )
     return Capture(
-        *(path.name, path, "ctf", [stream], environment, findings.worst_first(), part),
+        *(path.name, path, "ctf", [stream], environment, findings.worst_first()),
+        part=part,
         metadata=metadata,
         folders=(),
         text=text,
