@@ -9,6 +9,7 @@ from pathlib import Path
 from unwarp import formats
 from unwarp.clock import saved_links, stored
 from unwarp.errors import UnwarpError
+from unwarp.finding import Finding
 from unwarp.formats.base import Rewrite, universal
 from unwarp.formats.copies import write_copy
 from unwarp.merging.index import write_index
@@ -48,7 +49,11 @@ class _Part:
     folder: Path
     traces: Sequence[tuple[Trace, int | None, int, bool]]  # the arguments of `Universal.take`
 
-    def write(self, counted: Counted | None = None) -> list[Tally | None]:
+    @property
+    def placings(self) -> Sequence[Placing]:
+        return [self.placing]
+
+    def write(self, counted: Counted | None = None) -> None:
         node = self.placing.node
         for trace, zero_ns, first_ns, bounds in self.traces:
             universal().take(
@@ -58,24 +63,48 @@ class _Part:
             path = self.folder / SIDE_FOLDER / f"{node.name}.json"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(stored.dumps(node.link.clock_map), "utf-8")
-        return list(map(self.placing.tallies.get, node.streams))
 
 
-def _write_all(parts: Sequence[_Part]) -> list[list[Tally | None]]:
-    return [part.write() for part in parts]
+@dataclass(frozen=True)
+class _Copy:
+    """One trace to write in its own format."""
+
+    way: Sequence[Node]
+    placings: Sequence[Placing]  # of its clocks
+    target: Path
+    trace: Trace
+    findings: Sequence[Finding]
+
+    def write(self, counted: Counted | None = None) -> None:
+        write_copy(Rewrite(self.trace.retimed(counted), lambda _: self.target, self.findings))
 
 
-def _write_away(parts: Sequence[_Part], executor: Executor, task: Task) -> None:
+def _placed_streams(parts: Sequence[_Part | _Copy]) -> list[tuple[Placing, Stream]]:
+    placings = dict.fromkeys(placing for part in parts for placing in part.placings)
+    return [(placing, stream) for placing in placings for stream in placing.node.streams]
+
+
+def _write_all(parts: Sequence[_Part | _Copy]) -> list[Tally | None]:
+    for part in parts:
+        part.write()
+    return [placing.tallies.get(stream) for placing, stream in _placed_streams(parts)]
+
+
+def _write_away(parts: Sequence[_Part | _Copy], executor: Executor, task: Task) -> None:
     """Each task carries the whole network, so there are few."""
     count = min(_TASKS_PER_WORKER * getattr(executor, "_max_workers", thread_count()), len(parts))
     shares = [parts[at::count] for at in range(count)]
-    for share, results in zip(
+    for share, tallies in zip(
         shares, map_in_order(_write_all, shares, executor, count), strict=True
     ):
-        for part, tallies in zip(share, results, strict=True):
-            pairs = zip(part.placing.node.streams, tallies, strict=True)
-            part.placing.tallies.update((stream, tally) for stream, tally in pairs if tally)
-            task.advance(sum(tally.events for tally in tallies if tally))
+        for (placing, stream), tally in zip(_placed_streams(share), tallies, strict=True):
+            if tally:
+                placing.tallies[stream] = tally
+                task.advance(tally.events)
+
+
+def _way(placings: Sequence[Placing]) -> list[Node]:
+    return [link.parent for each in placings for link in list(each.node.chain())[::-1]]
 
 
 def kept_in_kind(job: Job, inputs: Inputs) -> set[Trace]:
@@ -103,7 +132,7 @@ def write(
     kept: set[Trace],
     executor: Executor | None,
 ) -> None:
-    """Write every clock's traces and its map. The executor gets the hosts that become CTF."""
+    """Write every clock's traces and its map. The executor gets all but the devices."""
     hosts, checked = inputs.hosts, inputs.hosts.checked
     # Rough times may put rising readings in any lap.
     lapped = {node.name for node in inputs.nodes if node.rough_ns and node.limits.bits < 64}
@@ -113,15 +142,16 @@ def write(
     clock = first.streams[0].clock
     timeline = first.environment.get(TIMELINE_KEY) or (clock and clock.identity)
     timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
-    counted, placed = Counted(Task("writing", events)), defaultdict[Trace, list[Stream]](list)
+    counted = Counted(Task("writing", events))
+    placed = defaultdict[Trace, list[tuple[Placing, Stream]]](list)
     if isinstance(executor, ProcessPoolExecutor):
         executor = None  # writing is mostly C, so threads do as well and need no copy of the maps
-    here, away = list[_Part](), list[_Part]()
+    here, away = list[_Part | _Copy](), list[_Part | _Copy]()
     for placing in placings:
         node, traces = placing.node, []
         for trace in placing.traces(timeline):
             if (whole := hosts.wholes.get(trace.name)) and whole in kept:
-                placed[whole] += trace.retimed(counted).streams
+                placed[whole] += [(placing, stream) for stream in trace.streams]
                 continue
             own = checked.get(trace.name)
             known, sort = own.ordered if own else ordered, Sorted(folder.absolute())
@@ -131,22 +161,19 @@ def write(
             own_ns = own.report.first_ns if own and not node.link else None
             first_ns, bounds = earliest_ns if own_ns is None else own_ns, bool(node.link) or not own
             traces.append((trace, zero_ns, first_ns, bounds))
-        way = [link.parent for link in node.chain()][::-1]
-        part = _Part(way, placing, folder.absolute(), traces)
+        part = _Part(_way([placing]), placing, folder.absolute(), traces)
         (away if executor and traces and not node.is_device else here).append(part)
-    if executor:
-        _write_away(away, executor, counted.task)
-    list(map_in_order(lambda part: part.write(counted), here))
-
-    def write_in_kind(whole: Trace) -> None:
-        by_name = {stream.name: stream for stream in placed[whole]}
+    for whole, pairs in placed.items():
+        by_name, movers = {s.name: s for _, s in pairs}, list(dict.fromkeys(p for p, _ in pairs))
         trace = whole.retimed(timeline=timeline)
         trace.streams = [by_name[stream.name] for stream in whole.streams]
         reports = (checked[name].report for name, each in hosts.wholes.items() if each is whole)
         findings = [finding for report in reports for finding in report.findings]
-        write_copy(Rewrite(trace, lambda _: folder / whole.name, findings))
-
-    list(map_in_order(write_in_kind, placed))
+        copy = _Copy(_way(movers), movers, folder.absolute() / whole.name, trace, findings)
+        (away if executor else here).append(copy)
+    if executor and away:
+        _write_away(away, executor, counted.task)
+    list(map_in_order(lambda part: part.write(counted), here))
     write_index(folder, inputs.nodes, hosts.wholes, kept)
     links = [
         saved_links.SavedLink(
