@@ -19,3 +19,8 @@ TIE = 0.9
 MOST_CONFLICTS = 16
 #: A link with this rate limit, which nobody stated, has seen a fast slew.
 FAST_PPM = 10_000
+
+# Collectives. `bench/profiles.py` simulates them.
+
+#: Up to so many clocks of a collective are all linked to each other. More are linked to a hub.
+MOST_MESHED = 4

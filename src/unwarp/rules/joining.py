@@ -121,7 +121,7 @@ class Joined:
             rows = [table[:, 0].copy() for table in tables]
             del tables
             if isinstance(self.rule, Tie):
-                pair_ends(self.rule, first, second, found)
+                pair_ends(self.rule, first, second, empty.clocks, found)
             else:
                 Routes(first, second, empty.clocks, bool(self.rule.keys), census).pair(found)
         firsts, seconds = _joined(found.first), _joined(found.second)

@@ -14,7 +14,7 @@ from unwarp.rules.occurrences import OCCURRENCE, Selection, Words, in_file_order
 from unwarp.rules.pairs import Pairs
 from unwarp.rules.rule import TCP, Rule
 from unwarp.rules.sightings import Sample
-from unwarp.rules.ties import Tie, ends_in, is_usual, ties_in
+from unwarp.rules.ties import Tie, ends_in, is_usual, remarks_on, ties_in
 
 _Term = tuple[str, tuple[tuple[str, ...], ...]]  # an event's name, and the keys read from it
 _SIGHTED: _Term = "", ()
@@ -97,6 +97,7 @@ class Matcher:
             sides = tied or [self._stores[term] for term in _terms(rule)]
             none = np.zeros(0, OCCURRENCE)
             remarks = [_USUAL] * is_usual(rule)
+            remarks += remarks_on(rule, self.clocks.streams) if isinstance(rule, Tie) else []
             empty = Pairs(
                 *(rule, self.clocks, none, none, np.zeros(0, np.uint64), self._words.spell),
                 *(0, 0, none, np.zeros(0, np.int64), remarks, self.sample.skipped * (rule == TCP)),

@@ -14,6 +14,7 @@ import numpy as np
 from unwarp.errors import UnwarpError
 from unwarp.model import Ints, Request, Stream
 from unwarp.rules.clocks import Clocks
+from unwarp.rules.collectives import pair_collectives
 from unwarp.rules.occurrences import Keys, Occurrences, located
 from unwarp.rules.pairing import Pairing, Side
 from unwarp.rules.routes import spans
@@ -46,6 +47,9 @@ class Tied(Stream):
 
     has_ties = True
     ties: Sequence[Tie]
+    named_ties: Sequence[Tie] = ()  # those that count only where the user names them
+    remarks: Sequence[str] = ()  # on the events that its first tie passes over
+    party: int | None = None  # its rank, which no other stream has in the same collective
     #: Its format knows its clock to be off, so `fix` fits it even if no pair is reversed.
     is_astray = False
     #: Its clock often has no evidence, so `merge` leaves it with open bounds, and goes on.
@@ -70,7 +74,7 @@ def resolved(rule: Rule, streams: Iterable[Stream]) -> Rule:
     """Return the tie that a bare name stands for. Any other rule stays as it is."""
     if not rule.name or isinstance(rule, Tie):
         return rule
-    known = {tie.name: tie for tie in ties_in(streams)}
+    known = {t.name: t for s in streams if isinstance(s, Tied) for t in (*s.ties, *s.named_ties)}
     if rule.name.lower() not in known:
         offer = f" These files also know: {', '.join(known)}." * bool(known)
         raise UnwarpError(f"rule '{rule}'", NOT_A_RULE, FORM + offer)
@@ -82,7 +86,8 @@ def ends_in(clocks: Clocks, ties: Sequence[Tie]) -> Iterator[tuple[Tie, int, Occ
     for number, stream in enumerate(clocks.streams):
         if not isinstance(stream, Tied):
             continue
-        sides = [(t, *side) for t in ties if t in stream.ties for side in enumerate(stream.ends(t))]
+        own = [tie for tie in ties if tie in stream.ties or tie in stream.named_ties]
+        sides = [(t, *side) for t in own for side in enumerate(stream.ends(t)) if len(side[1].keys)]
         done = 0
         for batch in stream.batches(Request(fields=False)) if sides else ():
             for tie, side, (positions, keys) in sides:
@@ -93,12 +98,22 @@ def ends_in(clocks: Clocks, ties: Sequence[Tie]) -> Iterator[tuple[Tie, int, Occ
             done += len(batch)
 
 
-def pair_ends(tie: Tie, first: Side, second: Side, into: Pairing) -> None:
-    """Pair each second event with the first ones of its key. No time is looked at."""
+def remarks_on(tie: Tie, streams: Iterable[Stream]) -> list[str]:
+    tied = (each for each in streams if isinstance(each, Tied) and tie in each.ties[:1])
+    return list(dict.fromkeys(remark for stream in tied for remark in stream.remarks))
+
+
+def pair_ends(tie: Tie, first: Side, second: Side, clocks: Clocks, into: Pairing) -> None:
+    """Pair each second event with the first one of its key, or with those of a collective."""
+    if tie.is_collective:
+        parties = (each.party if isinstance(each, Tied) else None for each in clocks.streams)
+        ranks = np.array([-1 if each is None else each for each in parties])
+        pair_collectives(first, second, clocks, ranks, tie.is_certain, into)
+        return
     first = first.take(np.argsort(first.keys, kind="stable"))
     starts = first.keys.searchsorted(second.keys)
     counts = first.keys.searchsorted(second.keys, "right") - starts
-    if not tie.is_collective and (is_open := counts > 1).any():
+    if (is_open := counts > 1).any():
         into.contest(first.rows[np.isin(first.keys, second.keys[is_open])], second.rows[is_open])
         into.remark(_REPEATED)
         counts[is_open] = 0
