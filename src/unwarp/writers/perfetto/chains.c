@@ -42,13 +42,13 @@ int64_t unwarp_perfetto_spans(const struct span *spans, int64_t count, const str
     uint8_t *out = start, *packet, *event;
     for (const struct span *span = spans; span < spans + count; span++) {
         const struct label *label = &labels[span->verdict];
-        event = open_event(out, &packet, (uint64_t)span->begin_ns, LONG_SIZE);
+        event = open_event(out, &packet, (uint64_t)span->begin_ns, LONG_SIZE, 0);
         out = put_field(put_field(event, EVENT_TYPE, SLICE_BEGIN), EVENT_TRACK, span->track);
         out = (uint8_t *)memcpy(out, label->fields, label->size) + label->size;
         out = put_bound(out, NAME_LEAST_LATENCY, span->least_ns);
         out = put_bound(out, NAME_MOST_LATENCY, span->most_ns);
         close_message(event, out, LONG_SIZE), close_message(packet, out, LONG_SIZE);
-        event = open_event(out, &packet, (uint64_t)span->end_ns, SHORT_SIZE);
+        event = open_event(out, &packet, (uint64_t)span->end_ns, SHORT_SIZE, 0);
         out = put_field(put_field(event, EVENT_TYPE, SLICE_END), EVENT_TRACK, span->track);
         close_message(event, out, SHORT_SIZE), close_message(packet, out, SHORT_SIZE);
     }

@@ -21,6 +21,7 @@ from unwarp.timeline.pieces import PieceMapper, Worker
 from unwarp.timeline.selection import Selection
 from unwarp.writers.perfetto import wire
 from unwarp.writers.perfetto.chains import Link, marks_of
+from unwarp.writers.perfetto.machines import Machines
 from unwarp.writers.perfetto.meaning import Vocabulary, names_threads
 from unwarp.writers.perfetto.steps import Steps
 from unwarp.writers.perfetto.tracks import NegativeTimeError, Tracks
@@ -33,14 +34,14 @@ _LTTNG_PRIORITY_OFFSET = 100  # which its sched_switch subtracts
 
 def _origins(traces: Sequence[Trace]) -> tuple[NDArray[np.int32], list[str]]:
     """Return a `struct origin` for each stream, and a remark for each host that is renumbered."""
-    hosts = iter(Clocks.of(traces).sources.tolist())
+    hosts = zip(Clocks.of(traces).sources.tolist(), Machines(traces).ids, strict=True)
     places: dict[int, int] = {}
     origins, remarks = [], []
-    for trace in traces:
+    for number, trace in enumerate(traces):
         catalogs = {id(stream.catalog): stream.catalog for stream in trace.streams}.values()
         has_threads = any(names_threads(each) for catalog in catalogs for each in catalog)
         lttng = trace.environment.get("tracer_name") == "lttng-modules"
-        for _, host in zip(trace.streams, hosts, strict=False):
+        for _, (host, machine) in zip(trace.streams, hosts, strict=False):
             if has_threads and host not in places:
                 places[host] = place = len(places) % _MOST_HOSTS
                 if place:
@@ -49,10 +50,9 @@ def _origins(traces: Sequence[Trace]) -> tuple[NDArray[np.int32], list[str]]:
                         f"plus {place * _TID_STEP:,}, its scheduled CPUs plus {place * _CPU_STEP}"
                     )
             place = places.get(host, 0)
-            origins.append(
-                (host, place * _TID_STEP, place * _CPU_STEP, _LTTNG_PRIORITY_OFFSET * lttng)
-            )
-    return np.array(origins, np.int32).reshape(-1, 4), remarks
+            moves = place * _TID_STEP, place * _CPU_STEP, _LTTNG_PRIORITY_OFFSET * lttng
+            origins.append((host, *moves, machine, number))
+    return np.array(origins, np.int32).reshape(-1, 6), remarks
 
 
 def _least_time(_: Sequence[Stream]) -> Worker[int]:
@@ -78,8 +78,10 @@ def write_perfetto(
 
     def write(shift_ns: int) -> Tracks:
         with path.open("wb", buffering=0) as file:
-            tracks = Tracks(file, streams, origins, marks_of(links), shift_ns)
+            machines = Machines(traces)
+            tracks = Tracks(file, streams, origins, marks_of(links), shift_ns, machines)
             tracks.write(wire.first_packet(vocabulary.event_ids, vocabulary.argument_ids))
+            tracks.write(b"".join(machines.first_packets(vocabulary.argument_ids, shift_ns)))
             if shift_ns:
                 shift = f"every time is shifted by +{format_seconds(shift_ns)} s"
                 tracks.new_track(f"unwarp: {shift}")

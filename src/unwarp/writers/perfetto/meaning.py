@@ -2,6 +2,9 @@
 
 An entry and an exit are a pair if their names differ in one word, such as `irq_handler_entry`
 and `irq_handler_exit`. They must also agree in the fields that say which instance is meant.
+
+A class with the fields `process`, `thread` and `cat` names its own track. Its name's last word
+says what it is, as in `load.begin`, and the two ends of a slice agree in the field `slice`.
 """
 
 import re
@@ -36,13 +39,14 @@ class Note(IntEnum):
     TID, PID, CPU, SUBJECT_TID, SUBJECT_PID = range(5)
     PRIORITY, TARGET_CPU, PREVIOUS_TID, PREVIOUS_PRIORITY, PREVIOUS_STATE = range(5, 10)
     THREAD_NAME, SUBJECT_NAME, PREVIOUS_NAME, STATE_LETTERS, SLICE_NAME, MARKER = range(10, 16)
-    KEY = 16
+    CATEGORY, KEY = 16, 17
 
 
 class Edge(IntEnum):
     ENTRY = 1
     EXIT = 2
     NONE = 3
+    FLOW_START, FLOW_STEP, FLOW_END, FLOW_NEXT = range(4, 8)
 
 
 class Family(IntEnum):
@@ -54,7 +58,7 @@ class Family(IntEnum):
     SOFTIRQ = auto()
 
 
-ON_CPU, LOCAL_TID, ALSO_INSTANT = 1, 2, 4  # the flags of `struct step`
+ON_CPU, LOCAL_TID, ALSO_INSTANT, OWN_TRACK = 1, 2, 4, 32  # the flags of `struct step`
 
 _ENTRY_WORDS = ("entry", "enter", "begin", "start")
 _EXIT_WORDS = ("exit", "end", "leave", "stop", "done", "finish")
@@ -85,6 +89,17 @@ _WAKE = {
     Note.SUBJECT_NAME: ("comm",),
     Note.PRIORITY: ("prio",),
     Note.TARGET_CPU: ("target_cpu",),
+}
+_PLACE = {
+    Note.PID: ("pid",),
+    Note.TID: ("tid",),
+    Note.SUBJECT_TID: ("lane",),
+    Note.SUBJECT_NAME: ("process",),
+    Note.THREAD_NAME: ("thread",),
+}
+_LABEL = {Note.SLICE_NAME: ("name",), Note.CATEGORY: ("cat",)}
+_EDGES = {"begin": Edge.ENTRY, "end": Edge.EXIT} | {
+    e.name.lower(): e for e in Edge if e > Edge.NONE
 }
 _MARKER = {Note.MARKER: ("text", "buf")}
 _BY_NAME: Mapping[str, Mapping[Note, tuple[str, ...]]] = {
@@ -131,6 +146,7 @@ class Meaning:
     notes: dict[Location, list[Note]] = field(default_factory=dict)
     #: An exit's arguments join its entry's, so those that could differ are renamed.
     arguments: dict[Location, str] = field(default_factory=dict)
+    hidden: set[Location] = field(default_factory=set)  # only noted, since the track shows them
 
 
 def _partners(name: str, words: Sequence[str], others: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -249,6 +265,8 @@ class Vocabulary:
 
     def meaning(self, event_class: EventClass) -> Meaning:
         name, meaning = event_class.name, Meaning(arguments=self._renamed(event_class))
+        if names_its_track(event_class):
+            return _on_own_track(event_class, meaning.arguments)
         payload, context = payload_fields(event_class), context_fields(event_class)
         short = name.rpartition(":")[2]
         noted = _find(event_class, context, _WHO)
@@ -280,6 +298,29 @@ class Vocabulary:
                 if key in payload:
                     meaning.notes.setdefault(payload[key], []).append(Note.KEY)
         return meaning
+
+
+def names_its_track(event_class: EventClass) -> bool:
+    members = dict(event_class.payload.members)
+    is_placed = all(isinstance(members.get(name), String) for name in ("process", "thread"))
+    return is_placed and "cat" in members
+
+
+def _on_own_track(event_class: EventClass, arguments: dict[Location, str]) -> Meaning:
+    fields, edge = (
+        payload_fields(event_class),
+        _EDGES.get(event_class.name.rpartition(".")[2], Edge.NONE),
+    )
+    keys = ("slice",) if edge < Edge.NONE else ("id", "name", "cat") if edge > Edge.NONE else ()
+    if not fields.keys() >= set(keys):
+        edge, keys = Edge.NONE, ()
+    meaning = Meaning(edge, flags=OWN_TRACK, arguments=arguments)
+    for note, location in _find(event_class, fields, _PLACE | _LABEL).items():
+        meaning.notes[location] = [note] * (edge != Edge.EXIT or note in _PLACE)
+    for key in keys:
+        meaning.notes.setdefault(fields[key], []).append(Note.KEY)
+    meaning.hidden = set(meaning.notes)
+    return meaning
 
 
 def _find(

@@ -4,9 +4,11 @@
 
 #include "writers/perfetto/wire.h"
 
-enum { STEP_ON_CPU = 1, STEP_LOCAL_TID = 2, STEP_ALSO_INSTANT = 4 }; /* as in meaning.py */
+/* The first are as in meaning.py. A step with its own track has its lane and its process's name in
+ * the place of a subject's. */
+enum { STEP_ON_CPU = 1, STEP_LOCAL_TID = 2, STEP_ALSO_INSTANT = 4, STEP_OWN_TRACK = 32 };
 enum { STEP_PLACED = 8, STEP_NAMED = 16 };
-enum { UNKNOWN = -1, NAME_BYTES = 31, MOST_CPUS = 1024 };
+enum { UNKNOWN = -1, NAME_BYTES = 31, OWN_NAME_BYTES = 120, MOST_CPUS = 1024 };
 
 /*
  * Four runs of bytes follow: fields of its track event, its form as an ftrace event, its
@@ -26,6 +28,7 @@ struct step {
 /* Where a stream was recorded. Threads and CPUs of further hosts are moved out of the way. */
 struct origin {
     int32_t host, first_tid, first_cpu, priority_offset;
+    int32_t machine, trace; /* for steps with their own tracks */
 };
 
 _Static_assert(sizeof(struct step) == 72, "steps.STEP must match");

@@ -19,10 +19,11 @@ enum {
 enum {
     TID, PID, CPU, SUBJECT_TID, SUBJECT_PID,
     PRIORITY, TARGET_CPU, PREVIOUS_TID, PREVIOUS_PRIORITY, PREVIOUS_STATE, NUMBER_COUNT,
-    OWN_NAME = NUMBER_COUNT, SUBJECT_NAME, PREVIOUS_NAME, STATE_LETTERS, SLICE_NAME, MARKER, KEY,
+    OWN_NAME = NUMBER_COUNT, SUBJECT_NAME, PREVIOUS_NAME, STATE_LETTERS, SLICE_NAME, MARKER,
+    CATEGORY, KEY,
 };
 
-enum { ROOM = 64, TAIL_ROOM = 1024, STOP_UNCOMPILED = STATUS_COUNT };
+enum { ROOM = 64, TAIL_ROOM = 2048, STOP_UNCOMPILED = STATUS_COUNT };
 
 struct kind {
     const struct op *ops;
@@ -38,6 +39,7 @@ struct sink {
     uint8_t *out, *end;
     uint64_t key;
     uint32_t noted; /* a bit for each note */
+    bool skips_empty;
     int64_t numbers[NUMBER_COUNT];
     struct text texts[KEY - NUMBER_COUNT];
 };
@@ -137,7 +139,8 @@ INLINE int encode(void *state, struct machine *m, const struct op *op, uint64_t 
     default:
         if (unlikely(room - ROOM < MAX_EXPANSION * m->text_size))
             return STATUS_FULL;
-        sink->out = put_text(out, m, op);
+        if (m->text_size || !sink->skips_empty)
+            sink->out = put_text(out, m, op);
     }
     return STATUS_OK;
 }
@@ -162,15 +165,15 @@ INLINE struct text text_of(const struct sink *sink, int note, uint64_t most)
     return (struct text){text.bytes, text.size < most ? text.size : most};
 }
 
-/* Write a name of at most NAME_BYTES, as well-formed text. */
-INLINE uint8_t *put_name(uint8_t *out, const struct sink *sink, int note)
+/* Write a name of at most so many bytes, as well-formed text. */
+INLINE uint8_t *put_name(uint8_t *out, const struct sink *sink, int note, int most)
 {
-    struct text text = text_of(sink, note, NAME_BYTES);
+    struct text text = text_of(sink, note, (uint64_t)most);
     uint8_t seen = 0;
     for (uint64_t i = 0; i < text.size; i++)
         seen |= out[i] = text.bytes[i];
     uint8_t *end = out + text.size;
-    while (seen > 0x7f && (end = transcode(out, text.bytes, text.size, UTF8)) - out > NAME_BYTES)
+    while (seen > 0x7f && (end = transcode(out, text.bytes, text.size, UTF8)) - out > most)
         text.size--;
     return end;
 }
@@ -178,7 +181,7 @@ INLINE uint8_t *put_name(uint8_t *out, const struct sink *sink, int note)
 INLINE uint8_t *put_name_field(uint8_t *out, unsigned field, const struct sink *sink, int note)
 {
     uint8_t *start = open_message(out, field, SHORT_SIZE);
-    close_message(start, out = put_name(start, sink, note), SHORT_SIZE);
+    close_message(start, out = put_name(start, sink, note, NAME_BYTES), SHORT_SIZE);
     return out;
 }
 
@@ -269,6 +272,15 @@ INLINE int finish(struct sink *sink, struct step *step, const struct event *even
         return STATUS_FULL;
     if (unlikely(sink->noted >> MARKER & 1) && step->edge == SLICE_END)
         out = nest_arguments(start, out);
+    bool has_own_track = step->flags & STEP_OWN_TRACK;
+    int most = has_own_track ? OWN_NAME_BYTES : NAME_BYTES;
+    if (has_own_track) {
+        uint8_t *text = open_message(out, EVENT_CATEGORY, SHORT_SIZE);
+        uint8_t *end = put_name(text, sink, CATEGORY, most);
+        close_message(text, end, SHORT_SIZE);
+        out = end > text ? end : out;
+        step->flags |= STEP_NAMED;
+    }
     if (name.size) {
         uint8_t *text = open_message(out, EVENT_NAME, 2);
         close_message(text, out = transcode(text, name.bytes, name.size, UTF8), 2);
@@ -284,9 +296,9 @@ INLINE int finish(struct sink *sink, struct step *step, const struct event *even
         out = put_scheduling(start = out, sink, step, origin);
         step->ftrace_size = (uint16_t)(out - start);
     }
-    out = put_name(start = out, sink, OWN_NAME);
+    out = put_name(start = out, sink, OWN_NAME, most);
     step->name_size = (uint8_t)(out - start);
-    out = put_name(start = out, sink, SUBJECT_NAME);
+    out = put_name(start = out, sink, SUBJECT_NAME, most);
     step->subject_name_size = (uint8_t)(out - start);
     if (event->flags & EVENT_PLACED) {
         step->flags |= STEP_PLACED;
@@ -320,6 +332,7 @@ int64_t unwarp_perfetto_steps(const struct kind *kinds, uint64_t class_count, ui
         step->stream = m.packet->stream;
         step->identity = identity_of(step->stream, m.packet->file, event->offset, event->ticks);
         sink.out = (uint8_t *)(step + 1), sink.key = step->key, sink.noted = 0;
+        sink.skips_empty = step->flags & STEP_OWN_TRACK;
         int status = run(&m, 0, &sink, encode, NULL);
         if (status || (status = finish(&sink, step, event, &origins[step->stream])))
             return status;

@@ -30,7 +30,7 @@ from unwarp.schema import (
 )
 from unwarp.timeline.merge import joint_catalog
 from unwarp.writers.perfetto import wire
-from unwarp.writers.perfetto.meaning import Meaning, Note, Vocabulary
+from unwarp.writers.perfetto.meaning import OWN_TRACK, Meaning, Note, Vocabulary
 
 STEP = np.dtype(
     [
@@ -62,7 +62,11 @@ class _Encoder(Compiler):
         self.ops = self.instructions()
 
     def _show(self, field: FieldType, location: Location) -> None:
-        self._argument(field, location, wire.EVENT_ARGUMENT, self._meaning.arguments[location])
+        if location in self._meaning.hidden and isinstance(field, Integer | String):
+            self.align(alignment_of(field))
+            self.read(field, location)
+        else:
+            self._argument(field, location, wire.EVENT_ARGUMENT, self._meaning.arguments[location])
         for note in self._meaning.notes.get(location, ()):
             seed = zlib.crc32(ascii(location.path).encode()) if note == Note.KEY else 0
             self.emit(_NOTE_TEXT if isinstance(field, String) else _NOTE_NUMBER, note, seed)
@@ -86,7 +90,8 @@ class _Encoder(Compiler):
             )
         elif isinstance(field, String | Blob):
             self.read(field, location)
-            text = wire.tag(wire.ARGUMENT_TEXT, wire.SIZED)
+            is_json = self._meaning.flags & OWN_TRACK and location.path == ("args",)
+            text = wire.tag(wire.ARGUMENT_JSON if is_json else wire.ARGUMENT_TEXT, wire.SIZED)
             if isinstance(field, String):
                 self._put(_TEXT, number, name, text, ENCODINGS.index(field.encoding))
             else:

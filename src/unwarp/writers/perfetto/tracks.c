@@ -6,7 +6,7 @@
 #include "writers/perfetto/step.h"
 
 enum { DONE, OUT_FULL, TABLES_FULL, UNNAMED_TRACK, NEGATIVE_TIME, WRITE_FAILED }; /* tracks._Stop */
-enum { STREAM = 1, CPU, THREAD, PROCESS };
+enum { STREAM = 1, CPU, THREAD, PROCESS, LANE };
 /* Perfetto keeps 512 levels. A step adds at most a CPU, a stream, two threads, two processes. */
 enum { DEEPEST = 500, STEP_TRACKS = 6, STEP_ROOM = 1024, NAME_ID_WIDTH = 3, PID_WIDTH = 5 };
 enum { UNTIMED_STEP_NS = 1000, AHEAD_BYTES = 2048 };
@@ -148,7 +148,7 @@ static void declare(struct writer *w, struct track *track)
     bool thread = track->kind == THREAD;
     track->uuid = track->uuid ? track->uuid : ++w->last_uuid;
     uint8_t *packet = open_message(w->out + w->used, TRACE_PACKET, SHORT_SIZE);
-    uint8_t *out = put_field(packet, PACKET_SEQUENCE, ONLY_SEQUENCE);
+    uint8_t *out = put_field(packet, PACKET_SEQUENCE, FIRST_SEQUENCE);
     uint8_t *descriptor = open_message(out, PACKET_TRACK, SHORT_SIZE);
     out = put_field(descriptor, TRACK_UUID, track->uuid);
     uint8_t *task = open_message(out, thread ? TRACK_THREAD : TRACK_PROCESS, SHORT_SIZE);
@@ -273,7 +273,9 @@ INLINE void write_event(struct writer *w, struct track *track, const struct step
 {
     const uint8_t *fields = (const uint8_t *)(step + 1);
     int edge = edge_of(w, track, step, time_ns);
-    uint8_t *packet, *event = open_event(w->out + w->used, &packet, (uint64_t)time_ns, width);
+    uint64_t machine = track->kind == LANE ? (uint64_t)w->origins[step->stream].machine : 0;
+    uint8_t *packet;
+    uint8_t *event = open_event(w->out + w->used, &packet, (uint64_t)time_ns, width, machine);
     uint8_t *out = put_field(event, EVENT_TYPE, (uint64_t)edge);
     if (edge == SLICE_BEGIN) {
         push(w, track, step, position_of(w, out - 1));
@@ -281,8 +283,10 @@ INLINE void write_event(struct writer *w, struct track *track, const struct step
             out = put_name_id(out, step->slice_name_id);
     } else if (edge == INSTANT && !(step->flags & STEP_NAMED))
         out = put_field(out, EVENT_NAME_ID, step->name_id);
-    if (edge == SLICE_BEGIN || step->flags & STEP_NAMED)
+    if (!machine && (edge == SLICE_BEGIN || step->flags & STEP_NAMED))
         out = put_field(out, EVENT_CATEGORY_ID, step->name_id);
+    if (machine && edge == INSTANT && step->edge == SLICE_END)
+        out = put_sized(out, EVENT_NAME, "end", 3);
     out = put_field(out, EVENT_TRACK, track->uuid);
     out = (uint8_t *)memcpy(out, fields, step->fields_size) + step->fields_size;
     if (step->flags & STEP_PLACED) {
@@ -301,12 +305,39 @@ INLINE void write_event(struct writer *w, struct track *track, const struct step
     w->used = (uint64_t)(out - w->out);
 }
 
+/* As in Chrome's JSON, Perfetto binds it to the slice around it, or to the next. */
+static void write_flow(struct writer *w, const struct track *track, const struct step *step,
+                       int64_t time_ns)
+{
+    const struct origin *origin = &w->origins[step->stream];
+    uint8_t *packet, *event = open_event(w->out + w->used, &packet, (uint64_t)time_ns, LONG_SIZE,
+                                         (uint64_t)origin->machine);
+    uint8_t *out = put_field(event, EVENT_TRACK, track->uuid);
+    out = (uint8_t *)memcpy(out, step + 1, step->fields_size) + step->fields_size;
+    uint8_t *legacy = open_message(out, EVENT_LEGACY, SHORT_SIZE);
+    out = put_field(legacy, LEGACY_PHASE, (uint64_t)"stff"[step->edge - FLOW_START]);
+    out = put_field(out, LEGACY_ID, mix(step->key, (uint64_t)origin->trace));
+    out = put_field(out, LEGACY_ENCLOSING, step->edge != FLOW_NEXT);
+    close_message(legacy, out, SHORT_SIZE);
+    close_message(event, out, LONG_SIZE), close_message(packet, out, LONG_SIZE);
+    w->used = (uint64_t)(out - w->out);
+}
+
+static struct track *lane_of(struct writer *w, const struct step *step, const uint8_t *names)
+{
+    uint64_t id = mix(mix(1, step->stream), (uint64_t)step->pid << 32 | (uint32_t)step->tid);
+    id = mix(id, step->subject_tid > 0 ? (uint64_t)step->subject_tid : 0);
+    for (int i = 0; i < step->name_size + step->subject_name_size; i++)
+        id = mix(id, names[i]);
+    return find(w, LANE, step->stream, id);
+}
+
 static void write_scheduling(struct writer *w, const struct step *step, int64_t time_ns,
                              uint64_t cpu, uint64_t tid)
 {
     const uint8_t *body = (const uint8_t *)(step + 1) + step->fields_size;
     uint8_t *packet = open_message(w->out + w->used, TRACE_PACKET, 2);
-    uint8_t *out = put_field(packet, PACKET_SEQUENCE, ONLY_SEQUENCE);
+    uint8_t *out = put_field(packet, PACKET_SEQUENCE, FIRST_SEQUENCE);
     uint8_t *bundle = open_message(out, PACKET_FTRACE, 2);
     uint8_t *event = open_message(put_field(bundle, BUNDLE_CPU, cpu), BUNDLE_EVENT, 2);
     out = put_field(put_field(event, FTRACE_TIME, (uint64_t)time_ns), FTRACE_TID, tid);
@@ -346,6 +377,19 @@ INLINE int take_step(struct writer *w, const struct step *step)
 
     const struct origin *origin = &w->origins[step->stream];
     const uint8_t *name = (const uint8_t *)(step + 1) + step->fields_size + step->ftrace_size;
+    if (step->flags & STEP_OWN_TRACK) {
+        struct track *lane = lane_of(w, step, name);
+        if (!lane->uuid) {
+            w->unnamed = (uint64_t)(lane - w->tracks);
+            return UNNAMED_TRACK;
+        }
+        if (step->edge >= FLOW_START)
+            write_flow(w, lane, step, time_ns);
+        else
+            write_event(w, lane, step, time_ns, mark, marks_end, LONG_SIZE);
+        w->events++, w->untimed += !timed;
+        return DONE;
+    }
     bool on_cpu = step->cpu >= 0 && timed;
     struct track *cpu = on_cpu ? find(w, CPU, step->stream, (uint64_t)step->cpu) : NULL;
     struct track *task = timed ? task_of(w, step, cpu, name) : NULL;

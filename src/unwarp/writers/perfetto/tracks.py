@@ -17,12 +17,14 @@ from numpy.typing import NDArray
 from unwarp import native
 from unwarp.model import Bytes, Stream
 from unwarp.writers.perfetto import wire
+from unwarp.writers.perfetto.machines import Lane, Machines
+from unwarp.writers.perfetto.steps import STEP
 
 _TRACK = np.dtype(
     {"names": ["id", "kind", "stream", "uuid"], "formats": ["u8", "u4", "u4", "u8"], "itemsize": 96}
 )
 _FRAME_BYTES = 32
-_CPU = 2
+_CPU, _LANE = 2, 5
 _WRITER = np.dtype(
     [
         (name, "i8")
@@ -56,8 +58,9 @@ class Tracks:
         origins: NDArray[np.int32],
         marks: NDArray[np.uint64],
         shift_ns: int,
+        machines: Machines,
     ) -> None:
-        self._file, self._streams = file, streams
+        self._file, self._streams, self._machines = file, streams, machines
         self._table = np.zeros(1, _WRITER)
         self._state = state = self._table[0]
         state["fd"], state["shift_ns"], state["mark_count"] = file.fileno(), shift_ns, len(marks)
@@ -124,12 +127,34 @@ class Tracks:
         """Declare a track, below the group of that name, and return its UUID."""
         if group is not None and group not in self._groups:
             self._groups[group] = self.new_track(group)
-        self._state["last_uuid"] += 1
-        uuid = int(self._state["last_uuid"])
+        uuid = self._new_uuid()
         self.write(wire.named_track(uuid, name, 0 if group is None else self._groups[group]))
         return uuid
 
+    def _new_uuid(self) -> int:
+        self._state["last_uuid"] += 1
+        return int(self._state["last_uuid"])
+
+    def _lane(self) -> Lane:
+        """Return what the step at the cursor says of its track."""
+        rest = self._steps[self._state["cursor"] :]
+        step = rest[: STEP.itemsize].view(STEP)[0]
+        names, size = rest[STEP.itemsize + step["fields_size"] :], int(step["name_size"])
+        thread, process = (
+            each.tobytes().decode()
+            for each in (names[:size], names[size:][: step["subject_name_size"]])
+        )
+        return Lane(
+            int(step["pid"]), process, int(step["tid"]), thread, max(int(step["subject_tid"]), 0)
+        )
+
     def _name(self, track: np.void) -> None:
+        if track["kind"] == _LANE:
+            track["uuid"], packets = self._machines.declare(
+                track["stream"], self._lane(), self._new_uuid
+            )
+            self.write(packets)
+            return
         stream = self._streams[track["stream"]]
         name = f"CPU {track['id']}" if track["kind"] == _CPU else stream.name
         suffix = "" if stream.clock else " (no clock: order only)"
@@ -151,7 +176,7 @@ class Tracks:
                 raise OSError(int(state["error"]), os.strerror(state["error"]))
 
     def add(self, steps: Bytes) -> None:
-        aligned = steps if native.address_of(steps) % 8 == 0 else steps.copy()
+        self._steps = aligned = steps if native.address_of(steps) % 8 == 0 else steps.copy()
         self._run("unwarp_perfetto_tracks", aligned, len(aligned))
 
     def finish(self) -> None:

@@ -10,8 +10,9 @@ enum { VARINT = 0, FIXED64 = 1, SIZED = 2 };
 enum {
     TRACE_PACKET = 1,
     PACKET_FTRACE = 1, PACKET_TIME = 8, PACKET_SEQUENCE = 10, PACKET_EVENT = 11,
-    PACKET_FLAGS = 13, PACKET_TRACK = 60,
+    PACKET_FLAGS = 13, PACKET_TRACK = 60, PACKET_MACHINE = 98,
     EVENT_CATEGORY_ID = 3, EVENT_ARGUMENT = 4, EVENT_TYPE = 9, EVENT_NAME_ID = 10,
+    EVENT_LEGACY = 6, LEGACY_PHASE = 2, LEGACY_ID = 6, LEGACY_ENCLOSING = 12, EVENT_CATEGORY = 22,
     EVENT_TRACK = 11, EVENT_NAME = 23, EVENT_FLOW = 47, EVENT_FLOW_END = 48,
     ARGUMENT_NAME_ID = 1, ARGUMENT_SIGNED = 4, ARGUMENT_TEXT = 6, ARGUMENT_MEMBER = 11,
     TRACK_UUID = 1, TRACK_PROCESS = 3, TRACK_THREAD = 4,
@@ -20,7 +21,8 @@ enum {
     FTRACE_TIME = 1, FTRACE_TID = 2, FTRACE_SWITCH = 4,
 };
 enum { SLICE_BEGIN = 1, SLICE_END = 2, INSTANT = 3 };
-enum { ONLY_SEQUENCE = 1, NEEDS_INTERNED_NAMES = 2 };
+enum { FLOW_START = 4, FLOW_STEP, FLOW_END, FLOW_NEXT }; /* ours: the rest of meaning.Edge */
+enum { FIRST_SEQUENCE = 1, NEEDS_INTERNED_NAMES = 2 };
 enum { SHORT_SIZE = 1, LONG_SIZE = 4, MOST_BYTES = (1 << 28) - 1024 };
 
 INLINE uint8_t *put_varint(uint8_t *out, uint64_t value)
@@ -68,12 +70,15 @@ INLINE void close_message(uint8_t *start, const uint8_t *end, unsigned width)
 }
 
 /* Return where the fields of a track event go. The packet starts at `*packet`. */
-INLINE uint8_t *open_event(uint8_t *out, uint8_t **packet, uint64_t time_ns, unsigned width)
+INLINE uint8_t *open_event(uint8_t *out, uint8_t **packet, uint64_t time_ns, unsigned width,
+                           uint64_t machine)
 {
     out = *packet = open_message(out, TRACE_PACKET, width);
     out = put_tag(out, PACKET_TIME, VARINT);
     out = time_ns >> 56 ? put_padded(out, time_ns, 9) : put_varint(out, time_ns);
-    out = put_field(out, PACKET_SEQUENCE, ONLY_SEQUENCE);
+    out = put_field(out, PACKET_SEQUENCE, FIRST_SEQUENCE + machine);
+    if (machine)
+        out = put_field(out, PACKET_MACHINE, machine);
     out = put_field(out, PACKET_FLAGS, NEEDS_INTERNED_NAMES);
     return open_message(out, PACKET_EVENT, width);
 }
