@@ -69,8 +69,6 @@ POLISH_NS = 10_000
 #: The spread of so many rows tells how near the floor the best is. So many times the usual spread
 #: is congestion, and counts for less.
 LOWEST, CONGESTED = 5, 4
-#: A point so far from the curve is a stray, or marks a kink.
-STRAY_SIGMAS, KINK_SIGMAS = 3, 2
 #: Shares of the limit on rate change, of which the least that fits sparse evidence is likeliest.
 STEADIER = (0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 #: In usual gaps between events: a shorter one is busy time, and a halt is as likely as not.

@@ -8,8 +8,19 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* A sample is slow if its bracket is over twice as wide as one of this many on either side. */
-enum { NEIGHBOURS = 4 };
+#include "spline.h"
+
+enum { STRETCH = 4096 }; /* samples that are smoothed together, which bounds the memory */
+
+/* A crystal's rate changes by at most 10,000 ppb/s. In a nanosecond, that is this share. */
+#define CRYSTAL_BEND 1e-14
+#define CRYSTAL_ERROR 500e-6 /* of the rate itself */
+
+struct smoother {
+    double x[STRETCH], y[STRETCH], weight[STRETCH], values[STRETCH];
+    double firmness; /* the weight of the stated rate against the points */
+    double spline[SPLINE_DOUBLES * (STRETCH + 8)];
+};
 
 static size_t stored_bytes(size_t count)
 {
@@ -49,15 +60,6 @@ static int64_t width_ns(const struct sample *sample)
     return sample->after_ns - sample->before_ns;
 }
 
-static int is_slow(const struct estimator *estimator, size_t index)
-{
-    for (size_t other = index > NEIGHBOURS ? index - NEIGHBOURS : 0;
-         other <= index + NEIGHBOURS && other < estimator->count; other++)
-        if (width_ns(&estimator->samples[index]) / 2 > width_ns(&estimator->samples[other]))
-            return 1;
-    return 0;
-}
-
 static double ticks_between(int64_t from, int64_t to)
 {
     return to >= from ? (double)((uint64_t)to - (uint64_t)from)
@@ -80,31 +82,113 @@ static int64_t follow(const struct estimator *estimator, const struct sample *fr
     return time_ns;
 }
 
-/* A quick sample stands at its middle. A slow one only keeps its neighbours' line in its bracket.
- */
-static void place_samples(struct estimator *estimator)
+/* Whether no crystal fits the sample before this one between its two neighbours. */
+static int is_kinked(const struct sample *last, double tick_ns)
 {
-    struct sample *samples = estimator->samples, *quick = NULL;
-    for (size_t index = 0, placed = 0; index <= estimator->count; index++) {
-        if (index < estimator->count && is_slow(estimator, index))
-            continue;
-        struct sample *next = index < estimator->count ? &samples[index] : NULL;
-        if (next)
-            next->estimate_ns = next->before_ns + width_ns(next) / 2;
-        for (; placed < index; placed++) {
-            struct sample *slow = &samples[placed];
-            int64_t line_ns =
-                follow(estimator, quick ? quick : next, quick ? next : NULL, slow->ticks);
-            slow->estimate_ns = line_ns < slow->before_ns  ? slow->before_ns
-                                : line_ns > slow->after_ns ? slow->after_ns
-                                                           : line_ns;
-        }
-        quick = next;
-        placed = index + 1;
+    const struct sample *first = last - 2, *middle = last - 1;
+    double before = ticks_between(first->ticks, middle->ticks) * tick_ns;
+    double after = ticks_between(middle->ticks, last->ticks) * tick_ns;
+    double share = before > 0 ? before / (before + after) : 0;
+    double slack = CRYSTAL_BEND * before * after / 2 + tick_ns + 1;
+    double low = (double)(first->before_ns - middle->after_ns) * (1 - share) +
+                 (double)(last->before_ns - middle->after_ns) * share;
+    double high = (double)(first->after_ns - middle->before_ns) * (1 - share) +
+                  (double)(last->after_ns - middle->before_ns) * share;
+    return low > slack || high < -slack;
+}
+
+/* How many samples, from the first, have no step, slew or halt among them, and no long gap. */
+static size_t smooth_count(const struct sample *samples, size_t most, double tick_ns)
+{
+    size_t count = most < 2 ? most : 2;
+    for (most = most > STRETCH && most < 2 * STRETCH ? most / 2 : most;
+         count < most && count < STRETCH; count++)
+        if (is_kinked(samples + count, tick_ns))
+            break;
+    double span = ticks_between(samples->ticks, samples[count - 1].ticks);
+    for (size_t index = 1; index < count; index++)
+        if (ticks_between(samples[index - 1].ticks, samples[index].ticks) * (double)count >
+            LONG_GAP * span)
+            return index;
+    return count;
+}
+
+static int by_size(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* The samples' middles and their weights, as `_middles` has them in `clock/estimate.py`. */
+static void weigh(struct smoother *s, const struct sample *samples, size_t count, double tick_ns)
+{
+    for (size_t i = 0; i < count; i++)
+        s->values[i] = (double)width_ns(samples + i);
+    qsort(s->values, count, sizeof *s->values, by_size);
+    double usual = s->values[(count - 1) / 2] - s->values[0], least = usual / 4 + tick_ns;
+    double variance = usual * usual + least * least;
+    s->firmness = variance / (CRYSTAL_ERROR * CRYSTAL_ERROR);
+    for (size_t i = 0; i < count; i++) {
+        double width = (double)width_ns(samples + i), excess = width - s->values[0];
+        s->x[i] = ticks_between(samples->ticks, samples[i].ticks) * tick_ns;
+        s->y[i] = (double)(samples[i].before_ns - samples->before_ns) + width / 2 - s->x[i];
+        s->weight[i] = variance / (excess * excess + least * least);
     }
+}
+
+/* Take the weighted line from the points. */
+static void level(struct smoother *s, size_t count)
+{
+    double total = 0, x = 0, y = 0, xx = s->firmness, xy = 0;
+    for (size_t i = 0; i < count; i++)
+        total += s->weight[i], x += s->weight[i] * s->x[i], y += s->weight[i] * s->y[i];
+    x /= total, y /= total;
+    for (size_t i = 0; i < count; i++) {
+        xx += s->weight[i] * (s->x[i] - x) * (s->x[i] - x);
+        xy += s->weight[i] * (s->x[i] - x) * (s->y[i] - y);
+    }
+    for (size_t i = 0; i < count; i++)
+        s->y[i] -= y + (s->x[i] - x) * xy / xx;
+}
+
+/* Move each sample from its middle to the smooth curve, as far as its own bracket allows. */
+static void smooth(struct smoother *s, struct sample *samples, size_t count, double tick_ns)
+{
+    struct spline *spline = (struct spline *)s->spline;
+    weigh(s, samples, count, tick_ns);
+    level(s, count);
+    double span = s->x[count - 1];
+    int64_t cells = count >= FEWEST_POINTS && span > 0
+                        ? unwarp_spline_fit(s->x, s->y, s->weight, (int64_t)count, spline)
+                        : 0;
+    for (size_t i = 0; i < count; i++) {
+        double width = (double)width_ns(samples + i), curve = 0;
+        if (cells) {
+            double position = s->x[i] / span * (double)cells;
+            unwarp_spline_values(spline->coefficients, cells, &position, 1, &curve);
+        }
+        double into = width / 2 + curve - s->y[i] + 0.5;
+        samples[i].estimate_ns = into >= width ? samples[i].after_ns
+                                 : into > 0    ? samples[i].before_ns + (int64_t)into
+                                               : samples[i].before_ns;
+    }
+}
+
+static int place_samples(struct estimator *estimator)
+{
+    struct sample *samples = estimator->samples;
+    struct smoother *smoother = malloc(sizeof *smoother);
+    if (!smoother)
+        return unwarp_fail_at(estimator->name);
+    double tick_ns = SECOND_NS / estimator->head.limits.hz;
+    for (size_t index = 0, count; index < estimator->count; index += count) {
+        count = smooth_count(samples + index, estimator->count - index, tick_ns);
+        smooth(smoother, samples + index, count, tick_ns);
+    }
+    free(smoother);
     for (size_t index = 1; index < estimator->count; index++)
         if (samples[index].estimate_ns < samples[index - 1].estimate_ns)
             samples[index].estimate_ns = samples[index - 1].estimate_ns;
+    return 0;
 }
 
 int unwarp_estimator_fit(struct estimator *estimator)
@@ -121,8 +205,7 @@ int unwarp_estimator_fit(struct estimator *estimator)
     estimator->pending = NULL;
     estimator->stored = start;
     estimator->samples = (struct sample *)(estimator->stored + 1);
-    place_samples(estimator);
-    return 0;
+    return place_samples(estimator);
 }
 
 int64_t unwarp_estimate(struct estimator *estimator, int64_t ticks)

@@ -1,5 +1,6 @@
 /*
- * The times that go into the finished trace: straight lines between a counter's samples.
+ * The times that go into the finished trace: straight lines between a counter's samples, each of
+ * which stands where the clock engine's spline puts it.
  *
  * This is an estimate and claims no bound. The samples are kept beside the trace, each with the
  * time given to it, so that a reader can work back to the ticks and prove bounds from them.
