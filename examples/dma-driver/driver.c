@@ -32,7 +32,12 @@ int main(int count, char **arguments)
     struct unwarp_recorder *recorder = unwarp_open(count > 1 ? arguments[1] : "recording", NULL);
     if (!recorder)
         return fail();
-    struct unwarp_device_options clock = {.name = "dma", .hz = DEVICE_HZ, .bits = DEVICE_BITS};
+    /* A crystal's limits. Leave them out if a time daemon may steer this machine's clock. */
+    struct unwarp_device_options clock = {.name = "dma",
+                                          .hz = DEVICE_HZ,
+                                          .bits = DEVICE_BITS,
+                                          .max_rate_error_ppm = 500,
+                                          .max_rate_change_ppb_per_s = 10000};
     struct unwarp_device *device = unwarp_add_device(recorder, &clock);
     if (!device || UNWARP_DECLARE(recorder, dma_start) || UNWARP_DECLARE(recorder, dma_done))
         return fail();

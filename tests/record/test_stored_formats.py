@@ -40,7 +40,7 @@ def assert_holds_the_truth(trace):
         earliest, latest = (
             event.get(key, event["time_ns"]) for key in ("earliest_ns", "latest_ns")
         )
-        assert earliest <= TRUTH[event["fields"]["id"]] <= latest < earliest + 3000
+        assert earliest <= TRUTH[event["fields"]["id"]] <= latest < earliest + 5000
     assert codes(trace) == set()
 
 

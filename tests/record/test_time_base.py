@@ -231,7 +231,8 @@ def test_bounds_hold_over_more_samples_than_the_engine_is_given_at_once(out):
 def record_device(machine, out, ticks_at, bits, steps=300):
     """Sample every 100 ms; hand in each tenth of a second's events late, shuffled, as an array."""
     with machine.recorder(out) as recorder:
-        device = recorder.device("fpga", hz=125e6, bits=bits)
+        crystal = {"max_rate_error_ppm": 500, "max_rate_change_ppb_s": 10_000}
+        device = recorder.device("fpga", hz=125e6, bits=bits, **crystal)
         event = device.event("dma", id="u32")
 
         def read():

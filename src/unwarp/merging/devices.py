@@ -35,7 +35,7 @@ def _stamp(batch: Batch, times_ns: Ints) -> None:
 
 
 @dataclass(frozen=True)
-class _Nominal(Retiming):
+class Nominal(Retiming):
     """Times a counter's events at its nominal rate, from 0 at the first."""
 
     bits: int
@@ -143,7 +143,7 @@ def read_file(device: Device, node: Node, hosts: Hosts) -> "DeviceStream":
 
     trace = Trace(node.name, Path(device.path), "table", [stream])
     start = None if node.start_ns is None else (hosts.named(device.host).name, node.start_ns)
-    nominal = _Nominal(node.limits.bits, node.hz, start)
+    nominal = Nominal(node.limits.bits, node.hz, start)
     node.traces.append(trace.retimed(nominal, timeline=node.name))
     return stream
 
@@ -151,7 +151,7 @@ def read_file(device: Device, node: Node, hosts: Hosts) -> "DeviceStream":
 def count_nominally(node: Node) -> None:
     """Time a file's rows by the node's rate and width as they are now."""
     (stream,) = node.streams
-    (nominal,) = (each for each in stream.retimings if isinstance(each, _Nominal))
+    (nominal,) = (each for each in stream.retimings if isinstance(each, Nominal))
     trace = replace(node.traces[0], streams=[stream.original])
     node.traces[0] = trace.retimed(replace(nominal, bits=node.limits.bits, hz=node.hz))
 

@@ -12,6 +12,7 @@ from unwarp.merging.devices import device_node, read_file, take_events
 from unwarp.merging.hosts import Hosts, open_hosts
 from unwarp.merging.job import Device, Job
 from unwarp.merging.nodes import Node
+from unwarp.merging.recorded import recorded_devices
 from unwarp.merging.settling import settle
 from unwarp.merging.trace_events import EventFields
 
@@ -67,6 +68,7 @@ def open_inputs(job: Job, cloned: Collection[str] = ()) -> Inputs:
         _read_samples(device, nodes[-1], inputs)
     for device, node in zip(job.devices, nodes, strict=True):
         _read_events(device, node, inputs, job.match)
+    inputs.nodes += recorded_devices(job, hosts, taken)
     return inputs
 
 

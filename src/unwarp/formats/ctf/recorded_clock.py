@@ -7,8 +7,9 @@ event can have had, and the clock engine bounds those. The estimate adds nothing
 The engine sees one stretch of samples at a time, so memory and seeking ignore a trace's length.
 """
 
+import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -39,6 +40,9 @@ _STRETCH, _OVERLAP = 16_384, 128  # in samples
 _ROUNDING_NS = 1.5  # the recorder cut off a fraction; the half keeps clear of the lines' ends
 _FARTHEST = 2**61
 _STOPPED = 1e-6
+
+#: A counter's rate, limits and samples, and what turns its events' times back into ticks.
+Counter = tuple[float, Limits, Evidence, Callable[[Ints], Ints]]
 
 _ADVICE = (
     "Events at such a place get wide bounds, or none that can be relied on. State the counter's "
@@ -74,10 +78,10 @@ def _load(path: Path) -> tuple[np.void, Records]:
     return head, np.asarray(np.memmap(path, sample, "r", _HEAD.itemsize))
 
 
-def _limits_of(head: np.void) -> Limits:
+def _limits_of(head: np.void, unstated: Limits) -> Limits:
     # A counter this slow has as good as stopped, and saying so keeps the arithmetic in range.
     speed, error = float(head["min_speed"]), float(head["rate_error_ppm"])
-    limits = Limits(min_speed=0.0 if speed * (1 - error * 1e-6) < _STOPPED else speed)
+    limits = replace(unstated, min_speed=0.0 if speed * (1 - error * 1e-6) < _STOPPED else speed)
     if error:
         limits = replace(limits, max_rate_error_ppm=error)
     if change := float(head["rate_change_ppb_s"]):
@@ -91,7 +95,7 @@ def is_readable(path: Path) -> bool:
         return False
     try:
         head, samples = _load(path)
-        _limits_of(head)
+        _limits_of(head, Limits())
     except (OSError, ValueError, UnwarpError):
         return False
     if head["magic"] == _MAGIC and head["version"] > _VERSION:
@@ -135,16 +139,36 @@ class RecordedClock:
         self._estimates = self._samples["estimate_ns"]
         self._fitted: tuple[int, ClockMap] | None = None
 
-    def _fit(self, first: int, stop: int) -> ClockMap:
+    def _evidence(self, first: int, stop: int) -> Evidence:
         rows = self._samples[max(first, 0) : stop]
         before, after = (rows[name] + self._offset_ns for name in ("before_ns", "after_ns"))
         evidence = Evidence.samples(rows["ticks"].astype(np.int64), before, after)
-        evidence = replace(evidence, row=evidence.row + max(first, 0), source=str(self._path))
-        # No flag can narrow a recording's bounds later, so a daemon is allowed for once it shows.
-        limits, hz = _limits_of(self._head), float(self._head["hz"])
-        crystal = fit(evidence, replace(limits, no_daemon=True), hz)
-        is_slewed = crystal.findings and self._kind is ClockKind.STEERED
-        return fit(evidence, limits, hz) if is_slewed else crystal
+        return replace(evidence, row=evidence.row + max(first, 0), source=str(self._path))
+
+    def _fit(self, first: int, stop: int) -> ClockMap:
+        limits = _limits_of(self._head, Limits(no_daemon=self._kind is not ClockKind.STEERED))
+        return fit(self._evidence(first, stop), limits, float(self._head["hz"]))
+
+    def counter(self, unstated: Limits) -> Counter | None:
+        """Return what `merge` needs to place the events afresh, if their times tell their ticks."""
+        hz, ticks = float(self._head["hz"]), np.diff(self._samples["ticks"])
+        # Where the reference stepped back, many ticks were given one time.
+        if (
+            not len(self._samples)
+            or (np.diff(self._estimates) < ticks * (SECOND / hz / 2) - 1).any()
+        ):
+            return None
+        rows = self._evidence(0, len(self._samples))
+        if 2 * _ROUNDING_NS * hz > SECOND / 2:  # the ticks that are found may be so far off
+            blur_ns = math.ceil(4 * _ROUNDING_NS)
+            rows = replace(
+                rows, before_ns=rows.before_ns - blur_ns, after_ns=rows.after_ns + blur_ns
+            )
+        return hz, _limits_of(self._head, unstated), rows, self._nearest_ticks
+
+    def _nearest_ticks(self, time_ns: Ints) -> Ints:
+        low, high = (self._ticks(time_ns - self._offset_ns, side) for side in (-1, 1))
+        return low + (high - low) // 2
 
     def _map(self, stretch: int) -> ClockMap:
         if not self._fitted or self._fitted[0] != stretch:

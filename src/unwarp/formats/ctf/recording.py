@@ -18,8 +18,9 @@ from unwarp.output import SIDE_FOLDER
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
 if TYPE_CHECKING:
+    from unwarp.clock.limits import Limits
     from unwarp.clock.map import ClockMap
-    from unwarp.formats.ctf.recorded_clock import RecordedClock
+    from unwarp.formats.ctf.recorded_clock import Counter, RecordedClock
 
 _VERSION = 1
 _BUFFERS = Path(SIDE_FOLDER, "unfinished", "buffers")
@@ -87,6 +88,14 @@ class _Sampled(Retiming):
                 clock.bounds(events["time_ns"]) if clock else (OPEN_EARLY, OPEN_LATE)
             )
             yield batch
+
+    def device(self, stream: Stream, unstated: "Limits") -> "Counter | None":
+        """Return a device's counter, as `merging.recorded` asks for it."""
+        from unwarp.formats.ctf.recorded_clock import RecordedClock
+
+        if self.samples and stream.clock and stream.name.startswith("device_"):
+            return RecordedClock(self.samples, stream.clock).counter(unstated)
+        return None
 
 
 @dataclass(eq=False, kw_only=True)
