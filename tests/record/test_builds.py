@@ -11,12 +11,11 @@ import pytest
 
 import unwarp
 from support.needs import ROOT, program
-from support.recorder import PROGRAMS, play
+from support.recorder import COMPILERS, PROGRAMS, play, runnable
 
 BARE_METAL = [
     "-DCMAKE_SYSTEM_NAME=Generic",
     "-DCMAKE_C_COMPILER=arm-none-eabi-gcc",
-    "-DCMAKE_CXX_COMPILER=arm-none-eabi-g++",
     "-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY",
 ]
 
@@ -93,7 +92,7 @@ def test_cmake_builds_a_firmware(project, finding):
 def test_pkg_config_builds_a_driver(project, prefix, out):
     flags = pkg_config(prefix, "--cflags", "--libs", "unwarp-record", "unwarp-live")
 
-    play("cc", project / "driver.c", project / "main.cpp", *flags, "-o", project / "program")
+    play("cc", project / "driver.c", project / "main.c", *flags, "-o", project / "program")
 
     assert_driver_works(project / "program", out)
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
@@ -109,11 +108,12 @@ def test_pkg_config_builds_a_firmware(project, prefix):
     assert_firmware_works(folder)
 
 
-def test_sources_names_all_that_a_driver_needs(project, out):
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_sources_names_all_that_a_driver_needs(project, out, compiler):
     both = unwarp.sources(), unwarp.sources("live")
     files = dict.fromkeys(file for each in both for file in each.files)
     flags = [*(f"-I{each.include}" for each in both), "-pthread", "-o", project / "program"]
 
-    play("cc", project / "driver.c", project / "main.cpp", *files, *flags)
+    play(program(compiler), project / "driver.c", project / "main.c", *files, *flags)
 
-    assert_driver_works(project / "program", out)
+    assert_driver_works(runnable(project / "program", compiler), out)

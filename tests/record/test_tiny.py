@@ -247,6 +247,7 @@ def test_a_damaged_ring_gives_its_whole_packets(record, saved):
     ring = record([*counting(300), ("r", 0)], "ring")
     whole = read(saved(b"\xff" * 100_001 + ring + record(counting(9))))  # among other memory
     assert whole == on_time(range(whole[0][0], 300))
+    assert ("stray-file", "benign") in found(saved(ring + record(counting(9))))
 
     scribbled = saved(ring[:2000] + b"oops" + ring[2004:])
     assert len(set(whole) & set(read(scribbled))) == len(read(scribbled)) == len(whole) - 8

@@ -1,6 +1,6 @@
 # A user's project. It gets unwarp from CHECKOUT if that is set, and else from an installation.
 cmake_minimum_required(VERSION 3.21)
-project(consumer C CXX)
+project(consumer C)
 
 if(CHECKOUT)
     include(FetchContent)
@@ -19,6 +19,6 @@ if(CMAKE_CROSSCOMPILING)
 else()
     add_library(driver SHARED driver.c)
     target_link_libraries(driver PRIVATE unwarp::record unwarp::live)
-    add_executable(program main.cpp)
+    add_executable(program main.c)
     target_link_libraries(program PRIVATE driver)
 endif()

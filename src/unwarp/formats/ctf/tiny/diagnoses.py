@@ -30,12 +30,19 @@ CUT_RING = Diagnosis(
     "The ring's head declares more slots than the file holds.",
     "The whole packets were read, and the newest may be missing. Dump all of the ring.",
 )
+OUTSIDE_RING = Diagnosis(
+    "stray-file/outside-ring",
+    Verdict.BENIGN,
+    "The dump holds packets outside the ring",
+    "Memory may hold stale copies of them, as in a driver's buffer.",
+    "Only the ring was read. If they are a capture of a link, give that as a file of its own.",
+)
 UNDESCRIBED = Diagnosis(
     "metadata/undescribed",
     Verdict.FAULT,
     "Some packets cannot be decoded, since their description was not captured",
     "The firmware sends it when it starts, and again after every eight times its size in packets.",
-    "Capture for longer, or append any other capture of the same build to the file.",
+    "Capture for longer, or append to the file another capture of what this build sends.",
     outlasts_fix=True,
 )
 NOT_CAPTURED = Diagnosis(

@@ -107,18 +107,25 @@ class Contents:
         for offset in _offsets(data, TAG):
             if description := description_at(data, offset):
                 self.descriptions[description.digest] = description
-        # Beside a ring, memory may hold stale copies of packets, as in a driver's buffer.
-        if not sum(self._read_ring(data, match) for match in _RING.finditer(data)):
+        rings = [ring for head in _RING.finditer(data) if (ring := self._read_ring(data, head))]
+        if not rings:
             self._read_stream(data)
+            return
+        for offset in _offsets(data, _START):
+            if not any(offset in ring for ring in rings):
+                packet = _header_at(data, offset)
+                if packet and _is_whole(data, packet):
+                    self._report(diagnoses.OUTSIDE_RING, offset, f"{packet.events:,} events.")
 
     def _report(self, diagnosis: Diagnosis, offset: int, detail: str) -> None:
         self.findings.add(diagnosis.at(Place(self.file, offset, detail=detail)))
 
-    def _read_ring(self, data: mmap, head: re.Match[bytes]) -> bool:
+    def _read_ring(self, data: mmap, head: re.Match[bytes]) -> range | None:
+        """Return the offsets of its slots, if it is a ring."""
         slot_bytes, slots = (int.from_bytes(head[group], "little") for group in (1, 2))
         description = description_at(data, head.end())
         if not description or not HEADER_BYTES < slot_bytes <= _LARGEST_BYTES:
-            return False
+            return None
         first = head.end() + (len(description.stored) + 3) // 4 * 4
         end, whole, doubtful = first + slots * slot_bytes, [], []
         if end > len(data):
@@ -137,7 +144,7 @@ class Contents:
             else:
                 self._report(diagnoses.BAD_CHECK, offset, f"A slot of {slot_bytes:,} bytes.")
         self.runs += _runs(whole)
-        return True
+        return range(first, end)
 
     def _read_stream(self, data: mmap) -> None:
         packets, is_damaged = list[Packet](), False
