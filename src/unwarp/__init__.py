@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from unwarp.api.fix import Repair as Repair
     from unwarp.api.fix import fix as fix
     from unwarp.api.layout import ktrace_layout as ktrace_layout
+    from unwarp.api.layout import reading as reading
     from unwarp.api.merge import merge as merge
     from unwarp.api.open import Timeline as Timeline
     from unwarp.api.open import open as open
@@ -49,6 +50,7 @@ _HOMES = {
     "merge": "api.merge",
     "open": "api.open",
     "order": "api.order",
+    "reading": "api.layout",
     "sources": "api.sources",
     "sync": "api.sync",
     "ClockMap": "clock.map",

@@ -83,6 +83,8 @@ DAMAGED = 2  # some of its events could not be read, or its preamble is unsound
 TIMELINE_KEY = "unwarp_timeline"
 #: In the environment of a trace whose times are not nanoseconds: what they count instead.
 COUNTS_KEY = "unwarp_counts"
+#: What a table counts whose counter has no known rate.
+TICKS = "ticks"
 #: In the environment of a trace that `fix` wrote: how many of its edits were guesses.
 GUESSES_KEY = "unwarp_guesses"
 #: In the environment of a trace that is all from one machine: a name for that.
@@ -323,6 +325,8 @@ class Trace:
     findings: Sequence[Finding] = ()  # what was already plain when it was opened
     root: Path | None = field(default=None, kw_only=True)  # the argument that it was found under
     part: str = field(default="", kw_only=True)  # its name in a file that holds several traces
+    #: What a merged copy must be opened with, by the names of its format's options.
+    options: Mapping[str, str] | None = field(default=None, kw_only=True)
 
     is_writable: ClassVar[bool] = True  # its format can write it with other times
 

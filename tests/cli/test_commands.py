@@ -167,7 +167,7 @@ TRACE, RULE = FPGA_JOB / "trace", "app:submit < app:complete by id"
         (["chek", TRACE], 2, "Did you mean 'check'?"),
         ([TRACE], 2, f"unwarp check {TRACE}"),
         (["check", TRACE, "--match", RULE], 2, "--rule"),
-        (["check", FPGA_JOB / "fpga.csv"], 2, "--device"),
+        (["check", FPGA_JOB / "fpga.bin"], 2, "--device"),
         (["order", RULE, TRACE], 2, "then the rule"),
         (["order", TRACE], 2, "then the rule"),
         (["merge", TRACE, "--device", "-", "--samples", "app:x", "-o", "none"], 2, "EVENT(ticks"),

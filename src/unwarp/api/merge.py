@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from unwarp.api.arguments import Strings, strings
 from unwarp.api.cluster import Paths, workers_may_die
@@ -14,6 +15,7 @@ from unwarp.merging.job import Device, Host, Job
 from unwarp.merging.job_file import load_job
 from unwarp.merging.result import MergeResult
 from unwarp.merging.run import run
+from unwarp.merging.tabling import with_tables
 from unwarp.output import AnyPath
 from unwarp.report.html.target import Target
 
@@ -31,6 +33,7 @@ def merge(
     reference: str | None = None,
     counter: str | None = None,
     executor: Executor | None = None,
+    **settings: Any,
 ) -> MergeResult:
     """Write hosts' traces and devices' events to `output`, on the first path's clock.
 
@@ -39,7 +42,8 @@ def merge(
     in `.toml` is a job file, to which the other arguments add. `html` names a report to write.
     `to` is "ctf" or "same", for one format of all the traces. `reference` names another clock.
     `counter` is as for `fix`. Links are fitted and hosts are written on `executor`, whose workers
-    must see the same files.
+    must see the same files. Other keywords, such as `hz`, are those of `Device`, for the tables
+    of ticks among the paths and then the `devices`: one value for all, or a list.
     """
     hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
     if not hosts:
@@ -58,7 +62,7 @@ def merge(
         counter=counter,
     )
     job = Job(hosts, limits=asked.limits)
-    if len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":
+    if is_file := len(hosts) == 1 and Path(hosts[0].path).suffix.lower() == ".toml":
         job = load_job(Path(hosts[0].path), job.limits)
     job = replace(
         job,
@@ -76,9 +80,18 @@ def merge(
     given = Paths((host.path for host in job.hosts), executor)
     there = zip(job.hosts, given.opened, strict=True)
     hosts = [replace(host, path=path) if executor else host for host, path in there]
+    lists = {k: v if isinstance(v, list | tuple) else [v] for k, v in settings.items()}
+    job = with_tables(replace(job, hosts=hosts), lists, len(devices))
+    if is_file:
+        asked = replace(asked, devices=job.devices[len(job.devices) - len(devices) :])
+    else:
+        kept = {host.path: host for host in job.hosts}
+        pairs = zip(asked.hosts, hosts, strict=True)
+        listed_hosts = [replace(kept[b.path], path=a.path) for a, b in pairs if b.path in kept]
+        asked = replace(asked, hosts=listed_hosts, devices=job.devices)
     try:
         with workers_may_die():
-            result, inputs = run(replace(job, hosts=hosts), Path(target), force, executor)
+            result, inputs = run(job, Path(target), force, executor)
     except Unlinked as error:
         from unwarp.merging.offering import with_offers
 

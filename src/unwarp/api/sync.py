@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from unwarp import formats
 from unwarp.clock import stored
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.fit import fit
@@ -83,7 +84,7 @@ def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: L
 
 def _evidence_of(source: Any) -> tuple[Evidence, Sequence[Finding]]:
     if isinstance(source, str | PathLike):
-        return read_evidence(source)
+        return read_evidence(source, formats.stated())
     if isinstance(source, Evidence):
         return source, ()
     return evidence_from(source.to_pydict() if hasattr(source, "to_pydict") else source), ()

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
+from unwarp import formats
 from unwarp.cli import options
 from unwarp.cli.limits import limit_options
 from unwarp.cli.terminal import show, show_json
@@ -19,8 +20,6 @@ _DEVICE_FLAGS = {
         "Reads of the counter: 'EVENT(ticks,before,after)', an evidence file or a saved map.",
     ),
     "arrival_column": ("NAME", "The column with the host's time when each row arrived."),
-    "time_column": ("NAME", "The column with the counter.  [default: ticks]"),
-    "name_column": ("NAME", "The column with the event's name.  [default: event]"),
     "layout": ("LAYOUT", "Of binary records: '<ticks:u64,id:u32,kind:u16,_:u16'."),
     "names": ("N=NAME,...", "The events that the numbers in the name column stand for."),
     "start": ("T", "About when the first event was, if laps or periodic pulses leave it open."),
@@ -35,20 +34,6 @@ def _device_options(command: Callable[..., int]) -> Callable[..., int]:
     for name, (metavar, text) in reversed(_DEVICE_FLAGS.items()):
         click.option(_flag(name), metavar=metavar, multiple=True, help=text)(command)
     return command
-
-
-def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str, Any]]:
-    """Share the flags out. An empty value leaves that device's default."""
-    for name, values in flags.items():
-        if values and not count:
-            raise click.UsageError(f"{_flag(name)} describes a device: add --device or --retime.")
-        if len(values) not in (0, 1, count):
-            raise click.UsageError(f"Give {_flag(name)} once, or once for each of {count} devices.")
-    given = {name: values for name, values in flags.items() if values}
-    return [
-        {name: value for name, values in given.items() if (value := values[at % len(values)])}
-        for at in range(count)
-    ]
 
 
 @click.command("merge", short_help="Put several hosts and devices on one timeline.")
@@ -73,7 +58,7 @@ def _per_device(count: int, flags: dict[str, tuple[str, ...]]) -> list[dict[str,
 @click.option(
     "--to",
     type=click.Choice(["ctf", "same"], case_sensitive=False),
-    help="Write all traces as CTF, or each in its own format. Devices' rows are always CTF.",
+    help="Write all traces as CTF, or each in its own format. Binary records are always CTF.",
 )
 @click.option("--counter", metavar="BITS@HZ", help="Of the hosts whose stamps wrap, as for fix.")
 @limit_options
@@ -105,12 +90,14 @@ def command(
     captures keep their format, and are lined up by the packets that they share. All else is
     written as CTF. One PATH ending in .toml is a job file that states all of this.
 
-    Give a device's flags once for all devices, or once for each, in order; --retime counts as
-    the last device. Exits with 1 if a fault or something unexplained stands.
+    A table of ticks is a device, as a PATH too. Give a device's flags once for all devices, or
+    once for each, in order: those PATHs, then --device, then --retime.
+    Exits with 1 if a fault or something unexplained stands.
 
     \b
     Examples:
       unwarp merge client.pcapng server.pcapng -o merged/
+      unwarp merge host.csv fpga.csv --match 'submit < start < complete by id' -o merged/
       unwarp merge trace/ --device fpga.csv --hz 125e6 -o merged/ \\
           --samples 'app:clock_sample(ticks,before_ns,after_ns)' \\
           --rule 'app:submit < dma_start < dma_done < app:complete by id'
@@ -121,11 +108,15 @@ def command(
     from unwarp.api.merge import merge
     from unwarp.merging.job import Device, Host
     from unwarp.merging.result import MANY, result_json, result_text
+    from unwarp.merging.tabling import shared_out
 
-    sources: list[dict[str, Any]] = [{"path": file} for file in files]
-    sources += [{"retime": retime}] if retime else []
-    shares = _per_device(len(sources), device_flags)
-    devices = [Device(**source, **share) for source, share in zip(sources, shares, strict=True)]
+    devices = [*map(Device, files), *[Device(retime=retime)] * bool(retime)]
+    context, own = click.get_current_context(), {"layout": device_flags.pop("layout")}
+    for name in ("time_column", "name_column"):  # once for each device, or else for any table
+        if len(context.meta[name]) == len(devices) > 1:
+            own[name] = context.meta[name]
+            context.with_resource(formats.stating(**{name: ""}))
+    devices = shared_out(devices, own)
     listed, same = list(map(Path, paths)), list(map(Path, same_clock))
     listed += [path for path in same if path not in listed]
     hosts = [Host(path, same_clock=path in same) for path in listed]
@@ -144,6 +135,7 @@ def command(
             reference=reference,
             counter=counter,
             executor=executor,
+            **cast(dict[str, Any], device_flags),
         )
     if as_json:
         show_json(result_json(result))

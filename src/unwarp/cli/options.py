@@ -1,26 +1,45 @@
 """Arguments and flags that several commands share, so that they mean the same in each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 from unwarp import formats
 
-
-def _state(context: click.Context, option: click.Parameter, value: str | None) -> None:
-    if value is not None and not context.resilient_parsing:
-        context.with_resource(formats.stating(**{str(option.name): value}))
+_Command = Callable[..., Any]
 
 
-def of_formats(function: Callable[..., Any], only: str | None = None) -> Callable[..., Any]:
-    """Take the options of all formats, or of one. They hold for as long as the command runs."""
+def _state(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
+    context.meta[name := str(option.name)] = values
+    if values and not context.resilient_parsing:
+        is_list = any(each.is_list for each in formats.OPTIONS if each.name == name)
+        text = ",".join(filter(None, values)) if is_list else values[-1]
+        context.with_resource(formats.stating(**{name: text}))
+
+
+def stating(options: Iterable[formats.Option]) -> Callable[[_Command], _Command]:
+    """Take some options of formats. They hold for as long as the command runs."""
+
+    def add(function: _Command) -> _Command:
+        for each in reversed(dict.fromkeys(options)):
+            click.option(
+                each.flag,
+                metavar=each.metavar,
+                help=each.help,
+                multiple=True,
+                expose_value=False,
+                callback=_state,
+            )(function)
+        return function
+
+    return add
+
+
+def of_formats(function: _Command, only: str | None = None) -> _Command:
+    """Take the options of all formats, or of one."""
     chosen = (entry for entry in formats.REGISTRY if only in (None, entry.name))
-    for each in reversed(dict.fromkeys(option for entry in chosen for option in entry.options)):
-        click.option(
-            each.flag, metavar=each.metavar, help=each.help, expose_value=False, callback=_state
-        )(function)
-    return function
+    return stating(option for entry in chosen for option in entry.options)(function)
 
 
 def paths(function: Callable[..., Any]) -> Callable[..., Any]:

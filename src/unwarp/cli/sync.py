@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from unwarp import formats
 from unwarp.cli import options
 from unwarp.cli.limits import FREQUENCY, limit_options
 from unwarp.cli.terminal import show, show_json
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", metavar="MAP.json", help="Save the map.")
 @options.force
 @click.option("--apply", "events", metavar="EVENTS.csv", help="Print these events with times.")
-@click.option("--time-column", metavar="NAME", help="The events' counter.  [default: ticks]")
+@options.stating([*formats.TIME_OPTIONS, *formats.DATE_OPTIONS])
 @click.option(
     "--start",
     metavar="T",
@@ -48,7 +49,6 @@ def command(
     output: str | None,
     force: bool,
     events: str | None,
-    time_column: str | None,
     start: str | None,
     as_json: bool,
     html: str | None,
@@ -77,13 +77,13 @@ def command(
     from unwarp.clock.widths import Gauge
     from unwarp.merging.landing import far_rows
     from unwarp.report.html.target import Target
-    from unwarp.tables import open_table
-    from unwarp.tables.evidence import COUNTER_NAMES, counter_column
+    from unwarp.tables.evidence import EventRows
     from unwarp.writers.placed_table import placed_pages
 
+    stated = {each.flag: formats.stated().get(each.name) for each in formats.TIME_OPTIONS}
     if events is None:
-        if time_column or start:
-            raise click.UsageError("--time-column and --start describe the events of --apply")
+        if any(stated.values()) or start:
+            raise click.UsageError("--time-column, --time-unit and --start describe --apply")
         clock_map = sync(evidence, hz, limits, output=output, html=html, force=force)
         _report(clock_map, None, [], as_json)
         return 0
@@ -92,11 +92,11 @@ def command(
     if output is not None:
         check_target(Path(output), force, [Path(events)])
     report = None if html is None else Target.checked(html, force, [*evidence, events], output)
-    table = open_table(events, expected=[time_column] if time_column else COUNTER_NAMES)
-    counter = table.column(time_column) if time_column else counter_column(table)
+    table = (rows := EventRows(events, formats.stated())).table
     clock_map = sync(evidence, hz, limits, output=output, force=force)
-    if not clock_map.limits.states_bits:
-        log = Readings(block.readings(counter) for block in table.blocks())
+    rows.count_at(clock_map.hz)
+    if not (clock_map.limits.states_bits or rows.is_spelled):
+        log = Readings(ticks for _, ticks in rows.stamped())
         spans = [(e.origin + e.first, e.origin + e.last) for e in clock_map.epochs]
         bits = log_bits(log, spans, clock_map.hz, table.source.label, None)
         if bits and bits < clock_map.limits.bits:
@@ -110,15 +110,15 @@ def command(
         gauge.add(placed)
         far.extend(far_rows(table.source.label, offsets, placed.time_ns, span_ns))
 
-    placer = clock_map.placer((block.readings(counter) for block in table.blocks()), start_ns)
-    for page in placed_pages(table, counter, placer, see):
+    placer = clock_map.placer((ticks for _, ticks in rows.stamped()), start_ns)
+    for page in placed_pages(rows, placer, see):
         sys.stdout.buffer.write(page)
     sys.stdout.flush()
-    findings = [*placer.findings(table.source.label), *far.worst_first(), *table.findings]
+    findings = [*placer.findings(table.source.label), *far.worst_first(), *rows.findings]
     if report:
         from unwarp.report.html.pages import sync_page
 
-        flags = {"--apply": events, "--time-column": time_column, "--start": start}
+        flags = {"--apply": events, **stated, "--start": start}
         report.write(sync_page(evidence, limits, clock_map, findings, flags))
     with redirect_stdout(sys.stderr):
         _report(clock_map, placer, findings, as_json, Gauge.read([gauge]))

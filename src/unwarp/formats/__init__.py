@@ -26,6 +26,7 @@ class Option(NamedTuple):
     name: str
     metavar: str
     help: str
+    is_list: bool = False  # its flag may repeat, and the values are joined by commas
 
     @property
     def flag(self) -> str:
@@ -63,6 +64,29 @@ DATE_OPTIONS = (
     Option("year", "YEAR", "The year of a file's first date, if it has none."),
     Option("date_order", "dmy|mdy|ymd", "How to read 05/06/2024, if no other date decides."),
 )
+TIME_OPTIONS = (
+    Option(
+        "time_column",
+        "NAME",
+        "A table's column of ticks, decimal seconds or dates, or HI:LO for two of 32 bits. May "
+        "repeat: each table takes the one that it has.",
+        is_list=True,
+    ),
+    Option(
+        "time_unit",
+        "s|ms|us|ns",
+        "Its unit, where the header gives none; or a tick, as 125MHz. For one file: a.csv=us.",
+        is_list=True,
+    ),
+)
+_NAME_COLUMN = Option("name_column", "NAME", "A table's column of event names.", is_list=True)
+_SIGNAL = Option(
+    "signal",
+    "NAME",
+    "A VCD's or an analyser's signal, whose edges are NAME.rise and NAME.fall. May repeat. "
+    "[default: all]",
+    is_list=True,
+)
 #: Asked in this order, until one is sure.
 REGISTRY = (
     Entry(
@@ -73,6 +97,13 @@ REGISTRY = (
     Entry("pcap", "pcap and pcapng captures"),
     Entry("ftrace", "trace.dat files and ftrace or systrace text"),
     Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),
+    Entry("vcd", "VCD", options=(_SIGNAL,)),
+    Entry(
+        "table",
+        "tables as CSV, JSON Lines, Parquet and xlsx",
+        options=(*TIME_OPTIONS, _NAME_COLUMN, _SIGNAL, *DATE_OPTIONS),
+        is_loose=True,
+    ),
 )
 OPTIONS = tuple(dict.fromkeys(option for entry in REGISTRY for option in entry.options))
 MARKERS = tuple(entry.marker for entry in REGISTRY if entry.marker)

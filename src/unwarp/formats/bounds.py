@@ -63,6 +63,8 @@ def saving_bounds(trace: Trace, target: Path) -> Trace:
     for number, stream in enumerate(streams):
         header = {"format": _FORMAT, "version": _VERSION, "has_rows": stream.has_bounds}
         header |= {"timeline": trace.environment[TIMELINE_KEY], "stream": stream.name}
+        if trace.options is not None:
+            header |= {"read_as": trace.format, "options": trace.options}
         line = json.dumps(header).encode() + b"\n"
         _path(target, number).write_bytes(line)
         saving = stream.retimed(_Saving(_path(target, number), len(line)))
@@ -125,6 +127,15 @@ def saved_streams(file: Path) -> list[str]:
             with _path(file, len(names)).open("rb") as side:
                 names.append(str(json.loads(side.readline(_LONGEST_HEADER))["stream"]))
     return names
+
+
+def saved_reading(file: Path) -> tuple[str | None, dict[str, str] | None]:
+    """Return the format and the options with which to open a file that `merge` wrote, if stated."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        with _path(Path(str(file)), 0).open("rb") as side:
+            header = json.loads(side.readline(_LONGEST_HEADER))
+        return str(header["read_as"]), {key: str(text) for key, text in header["options"].items()}
+    return None, None
 
 
 def add_saved_bounds(trace: Trace) -> None:

@@ -14,7 +14,6 @@ from unwarp.output import SIDE_FILE, SIDE_FOLDER, AnyPath
 from unwarp.unpack import head_of, unpacked
 
 _SUPPORTED = f"unwarp reads {'; '.join(entry.title for entry in REGISTRY)}."
-_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".bin")
 
 
 def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trace]:
@@ -58,6 +57,11 @@ def claimant(path: Path) -> Entry | None:
     """Return the format of a file or a folder."""
     if path.is_dir():
         return next((e for e in REGISTRY if e.marker and e.format.claims_folder(path)), None)
+    if (path.parent / SIDE_FOLDER).is_dir():
+        from unwarp.formats.bounds import saved_reading
+
+        if name := saved_reading(path)[0]:
+            return next((entry for entry in REGISTRY if entry.name == name), None)
     head, best, most = head_of(path, HEAD_BYTES), None, 0.0
     for entry in () if SIDE_FILE.match(head) else REGISTRY:
         if not entry.marker and most < SURE and (weight := entry.format.claim(head)) > most:
@@ -129,7 +133,7 @@ def _unsupported(root: Path, head: bytes) -> UnwarpError:
         cause = f"holds no trace: no folder has a {markers} file, and no file is a trace"
     elif formats.is_trace_folder(root.parent):
         return UnwarpError(root, "is one stream of a trace", f"Give its folder: {root.parent}")
-    elif head and root.suffix.lower() in _TABLE_SUFFIXES:
+    elif head and root.suffix.lower() == ".bin":
         advice = f"If it holds a device's events, give it to unwarp merge as --device {root}."
         return UnwarpError(
             root, "is not a trace in a supported format", f"{advice}\n  {_SUPPORTED}"

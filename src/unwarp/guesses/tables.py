@@ -3,6 +3,27 @@
 #: A header is looked for among so many rows, which also show its separator.
 HEADER_ROWS = 200
 
+# A column is the time if its name has only these words and units, and not qualifiers alone.
+# "response_time" and "latency_ns" have others.
+
+TIME_WORDS = frozenset({"t", "ts", "time", "timestamp", "stamp", "datetime", "tick", "ticks"})
+#: Such a column counts ticks, whatever its size, unless its name has a unit too.
+COUNTER_WORDS = frozenset({"tick", "ticks", "cycle", "cycles", "tsc", "counter", "sample"})
+_QUALIFIERS = """abs absolute board clock date dev device elapsed epoch event fpga frame host hw in
+iso local log mono monotonic raw rel relative rx start sys system tx unit unix uptime utc wall"""
+TIME_QUALIFIERS = frozenset(_QUALIFIERS.split())
+#: The first of these that a table has names its events.
+NAME_COLUMNS = ("event", "event_name", "name")
+#: A number without a unit counts from the Unix epoch if, in one of s, ms, us and ns, it lies in
+#: these years, and the first rows span no more than so many days. A counter's rarely do both.
+EPOCH_YEARS, EPOCH_SPAN_DAYS = (2010, 2050), 90
+#: A column has fractions or dates if this share of its first cells has. Fewer may be damage.
+SPELLED_SHARE = 0.25
+#: If more than this share of some rows is unreadable, and more than one, the table is misread.
+DAMAGED_SHARE = 0.25
+#: Over less, the rounding of two times says less of the rate between them than its nominal value.
+SLOPE_SPAN_NS = 10**6
+
 # A last cell without a newline is a stump if its column has never fallen to so few characters.
 
 #: It is compared with so many cells above it.

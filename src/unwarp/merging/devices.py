@@ -15,7 +15,7 @@ from unwarp.errors import UnwarpError
 from unwarp.guesses.evidence import FAR_NS
 from unwarp.merging.frames import Frame, middle
 from unwarp.merging.hosts import Hosts, folder_name
-from unwarp.merging.job import Device
+from unwarp.merging.job import Device, TableDevice
 from unwarp.merging.nodes import Node
 from unwarp.merging.trace_events import EventFields
 from unwarp.model import Batch, Ints, Request, Retiming, Stream, Trace
@@ -110,16 +110,21 @@ def counter_fields(trace: Trace) -> dict[str, str]:
     return {kind.name: each.locations[kind][0].path[0] for kind, each in only.fields.items()}
 
 
+def rate_of(hz: Fraction | float | str) -> Fraction:
+    return hz if isinstance(hz, Fraction) else parse_frequency(str(hz))
+
+
 def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[str]) -> Node:
     """Return a device's clock, as yet without traces or evidence."""
     if (device.path is None) != bool(device.retime):
         raise UnwarpError(device.name, "a device needs either a file or events to retime")
     stem = "retimed" if device.path is None else Path(str(device.path).removesuffix(".gz")).stem
+    if isinstance(device, TableDevice) and device.is_path:
+        stem = Path(str(device.path)).name
     name = folder_name(device.name or ("device" if stem == "-" else stem), taken)
     node = Node(name, device.limits or limits, is_device=True, is_retimed=bool(device.retime))
     if device.hz is not None:
-        hz = device.hz
-        node.hz = hz if isinstance(hz, Fraction) else parse_frequency(str(hz))
+        node.hz = rate_of(device.hz)
     if device.start is not None:
         node.start_ns = parse_instant(device.start, hosts.named(device.host).first_ns())
     return node
@@ -127,25 +132,52 @@ def device_node(device: Device, hosts: Hosts, limits: Limits, taken: Collection[
 
 def read_file(device: Device, node: Node, hosts: Hosts) -> "DeviceStream":
     """Give a node the rows of its file. Until they are placed, they count from 0 at `node.hz`."""
-    from unwarp.tables import open_table  # brings in pyarrow
-    from unwarp.tables.device import DeviceStream, parse_names
+    from unwarp.merging.opening import with_timings  # brings in pyarrow
+    from unwarp.tables.device import DeviceStream, name_column_of, parse_names, stem_of
 
-    assert device.path is not None
-    times = [name for name in (device.time_column, device.arrival_column) if name]
-    table = open_table(device.path, device.layout, times)
+    device = device if isinstance(device, TableDevice) else with_timings([device])[0]  # type: ignore[assignment]
+    assert isinstance(device, TableDevice)
+    timing, path = device.timing, Path(str(device.path))
+    label, hz = timing.table.source.label, node.hz if device.hz is not None or node.link else None
     names = parse_names(device.names) if isinstance(device.names, str) else device.names
-    stream = DeviceStream(table, node.name, device.time_column, device.name_column, names)
+    event = stem_of(path) if device.is_path else node.name
+    column = name_column_of(timing) if device.is_path else timing.options.get("name_column")
+    stream = DeviceStream(timing, event, column, names, hz)
     if not stream.rows:
-        raise UnwarpError(table.source.label, "holds no events")
-    if stream.largest_ticks >> node.limits.bits:
+        raise UnwarpError(label, "holds no events")
+    if timing.is_spelled or stream.scale != 1:  # times do not wrap
+        node.limits = replace(node.limits, bits=64)
+    if stream.largest_ticks >= 2**node.limits.bits:
         cause = f"its counter reaches {stream.largest_ticks}, too much for {node.limits.bits} bits"
-        raise UnwarpError(table.source.label, cause, "Check --bits and --time-column.")
+        raise UnwarpError(label, cause, "Check --bits and --time-column.")
+    node.hz, node.tick = stream.hz or node.hz, stream.tick
 
-    trace = Trace(node.name, Path(device.path), "table", [stream])
+    trace = Trace(node.name, path, "table", [stream])
+    if device.keeps_format:
+        taken = {*hosts.by_folder, *(each.name for each in hosts.wholes.values())}
+        name = node.name if device.is_path else folder_name(path.name, taken)
+        trace = hosts.wholes[node.name] = _in_kind(stream, name, names)
     start = None if node.start_ns is None else (hosts.named(device.host).name, node.start_ns)
     nominal = Nominal(node.limits.bits, node.hz, start)
-    node.traces.append(trace.retimed(nominal, timeline=node.name))
+    node.traces.append(trace.retimed(nominal, name=node.name, timeline=node.name))
     return stream
+
+
+def _in_kind(stream: "DeviceStream", name: str, names: Mapping[int, str] | None) -> Trace:
+    """Return the trace to write in the file's own format. Ticks become nanoseconds there."""
+    from unwarp.formats.tabular import TableTrace
+    from unwarp.tables.device import ROWS
+
+    timing, trace = stream.timing, TableTrace.of(stream, name)
+    stream.name, options = ROWS, dict(timing.options)
+    if not timing.is_spelled and (
+        timing.counts or stream.hz != SECOND / stream.written_ns * stream.scale
+    ):
+        stream.written_ns, options["time_unit"] = Fraction(1), "ns"
+    if names:
+        options["names"] = ",".join(f"{number}={text}" for number, text in names.items())
+    trace.options = options
+    return trace
 
 
 def count_nominally(node: Node) -> None:

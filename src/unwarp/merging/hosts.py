@@ -19,7 +19,7 @@ from unwarp.formats import MARKERS, named, root_of
 from unwarp.formats.find import open_traces
 from unwarp.guesses import evidence as guess
 from unwarp.merging.checking import Checked, checked
-from unwarp.merging.job import Host, Job
+from unwarp.merging.job import Host, Job, TableHost
 from unwarp.merging.nodes import Node
 from unwarp.merging.same_clock import joined
 from unwarp.model import TIMELINE_KEY, Stream, Trace
@@ -75,7 +75,12 @@ def folder_name(wanted: str, taken: Collection[str]) -> str:
 
 
 def _open(host: Host, taken: Collection[str]) -> tuple[str, list[Trace]]:
-    traces, root = open_traces([host.path]), root_of(Path(host.path))
+    if isinstance(host, TableHost):
+        from unwarp.formats.tabular import timed_trace
+
+        traces, root = [timed_trace(host.timing)], Path(host.path)
+    else:
+        traces, root = open_traces([host.path]), root_of(Path(host.path))
     folder = folder_name(host.name or root.absolute().resolve().name, taken)
     for trace in traces:
         trace.name = "/".join((folder, *(trace.path / trace.part).relative_to(root).parts))
@@ -209,6 +214,7 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
                 name = homes.get(timeline, trace.name) if trace.streams[0].has_ties else trace.name
                 nodes[timeline] = Node(folder if alone else name, own)
             node = nodes[timeline]
+            node.notes += host.notes if isinstance(host, TableHost) else ()
             if host.same_clock and node.traces:
                 first = found.checked[node.traces[0].name].trace
                 stated_ns, doubts = joined(trace, first, node)

@@ -20,7 +20,8 @@ def write_index(
         for trace in node.traces:
             clock, whole = trace.streams[0].clock, wholes.get(trace.name)
             if node.is_device:
-                stamps[trace.name] = Stamps(node.name)
+                name = f"{whole.name}/{trace.streams[0].name}" if whole and whole in kept else None
+                stamps[name or trace.name] = Stamps(node.name, tick_ns=node.tick)
                 fields |= {trace.name: counter_fields(trace)} if node.is_retimed else {}
             elif clock and whole and not any(stream.has_bounds for stream in trace.streams):
                 own = node.name, node.origins_ns[trace.name], clock.frequency

@@ -5,8 +5,12 @@ from dataclasses import KW_ONLY, dataclass, field
 from fractions import Fraction
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unwarp.clock.limits import Limits
+
+if TYPE_CHECKING:
+    from unwarp.tables.timing import Timing
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class Host:
     host: str | None = None  # the other clock in `samples`; by default the reference
     same_clock: bool = False  # it counts the reference's clock, though nothing in it says so
     limits: Limits | None = None
+    # Of a table, as the flags of these names:
+    time_column: str | None = None
+    time_unit: str | None = None
+    signal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,31 @@ class Device:
     samples: str | PathLike[str] | None = None
     arrival_column: str | None = None  # holds when each row reached the host
     host: str | None = None  # whose clock the times in files count; by default the reference
-    time_column: str = "ticks"
+    time_column: str = "ticks"  # without such a column, the one that is plainly the time
     name_column: str | None = None  # by default "event", if there is such a column
     layout: str | None = None
     names: str | Mapping[int, str] | None = None
     start: str | None = None  # about when the first event was, if the counter leaves that open
     limits: Limits | None = None
+    time_unit: str | None = None
+    signal: str | None = None  # names, with commas between them
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableHost(Host):
+    """A host whose table has been opened."""
+
+    timing: "Timing"
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableDevice(Device):
+    """A device whose table has been opened."""
+
+    timing: "Timing"
+    is_path: bool = False  # it was given as a trace
+    keeps_format: bool = False
 
 
 @dataclass(frozen=True)

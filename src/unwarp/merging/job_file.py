@@ -21,11 +21,12 @@ _NUMBER = (int, float)
 _Types = Mapping[str, tuple[type, ...]]
 _JOB: _Types = {"version": (int,), "output": (str,), "match": (list, str), "rules": (list, str)}
 _JOB = {**_JOB, "limits": (dict,), "host": (list,), "device": (list,)}
-_CLOCK: _Types = {**dict.fromkeys(("path", "name", "samples", "host"), (str,)), "limits": (dict,)}
+_TEXTS = ("path", "name", "samples", "host", "time_column", "time_unit", "signal")
+_CLOCK: _Types = {**dict.fromkeys(_TEXTS, (str,)), "limits": (dict,)}
 _HOST: _Types = {**_CLOCK, "same_clock": (bool,)}
 _DEVICE: _Types = {
     **_CLOCK,
-    **dict.fromkeys(("arrival_column", "time_column", "name_column", "layout", "start"), (str,)),
+    **dict.fromkeys(("arrival_column", "name_column", "layout", "start"), (str,)),
     "retime": (list, str),
     "hz": (*_NUMBER, str),
     "names": (str, dict),

@@ -59,7 +59,8 @@ def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[
             ):
                 if child is parent or (parent.is_device and parent not in placed):
                     continue
-                ends = times_ns, own["ticks"] if child.is_device else own_ns
+                rest = (child.tick - 1) * (child is receiver)
+                ends = times_ns, own["ticks"] + rest if child.is_device else own_ns
                 rows = Evidence.messages(
                     child is receiver, *ends[:: 1 if child is receiver else -1]
                 )

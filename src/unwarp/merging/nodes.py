@@ -38,6 +38,7 @@ class Node:
     traces: list[Trace] = field(default_factory=list)  # each names this node as its timeline
     hz: Fraction = Fraction(SECOND)
     is_device: bool = False
+    tick: int = 1  # for how many of a device's ticks each of its stamps stands
     is_retimed: bool = False  # its events still have the times at which a host recorded them
     start_ns: int | None = None
     #: Yields, for each batch of a device's file, times on the parent's clock that tell its laps.

@@ -7,7 +7,7 @@ from pathlib import Path
 from unwarp.finding import Finding, Place
 from unwarp.formats.find import open_traces
 from unwarp.merging.inputs import Inputs
-from unwarp.merging.job import Device, Host, Job
+from unwarp.merging.job import Device, Host, Job, TableDevice
 from unwarp.merging.nodes import Node
 from unwarp.merging.result import MergedClock, MergeResult
 from unwarp.model import Trace
@@ -18,17 +18,26 @@ from unwarp.report.text import counted, tally
 from unwarp.time import format_duration
 
 #: What only a job file or Python can state.
-_WITHOUT_FLAG = ("name", "host", "limits")
+_WITHOUT_FLAG = ("name", "host", "limits", "time_unit", "signal")
 
 
 def _device_words(devices: Sequence[Device]) -> list[str]:
-    words = flagged("--device", (each.path for each in devices))
+    words = [
+        word
+        for each in devices
+        if each.path is not None
+        for word in ([path_word(each.path)] if _is_path(each) else ["--device", str(each.path)])
+    ]
     words += flagged("--retime", (spec for each in devices for spec in each.retime))
     for setting in fields(Device)[2:]:
         values = [getattr(each, setting.name) for each in devices]
         if any(value != setting.default for value in values):
             words += flagged(f"--{setting.name.replace('_', '-')}", map(_spelled, values))
     return words
+
+
+def _is_path(device: Device) -> bool:
+    return isinstance(device, TableDevice) and device.is_path
 
 
 def _spelled(value: object) -> str:
@@ -46,7 +55,7 @@ def invocation(asked: Job, inputs: Inputs, output: Path) -> Invocation:
     words += flagged("--counter", [asked.counter])
     beyond_flags = (
         any(getattr(party, name) for party in parties for name in _WITHOUT_FLAG)
-        or any(host.samples for host in asked.hosts)
+        or any(host.samples or host.time_column for host in asked.hosts)
         or any(device.retime for device in asked.devices[:-1])
     )
     stated = None if beyond_flags else words

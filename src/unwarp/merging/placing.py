@@ -169,7 +169,10 @@ class Placing(Retiming):
     def rests_ns(self) -> dict[str, int]:
         """Return, for each trace that is moved, for how long after a stamp its clock shows it."""
         if self.node.is_device and self.node.link:
-            return {trace.name: int(SECOND / self.node.hz) for trace in self.node.traces}
+            return {
+                trace.name: int(self.node.tick * SECOND / self.node.hz)
+                for trace in self.node.traces
+            }
         ticks_ns = sorted(self._ticks_ns.items() if self.node.link else (), key=lambda it: it[1])
         return {stream.trace_name: tick_ns - 1 for stream, tick_ns in ticks_ns}
 
@@ -231,6 +234,8 @@ class Placing(Retiming):
             rest_ns = (events["flags"] & PLACED == 0) * (tick_ns - 1)
             latest_ns = later(events["latest_ns"], rest_ns)
             given = Placed(readings + rest_ns // 2, events["earliest_ns"], latest_ns)
+        elif node.tick > 1:
+            given = Placed(readings + (node.tick - 1) // 2, readings, readings + node.tick - 1)
         placed = chain.place(given, near_ns)
         time_ns, earliest_ns, latest_ns = self._estimate(placed.time_ns), *placed[1:]
         crossed_ns = None

@@ -29,7 +29,7 @@ def settle(
 ) -> None:
     """A saved map has settled both. Without any evidence, linking the clock will say so."""
     host, rows = node.stated or (None, None)
-    needs_rate = device.hz is None and not (rows and rows.in_ns)
+    needs_rate = device.hz is None and not (rows and rows.in_ns) and not (log and log.hz)
     may_wrap = not node.limits.states_bits and log is not None and not log.is_ordered
     if not (node.link or rows) and (needs_rate or may_wrap):
         host, rows = _matched(node, hosts, rules)
@@ -51,8 +51,7 @@ def _narrow(node: Node, log: "DeviceStream", rows: Evidence, host: Node) -> None
     """Take the log's width, if it holds fewer bits than the evidence."""
     if log.is_ordered and log.largest_ticks >= int(rows.ticks.view(np.uint64).min()):
         return
-    blocks = log.table.blocks()
-    seen = settings.Readings(each.counters(log.time_column).view(np.int64) for each in blocks)
+    seen = settings.Readings(ticks for _, ticks in log.stamped())
     limits = replace(node.limits, bits=seen.width) if seen.wraps else node.limits
     if runs := split(rows, limits, node.hz)[0]:
         spans = [(r.origin + int(r.rows.ticks[0]), r.origin + int(r.rows.ticks[-1])) for r in runs]

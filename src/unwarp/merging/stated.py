@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from unwarp import formats
 from unwarp.clock import stored
 from unwarp.clock.evidence import Evidence
 from unwarp.clock.laps import Unwrapper
@@ -102,10 +103,15 @@ def from_column(
     if other is not host:
         cause = f"its samples are on the clock of {other.name}, and its arrivals on {host.name}'s"
         raise UnwarpError(node.name, cause, f'In a job file, give it host = "{other.name}".')
-    column, run = stream.table.column(name), stream.rows // _MOST_ARRIVALS + 1
+    from unwarp.tables.timing import TimeColumn
+
+    column, run = (
+        TimeColumn(stream.table, name, formats.stated()),
+        stream.rows // _MOST_ARRIVALS + 1,
+    )
     parts, done, unwrap = [], 0, Unwrapper(node.limits.bits)
-    for block in stream.table.blocks():
-        part = Evidence.arrivals(block.counters(stream.time_column), block.readings(column))
+    for block, ticks in stream.stamped():
+        part = Evidence.arrivals(ticks, column.ns(block))
         counts = unwrap(part.ticks)
         elapsed_ns, counts = part.after_ns - part.after_ns[0], counts - counts[0]
         tick_ns = float(SECOND / node.hz) if has_rate else elapsed_ns[-1] / max(counts[-1], 1)
@@ -115,8 +121,9 @@ def from_column(
         parts.append(replace(part, row=part.row + done)[quickest])
         done += len(block)
     arrivals = Evidence.combined(parts).named(stream.table.source.label)
+    arrivals = arrivals.over_ticks(column.resolution_ns) if column.resolution_ns > 1 else arrivals
     frame, findings = _frame(arrivals.host_ns, host, arrivals.source)
-    node.rough_ns = lambda: (frame.to_ns(b.readings(column)) for b in stream.table.blocks())
+    node.rough_ns = lambda: (frame.to_ns(column.ns(block)) for block, _ in stream.stamped())
     samples = node.stated
     _adopt(arrivals, node, host)
     if samples and node.stated:
@@ -136,7 +143,7 @@ def from_file(path: str | PathLike[str], node: Node, host: Node) -> list[Finding
     if not is_saved_map(path):
         from unwarp.tables.evidence import read_evidence  # brings in pyarrow
 
-        evidence, faults = read_evidence(path)
+        evidence, faults = read_evidence(path, formats.stated())
         return [*faults, *_adopt(evidence, node, host)]
     clock_map = stored.load(Path(path))
     epoch = clock_map.epochs[0]

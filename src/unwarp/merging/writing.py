@@ -167,7 +167,7 @@ def write(
         by_name, movers = {s.name: s for _, s in pairs}, list(dict.fromkeys(p for p, _ in pairs))
         trace = whole.retimed(timeline=timeline)
         trace.streams = [by_name[stream.name] for stream in whole.streams]
-        reports = (checked[name].report for name, each in hosts.wholes.items() if each is whole)
+        reports = (each.report for name, each in checked.items() if hosts.wholes[name] is whole)
         findings = [finding for report in reports for finding in report.findings]
         copy = _Copy(_way(movers), movers, folder.absolute() / whole.name, trace, findings)
         (away if executor else here).append(copy)

@@ -20,9 +20,12 @@ class Spans(NamedTuple):
     offsets: Ints  # in `data`
     sizes: Ints
     base: int = 0  # where `data` begins in its file
+    places: Ints | None = None  # where each lies in its file, if `data` is no part of that
 
     @property
     def positions(self) -> Ints:
+        if self.places is not None:
+            return self.places
         return self.base + np.asarray(self.offsets, np.int64)
 
     @property
@@ -32,7 +35,8 @@ class Spans(NamedTuple):
         return self.data, len(self.data), offsets, sizes, len(offsets)
 
     def rows(self, rows: slice | Mask | Ints) -> "Spans":
-        return self._replace(offsets=self.offsets[rows], sizes=self.sizes[rows])
+        places = None if self.places is None else self.places[rows]
+        return self._replace(offsets=self.offsets[rows], sizes=self.sizes[rows], places=places)
 
     def text(self, row: int) -> str:
         return self.data[self.offsets[row] :][: self.sizes[row]].tobytes().decode(errors="replace")

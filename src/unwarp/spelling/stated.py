@@ -48,15 +48,24 @@ def _order(text: str) -> str:
     return text.lower()
 
 
+def items_for(path: Path | None, text: str | None) -> list[tuple[str, str]]:
+    """Return the values that hold for a file, its own first, each with the item that gave it."""
+    own, shared = [], []
+    for item in text.split(",") if text else ():
+        name, _, value = (each.strip() for each in item.rpartition("="))
+        if not (parts := Path(name).parts):
+            shared.append((value, item))
+        elif path and Path(str(path)).absolute().parts[-len(parts) :] == parts:
+            own.append((value, item))
+    return own + shared
+
+
 def stated_for(path: Path | None, options: Mapping[str, str]) -> Stated:
     """Return what holds for a file. A value that makes no sense is refused, whoever's it is."""
     found: dict[str, object] = {}
     for key, parse in zip(Stated._fields, (_zone, _year, _order), strict=True):
         for item in options[key].split(",") if key in options else ():
-            name, _, text = (each.strip() for each in item.rpartition("="))
-            value, parts = parse(text), Path(name).parts
-            if not name:
-                found.setdefault(key, value)
-            elif path and Path(str(path)).absolute().parts[-len(parts) :] == parts:
-                found[key] = value
+            parse(item.rpartition("=")[2].strip())
+        for value, _ in items_for(path, options.get(key))[:1]:
+            found[key] = parse(value)
     return Stated(**found)  # type: ignore[arg-type]

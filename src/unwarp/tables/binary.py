@@ -19,6 +19,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Place, Verdict
 from unwarp.model import Bytes
 from unwarp.schema import FieldType, Float, Integer, String
+from unwarp.tables.cells import strings
 from unwarp.tables.source import CHUNK_BYTES, Source
 from unwarp.tables.table import Block, Table
 
@@ -89,6 +90,7 @@ class BinaryTable(Table):
             raise refuse(f"a record of {start} bits is too long, or not a whole number of bytes")
         self.source, self.fields, self.findings = source, fields, source.findings
         self.names, self._order, self._size = [each.name for each in fields], byte_order, start // 8
+        self.types = {at: each.type for at, each in enumerate(fields)}
         if extra := source.size % self._size:
             detail = f"{extra} bytes follow the last whole record of {self._size} bytes."
             self.findings += (_CUT.at(Place(source.label, source.size - extra, detail=detail)),)
@@ -123,6 +125,4 @@ def _column(values: NDArray[Any]) -> pa.Array:
         return to_arrow(values.astype(values.dtype.newbyteorder("=")))
     text = np.ascontiguousarray(values).view(np.uint8).reshape(len(values), -1)
     kept = np.logical_and.accumulate(text != 0, axis=1)
-    edges = np.append(0, np.cumsum(kept.sum(axis=1))).astype(np.int32)
-    buffers = [None, pa.py_buffer(edges), pa.py_buffer(text[kept])]
-    return pa.Array.from_buffers(pa.string(), len(values), buffers)
+    return strings(text[kept], np.append(0, np.cumsum(kept.sum(axis=1))))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from unwarp.decode.arrays import texts, to_arrow, to_numpy
-from unwarp.model import Ints, Mask
+from unwarp.model import Bytes, Ints, Mask
 
 Counters = NDArray[np.uint64]
 #: What may stand between thousands.
@@ -47,6 +47,47 @@ def lengths(cells: pa.Array) -> Ints:
     return to_numpy(pc.binary_length(cells))
 
 
+def is_filled(cells: pa.Array) -> Mask:
+    return lengths(cells) > 0 if pa.types.is_string(cells.type) else np.ones(len(cells), bool)
+
+
+def spans_of(cells: pa.Array) -> tuple[Bytes, Ints, Ints]:
+    """Return the bytes of some strings, where each starts in them, and its size."""
+    _, edges, data = cells.buffers()
+    starts = np.frombuffer(edges, np.int32, len(cells) + 1, 4 * cells.offset).astype(np.int64)
+    return np.frombuffer(data or b"", np.uint8), starts[:-1], np.diff(starts)
+
+
+def strings(data: Bytes | bytes, edges: Ints) -> pa.Array:
+    buffers = [None, pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(edges) - 1, buffers)
+
+
+def from_base(cells: pa.Array, base: int) -> pa.Array:
+    """Respell bare digits so that `numbers` reads them. Other cells stay, as do those too wide."""
+    if base == 16:
+        return pc.replace_substring_regex(cells, "^([[:xdigit:]]+)h?$", r"0x\1")
+    bits, digits = base.bit_length() - 1, pc.ascii_ltrim(cells, "0")
+    fits = matches(cells, f"0*[0-{base - 1}]{{1,{64 // bits}}}")
+    width = max(int(lengths(digits)[fits].max(initial=0)), 1)
+    data = spans_of(pc.ascii_lpad(only(digits, fits), width, "0"))[0]
+    values = np.zeros(int(fits.sum()), np.uint64)
+    for column in data[: len(values) * width].reshape(-1, width).T:
+        values <<= np.uint64(bits)
+        values |= column & 7
+    return pc.replace_with_mask(cells, to_arrow(fits), to_arrow(values).cast(pa.string()))
+
+
+def in_base(values: Counters, base: int, widths: Ints) -> pa.Array:
+    """Return bare digits in base 2, 8 or 16, with zeros in front up to some widths."""
+    shifts = np.arange(0, 64, base.bit_length() - 1, dtype=np.uint64)[::-1]
+    digits = (values[:, None] >> shifts).astype(np.uint8) & (base - 1)
+    kept = np.logical_or.accumulate(digits > 0, axis=1)
+    kept |= np.arange(len(shifts))[::-1] < widths.clip(1)[:, None]
+    data = np.frombuffer(b"0123456789abcdef", np.uint8)[digits[kept]]
+    return strings(data, np.append(0, kept.sum(axis=1).cumsum()))
+
+
 def only(cells: pa.Array, chosen: Mask) -> pa.Array:
     return cells if chosen.all() else cells.filter(to_arrow(chosen))
 
@@ -79,6 +120,8 @@ def numbers(cells: pa.Array, marks: str = "") -> tuple[NDArray[np.uint16], Count
         return kinds.astype(np.uint16), to_numpy(cells).astype(np.uint64)
     cells = cells.cast(pa.string())
     plain = to_numpy(pc.ascii_is_decimal(cells)) & (lengths(cells) < 20)
+    if plain.all():
+        return np.full(len(cells), Kind.UNSIGNED, np.uint16), to_numpy(cells.cast(pa.uint64()))
     kinds, values = np.full(len(cells), Kind.EMPTY, np.uint16), np.zeros(len(cells), np.uint64)
     kinds[plain], values[plain] = Kind.UNSIGNED, to_numpy(only(cells, plain).cast(pa.uint64()))
     is_whole = marks == MARKS

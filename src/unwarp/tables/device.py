@@ -1,40 +1,38 @@
-"""A table's rows as the events of a device: one column counts, one names, the rest are fields.
+"""A table's rows as events: one column counts, one names, and the rest are fields.
 
-The file is read once to learn its events and the types of its columns. A column of text
-files is an integer, a float or text, whichever holds all its cells. An empty cell is an
+The file is read once to learn its events and the types of its columns. An empty cell is an
 absent field, so rows that fill different columns are different classes.
 """
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from unwarp.decode.arrays import to_arrow, to_numpy
+from unwarp.clock.ticks import plain_tick
+from unwarp.decode.arrays import to_numpy
 from unwarp.decode.rows import batch_of
 from unwarp.errors import UnwarpError
-from unwarp.finding import Diagnosis, Finding, Place, Verdict
-from unwarp.model import EVENT, Batch, Catalog, Ints, Request, Stream
-from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
+from unwarp.guesses.tables import NAME_COLUMNS
+from unwarp.model import EVENT, Batch, Catalog, Ints, Records, Request, Stream
+from unwarp.schema import Clock, EventClass, StreamClass, String, Struct
 from unwarp.tables.binary import BinaryTable
-from unwarp.tables.cells import MARKS, WHOLE, Kind, distinct, lengths, numbers, only, spelled
+from unwarp.tables.cells import WHOLE, distinct, is_filled, numbers, spelled, strings
+from unwarp.tables.edges import Edges, edges_of
+from unwarp.tables.fields import Fields
 from unwarp.tables.table import Block, Table
-from unwarp.time import NO_TIME
+from unwarp.tables.timing import Timing, scaled
+from unwarp.time import NO_TIME, SECOND
 
 MAX_CLASSES = 4096
-# Joined with a column's kinds. The last three are about its numbers without 0x.
-_ABOVE_INT64, _ABOVE_DOUBLE, _ABOVE_NINE, _PADDED, _ENDS_IN_NINE = (1 << at for at in range(16, 21))
-
-_OPEN_BASE = Diagnosis(
-    "number-base/column",
-    Verdict.BENIGN,
-    "A column's numbers could be decimal or hexadecimal.",
-    "Some have zeros in front, or stand among numbers with 0x. None of them has a letter.",
-    "They were read as decimal. If they are hexadecimal, write 0x before each.",
-)
+#: The one stream of a table that is a trace.
+ROWS = "rows"
+_NO_BYTES = np.zeros(0, np.uint8)
 
 #: An event's name, and for each field whether its cell is filled.
 _Shape = tuple[str, tuple[bool, ...]]
@@ -57,86 +55,88 @@ def parse_names(text: str) -> dict[int, str]:
 
 
 class DeviceStream(Stream):
-    """Events that have `ticks` and no time yet. `name_column` defaults to `event`, if present."""
+    """Events that have `ticks` and no time yet. Without a name column, each is called `name`.
+
+    Whole numbers are ticks as they stand. Decimals and dates are counted at `hz`, by default in
+    nanoseconds. With `in_ns`, so are all that have a unit.
+    """
 
     def __init__(
         self,
-        table: Table,
+        rows: Table | Timing,
         name: str,
-        time_column: str = "ticks",
         name_column: str | None = None,
         names: Mapping[int, str] | None = None,
+        hz: Fraction | None = None,
+        in_ns: bool = False,
     ) -> None:
-        self.name = self.trace_name = name
-        self.table, self.files, self.clock = table, [table.source.path], Clock(name)
+        self.timing = timing = rows if isinstance(rows, Timing) else Timing(rows, device=True)
+        self.name = self.trace_name = self._event = name
+        self.files, self.clock = [timing.table.source.path], Clock(name)
+        #: The table whose rows are its events.
+        self.table = table = edges_of(timing) or timing.table
+        tick_ns, self.scale = timing.tick_ns, Fraction(1)
+        if tick_ns and (timing.is_spelled or in_ns or (tick_ns < 1 and not hz)):
+            self.scale = tick_ns * (hz := hz or Fraction(SECOND)) / SECOND
+        self.hz = hz or (SECOND / tick_ns if tick_ns else None)
+        #: The nanoseconds that a new stamp counts, in a copy of its file.
+        self.written_ns = tick_ns or Fraction(1)
         self._names = {number % 2**64: text for number, text in (names or {}).items()}
-        self.time_column = table.column(time_column, "Name the counter with --time-column.")
         self._name_column = (
             table.column(name_column or "event", "Name the events' column with --name-column.")
-            if name_column or names
+            if (name_column or names) and table is timing.table
             else table.find("event")
         )
-        taken = (self.time_column, self._name_column)
+        taken = (*(timing.columns if table is timing.table else ()), self._name_column)
         self._columns = [at for at in range(len(table.names)) if at not in taken]
         # A header that shouts TICKS for ticks means id by ID.
-        self._lower_case = time_column.islower() and not table.names[self.time_column].islower()
-        self.rows = self.largest_ticks = 0
+        asked = timing.options.get("time_column", "ticks" * (timing.name.lower() == "ticks"))
+        self._lower_case = timing.name.isupper() or (asked.islower() and not timing.name.islower())
+        self.rows = self.largest_ticks = self.least_ticks = 0
         self.is_ordered = True  # its counter never goes back
-        self._is_text, self._mark = not isinstance(table, BinaryTable), ""
-        self.findings: list[Finding] = []
+        self.tick = 1  # how many ticks a stamp stands for
+        self._fields = Fields(table, self._columns, timing)
         self._survey()
+
+    def stamped(self) -> Iterator[tuple[Block, Ints]]:
+        """Yield its rows, and their ticks."""
+        edges = self.table if isinstance(self.table, Edges) else None
+        for block, stamps in edges.stamped() if edges else self.timing.blocks():
+            if self.scale > 1 and int(abs(stamps).max()) * self.scale >= 2**63:
+                cause = "its times are more than 292 years from zero"
+                raise UnwarpError(self.table.source.label, cause, "Check --time-unit and --hz.")
+            yield block, scaled(stamps, self.scale)
 
     def _survey(self) -> None:
         shapes: dict[_Shape, None] = {}
-        kinds = dict.fromkeys(self._columns, 0)
-        for block in self.table.blocks():
-            ticks = block.counters(self.time_column)
-            if self._is_text and not self.rows:  # fields may group digits as the counter does
-                last = block.columns[self.time_column][-1].as_py()
-                grouped = re.fullmatch(rf"\d{{1,3}}([{MARKS}])\d{{3}}(\1\d{{3}})+", last)
-                self._mark = grouped[1] if grouped else ""
+        for block, signed in self.stamped():
+            ticks = signed if self.timing.is_signed else signed.view(np.uint64)
+            if not self.rows:
+                first, self.least_ticks = signed, (largest := int(ticks[0]))
             self.rows += len(block)
-            self.is_ordered &= bool(
-                ticks[0] >= self.largest_ticks and (ticks[1:] >= ticks[:-1]).all()
-            )
-            self.largest_ticks = max(self.largest_ticks, int(ticks.max()))
+            self.is_ordered &= bool(ticks[0] >= largest and (ticks[1:] >= ticks[:-1]).all())
+            self.largest_ticks = largest = max(largest, int(ticks.max()))
+            self.least_ticks = min(self.least_ticks, int(ticks.min()))
             shapes |= dict.fromkeys(self._shapes(block)[1])
             if len(shapes) > MAX_CLASSES:
                 raise self._too_many_classes()
-            for at in self._columns:
-                if self._is_text and not kinds[at] & Kind.TEXT:
-                    kinds[at] |= _kinds_in(block.columns[at], self._mark)
-        table = self.table
-        self._types = [
-            table.fields[at].type if isinstance(table, BinaryTable) else self._text_type(at, seen)
-            for at, seen in kinds.items()
-        ]
-        self.findings += self.table.findings
+            self._fields.see(block)
+        self.tick = self.timing.ticks_at(self.scale)
+        if self.rows and self.hz and (self.timing.is_spelled or self.timing.table.analyser):
+            shown_ns = plain_tick(scaled(first - first[0], SECOND / self.hz))
+            self.tick = max(
+                self.tick, math.ceil((shown_ns - 1) * self.hz / SECOND) + (shown_ns > 1)
+            )
+        self._types, doubts = self._fields.types()
+        self.findings = [*doubts, *self.timing.findings]
         self._make_classes(list(shapes))
 
-    def _text_type(self, column: int, kinds: int) -> FieldType:
-        """Return the type that holds cells of all these kinds and loses nothing."""
-        points = kinds & (Kind.REAL | Kind.REAL_OR_HEX)
-        commas = kinds & (Kind.COMMA | Kind.COMMA_OR_GROUPED)
-        if kinds & Kind.TEXT or (kinds & Kind.NEGATIVE and kinds & _ABOVE_INT64):
-            return String()
-        if points or commas:
-            may_be_comma = self.table.has_decimal_commas and self._mark != "," and not points
-            is_real = kinds & Kind.COMMA and may_be_comma if commas else kinds & Kind.REAL
-            return (
-                Float(64) if is_real and not kinds & (Kind.HEX.value | _ABOVE_DOUBLE) else String()
-            )
-        is_open = kinds & Kind.HEX or (kinds & _PADDED and not kinds & _ENDS_IN_NINE)
-        if is_open and kinds & _ABOVE_NINE:
-            detail = f'It is column "{self.table.names[column]}".'
-            self.findings.append(_OPEN_BASE.at(Place(self.table.source.label, detail=detail)))
-        return Integer(64, signed=bool(kinds & Kind.NEGATIVE), base=16 if kinds & Kind.HEX else 10)
-
     def _too_many_classes(self) -> UnwarpError:
+        is_edges = isinstance(self.table, Edges)
         return UnwarpError(
             self.table.source.label,
             f"has more than {MAX_CLASSES} kinds of event",
-            "Check --name-column and --layout.",
+            "Choose some with --signal." if is_edges else "Check --name-column and --layout.",
         )
 
     def _make_classes(self, shapes: Sequence[_Shape]) -> None:
@@ -173,7 +173,7 @@ class DeviceStream(Stream):
         """Return the names in a block, and each row's position among them."""
         column = self._name_column
         if column is None:
-            return np.zeros(len(block), np.int64), [self.name]
+            return np.zeros(len(block), np.int64), [self._event]
         codes, cells = distinct(block.columns[column])
         if len(cells) > MAX_CLASSES:
             raise self._too_many_classes()
@@ -195,54 +195,42 @@ class DeviceStream(Stream):
     def _shapes(self, block: Block) -> tuple[Ints, list[_Shape]]:
         """Return the shapes in a block, and each row's position among them."""
         codes, names = self._event_names(block)
-        if self._is_text:
-            filled = [lengths(block.columns[column]) > 0 for column in self._columns]
-            if not all(column.all() for column in filled):
-                keys = np.column_stack([codes.astype("u2").view("u1").reshape(-1, 2), *filled])
-                rows = keys.view(f"V{keys.shape[1]}")[:, 0]
-                _, firsts, shapes = np.unique(rows, return_index=True, return_inverse=True)
-                masks = keys[firsts, 2:].astype(bool).tolist()
-                return shapes, [
-                    (names[codes[row]], tuple(mask))
-                    for row, mask in zip(firsts, masks, strict=True)
-                ]
-        return codes, [(name, (True,) * len(self._columns)) for name in names]
+        filled = [is_filled(block.columns[column]) for column in self._columns]
+        if isinstance(self.table, BinaryTable) or all(column.all() for column in filled):
+            return codes, [(name, (True,) * len(filled)) for name in names]
+        keys = np.column_stack([codes.astype("<u2").view("u1").reshape(-1, 2), *filled])
+        width = keys.shape[1]
+        encoded = strings(keys.ravel(), np.arange(0, keys.size + 1, width)).dictionary_encode()
+        found = (each.as_buffer().to_pybytes() for each in encoded.dictionary)
+        shapes = [(names[key[0] | key[1] << 8], tuple(map(bool, key[2:]))) for key in found]
+        return to_numpy(encoded.indices), shapes
 
     def read(self, request: Request) -> Iterator[Batch]:
-        for block in self.table.blocks():
+        for block, ticks in self.stamped():
             codes, shapes = self._shapes(block)
             if not self._class_ids.keys() >= set(shapes):
                 raise UnwarpError(self.table.source.label, "changed while it was being read")
             events = np.zeros(len(block), EVENT)
-            events["time_ns"] = events["earliest_ns"] = events["latest_ns"] = NO_TIME
-            events["ticks"], events["timestamp_bits"] = block.counters(self.time_column), 64
-            events["offset"] = block.offsets
+            self._stamp(events, ticks)
+            events["offset"], events["timestamp_bits"] = block.offsets, 64
             events["class_id"] = np.array([self._class_ids[shape] for shape in shapes])[codes]
-            fields = zip(self._members, self._columns, strict=True)
-            columns = {name: self._values(block.columns[at], kind) for (name, kind), at in fields}
+            if not request.fields:
+                yield Batch.of_records(self, events, _NO_BYTES)
+                continue
+            fields, read = zip(self._members, self._columns, strict=True), self._fields.values
+            columns = {name: read(block.columns[at], kind) for (name, kind), at in fields}
             yield batch_of(self, events, columns)
 
-    def _values(self, cells: pa.Array, kind: FieldType) -> pa.Array:
-        if not self._is_text or isinstance(kind, String):
-            return cells
-        kinds, values = numbers(cells, self._mark)
-        if isinstance(kind, Integer):
-            return to_arrow(values)
-        reals, parts = values.view(np.int64).astype(float), kinds & (WHOLE | Kind.EMPTY).value == 0
-        written = pc.ascii_ltrim(pc.replace_substring(only(cells, parts), ",", "."), "+")
-        reals[parts] = to_numpy(written.cast(pa.float64()))
-        return to_arrow(reals)
+    def _stamp(self, events: Records, ticks: Ints) -> None:
+        events["time_ns"] = events["earliest_ns"] = events["latest_ns"] = NO_TIME
+        events["ticks"] = ticks
 
 
-def _kinds_in(cells: pa.Array, mark: str) -> int:
-    kinds, values = numbers(cells, mark)
-    bare = kinds == Kind.UNSIGNED.value
-    largest = values[bare | (kinds == Kind.HEX.value)].max(initial=0)
-    signs = {
-        _ABOVE_INT64: largest >= 2**63,
-        _ABOVE_DOUBLE: largest > 2**53,
-        _ABOVE_NINE: (values[bare] > 9).any(),
-        _PADDED: (to_numpy(pc.starts_with(cells, "0")) & bare & (values > 0)).any(),
-        _ENDS_IN_NINE: (values[bare] % 10 == 9).any(),
-    }
-    return int(np.bitwise_or.reduce(kinds)) | sum(sign for sign, seen in signs.items() if seen)
+def stem_of(path: str | PathLike[str]) -> str:
+    return Path(str(path).removesuffix(".gz")).stem
+
+
+def name_column_of(timing: Timing) -> str | None:
+    """Return the column that names the events of a table that is a trace."""
+    known = (name for name in NAME_COLUMNS if timing.table.find(name) is not None)
+    return timing.options.get("name_column") or next(known, None)

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -21,10 +21,13 @@ from unwarp.encoding import encoding_of
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
 from unwarp.model import Ints
+from unwarp.tables.cells import strings
 from unwarp.unpack import unpacked
 
 CHUNK_BYTES = 1 << 20
-_HEAD_BYTES = 120_000  # the csv module reads no longer cell
+_SAMPLE_BYTES = 120_000  # from which the encoding is told
+#: Stands for one byte that is no UTF-8 until its place is noted. It is as long as U+FFFD.
+_BAD_BYTE = "\uffff"
 #: Two control characters close together, or a run of what unwritten or erased memory reads as.
 _GARBAGE = re.compile(
     rb"[\1-\6\16-\31\34\35][^\n]{0,40}[\1-\6\16-\31\34\35]|(?:\0|\xc3\xbf|\xef\xbf\xbd){8,}"
@@ -37,6 +40,14 @@ _GARBLED = Diagnosis(
     "If damage overwrote the ends of lines there, rows were lost, and two others were joined.",
     "They were read as they stand. Look at them, and remove them if they are damaged.",
 )
+_UNUSED = Diagnosis(
+    "skipped-lines/unused-space",
+    Verdict.BENIGN,
+    "A table ends in space that was never written.",
+    "All its last bytes are zero, or 0xff as in erased flash.",
+    "They were left out.",
+)
+codecs.register_error("unwarp-byte", lambda error: (_BAD_BYTE, error.start + 1))
 
 
 class Source:
@@ -63,28 +74,46 @@ class Source:
             weakref.finalize(self, self.path.unlink, missing_ok=True)
             shutil.copyfileobj(pipe, copy)
 
-    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[tuple[bytes, bool]]:
+    def read(self, offset: int, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    def chunks(
+        self, size: int = CHUNK_BYTES, end: int | None = None
+    ) -> Iterator[tuple[bytes, bool]]:
         """Yield pieces, and whether each is the last. That takes in a short rest."""
-        for offset in range(0, max(self.size - size + 1, 1), size):
-            is_last = offset + 2 * size > self.size
-            with self.path.open("rb") as file:
-                file.seek(offset)
-                chunk = file.read(self.size - offset if is_last else size)
-            yield chunk, is_last
+        end = self.size if end is None else end
+        for offset in range(0, max(end - size + 1, 1), size):
+            is_last = offset + 2 * size > end
+            yield self.read(offset, end - offset if is_last else size), is_last
+
+    def used_size(self) -> int:
+        """Return its size without the space at its end that was never written."""
+        end, last = self.size, self.read(max(self.size - 8, 0), 8)
+        filler = b"\xff" if last == b"\xff" * 8 else b"\0"
+        while end and last.endswith(filler):
+            last = self.read(start := max(end - CHUNK_BYTES, 0), end - start)
+            end = start + len(kept := last.rstrip(filler))
+            last = kept or last
+        return end
 
 
 class Text:
     """A source that is text."""
 
     def __init__(self, source: Source) -> None:
-        self.source, head = source, next(source.chunks())[0][:_HEAD_BYTES]
-        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-            cause = "is a workbook or an archive"
-            raise UnwarpError(source.label, cause, "Save or unpack it as CSV.")
-        telling = (chunk for chunk, _ in source.chunks(_HEAD_BYTES) if not chunk.isascii())
-        self.encoding, self._start = encoding_of(next(telling, head))
-        self.head = head[self._start :].decode(self.encoding, "replace")
-        start = self.head.rstrip("\0" * ("\n" in self.head))[:4096]
+        self.source, head = source, source.read(0, min(source.size, CHUNK_BYTES))
+        if head.startswith(b"\xd0\xcf\x11\xe0"):
+            raise UnwarpError(source.label, "is an old workbook", "Save it as xlsx or CSV.")
+        used = source.used_size() if b"\n" in head or b"\r" in head else source.size
+        whole = -(-used // 4) * 4 if 0 in head[:used][:8] else used  # its characters may be wide
+        telling = (chunk for chunk, _ in source.chunks(_SAMPLE_BYTES, whole) if not chunk.isascii())
+        self.encoding, self._start = encoding_of(next(telling, head[: min(whole, _SAMPLE_BYTES)]))
+        self.unit = len("e".encode(self.encoding))
+        self.size = min(-(-used // self.unit) * self.unit, source.size)
+        self.head = head[self._start : self.size].decode(self.encoding, "replace")
+        start = self.head[:4096]
         if 100 * start.count("\0") > len(start):  # a serial line may add a few
             raise UnwarpError(
                 source.label,
@@ -94,15 +123,26 @@ class Text:
 
     def windows(self, found: Findings) -> Iterator["Window"]:
         """Yield the text. Each window starts with what was not `used` of the one before."""
-        decoder = codecs.getincrementaldecoder(self.encoding)("replace")
+        is_utf8, bad = self.encoding == "utf-8", _BAD_BYTE.encode()
+        decoder = codecs.getincrementaldecoder(self.encoding)(
+            "unwarp-byte" if is_utf8 else "replace"
+        )
         rest, line, offset = b"", 1, self._start
-        for number, (chunk, is_last) in enumerate(self.source.chunks()):
-            data = rest + decoder.decode(chunk[0 if number else self._start :], is_last).encode()
-            data = data.rstrip(b"\0\x1a") if is_last else data  # unused space, and DOS's end mark
+        if unused := self.source.size - self.size:
+            found.add(_UNUSED.at(Place(self.source.label, self.size, detail=f"{unused:,} bytes.")))
+        for number, (chunk, is_last) in enumerate(self.source.chunks(end=self.size)):
+            chunk = chunk[0 if number else self._start :]
+            is_plain = is_utf8 and chunk.isascii() and rest.isascii() and not decoder.getstate()[0]
+            data = rest + (chunk if is_plain else decoder.decode(chunk, is_last).encode())
+            data = data.rstrip(b"\x1a") if is_last else data  # DOS's end mark
             is_open = is_last and not data.endswith((b"\n", b"\r"))
-            yield (window := Window(self, data + b"\n" * is_last, line, offset, is_last, is_open))
+            window = Window(self, data + b"\n" * is_last, line, offset, is_last, is_open)
+            if not is_plain and is_utf8:
+                window.bad_bytes = [each.start() for each in re.finditer(bad, data)]
+                window.data = window.data.replace(bad, "\ufffd".encode())
+            yield window
             found.extend(window.garbled())
-            rest, used = window.data[window.used :], np.array([window.used])
+            rest, used = data[window.used :], np.array([window.used])
             line, offset = int(window.lines(used)[0]), int(window.offsets(used)[0])
             if len(rest) > limits.ROW_BYTES:
                 cause = f"this row does not end within {limits.ROW_BYTES >> 20} MiB"
@@ -121,6 +161,7 @@ class Window:
     is_last: bool
     is_open: bool  # the file's last line has no end
     used: int = 0
+    bad_bytes: Sequence[int] = ()  # where U+FFFD stands for one byte
 
     @cached_property
     def edges(self) -> Ints:
@@ -132,19 +173,21 @@ class Window:
         return np.append(0, np.flatnonzero(ends) + 1)
 
     def between(self, edges: Ints) -> pa.Array:
-        buffers = [None, pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(self.data)]
-        return pa.Array.from_buffers(pa.string(), len(edges) - 1, buffers)
+        return strings(self.data, edges)
 
     def lines(self, positions: Ints) -> Ints:
         return self.line - 1 + self.edges.searchsorted(positions, "right")
 
     def offsets(self, positions: Ints) -> Ints:
-        is_utf8 = self.text.encoding == "utf-8"
-        return self.offset + (positions if is_utf8 else self._bytes_before[positions])
+        if self.text.encoding != "utf-8":
+            positions = self._bytes_before[positions]
+        elif self.bad_bytes:
+            positions = positions - 2 * np.searchsorted(self.bad_bytes, positions)
+        return np.minimum(self.offset + positions, self.text.size)
 
     @cached_property
     def _bytes_before(self) -> Ints:
-        unit, leads = len("e".encode(self.text.encoding)), np.frombuffer(self.data, np.uint8)
+        unit, leads = self.text.unit, np.frombuffer(self.data, np.uint8)
         units = (leads & 0xC0 != 0x80).astype(np.int32) + (leads >= 0xF0) * (unit == 2)
         return np.append(0, np.cumsum(units * unit, dtype=np.int64))
 

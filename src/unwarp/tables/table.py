@@ -2,30 +2,33 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from unwarp.errors import UnwarpError
-from unwarp.finding import Diagnosis, Finding, Verdict
-from unwarp.model import Ints
-from unwarp.schema import column_key
-from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers, spelled
-from unwarp.tables.source import Source
+from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
+from unwarp.guesses.tables import DAMAGED_SHARE
+from unwarp.model import Ints, Mask
+from unwarp.schema import FieldType, column_key
+from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers, only, spelled
+from unwarp.tables.exports import Analyser
+from unwarp.tables.source import Source, Text, Window
 
-MAX_COLUMNS = 1024
 _SPREADSHEET_DIGITS = 15
-_ROUNDED = "A spreadsheet may have rounded it. Export the counter again as an integer."
+ROUNDED = "A spreadsheet may have rounded it. Export the counter again as an integer."
 
-#: A comment, or the fence around pasted text.
-COMMENT = r"(?:#|//|```)[^\r\n]*"
 NOTES = Diagnosis(
     "skipped-lines/table-notes",
     Verdict.BENIGN,
-    "Some lines of a table are titles or comments.",
-    "They stand above its header or start as comments do, and do not look like its rows.",
+    "Some lines of a table are titles, comments or its header again.",
+    "They stand above its header, repeat it, start as comments do, or hold no number and do not "
+    "look like its rows.",
     "They were left out.",
 )
 CUT_ROW = Diagnosis(
@@ -36,6 +39,31 @@ CUT_ROW = Diagnosis(
     "stopped, or the file was copied while it was written.",
     "That row was left out, and all others were kept. If it is whole, end it with a newline.",
 )
+BAD_ROW = Diagnosis(
+    "corrupt/bad-row",
+    Verdict.FAULT,
+    "Some rows of a table cannot be read.",
+    "They have more or fewer cells than the others, or no time.",
+    "They were left out, and all others were kept. Mend or remove them.",
+)
+
+
+class Skipped(Findings):
+    """What a reading leaves out. `holes` are the spans of damage, which a copy does without."""
+
+    def __init__(self, findings: Iterable[Finding] = ()) -> None:
+        super().__init__(findings)
+        self.holes: list[tuple[int, int]] = []
+
+    def damage(self, diagnosis: Diagnosis, window: Window, starts: Ints, stops: Ints) -> None:
+        self.add(diagnosis.at_many(map(window.place, starts), len(starts), None))
+        self.holes += zip(
+            window.offsets(starts).tolist(), window.offsets(stops).tolist(), strict=True
+        )
+
+    def cut(self, window: Window, start: int) -> None:
+        self.add(CUT_ROW.at(place := window.place(start)))
+        self.holes.append((place.offset or 0, window.text.source.size))
 
 
 @dataclass(frozen=True)
@@ -45,11 +73,21 @@ class Block:
     table: "Table"
     #: Without nulls. Text is as written, without its quotes and the blanks around it.
     columns: Sequence[pa.Array]
-    offsets: Ints  # of each row in the file, in bytes
+    offsets: Ints  # of each row in the file, in bytes; in Parquet, its position
     numbers: Ints  # of each row's line or record, from 1
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    def only(self, chosen: Mask) -> Self:
+        arrays = {k: v[chosen] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, columns=[only(each, chosen) for each in self.columns], **arrays)  # type: ignore[arg-type]
+
+    def skip(self, chosen: Mask, found: Skipped) -> None:
+        """Report some rows as damaged."""
+        label, count = self.table.source.label, int(chosen.sum())
+        places = (Place(label, detail=f"Row {number}.") for number in self.numbers[chosen])
+        found.add(BAD_ROW.at_many(places, count, None))
 
     def refuse(self, row: int, column: int, wanted: str, advice: str = "") -> UnwarpError:
         """Return the error for a cell that does not hold what its column must."""
@@ -85,7 +123,7 @@ class Block:
             raise self.refuse(rows[0], column, "whole numbers", advice)
         if kinds[0] == Kind.UNSIGNED and _cut_to_spreadsheet_digits(values):
             wanted = f"exact numbers, not ones cut to {_SPREADSHEET_DIGITS} digits"
-            raise self.refuse(0, column, wanted, _ROUNDED)
+            raise self.refuse(0, column, wanted, ROUNDED)
         negative = kinds == Kind.NEGATIVE.value
         signed = bool(negative.any()) if signed is None else signed
         if len(rows := np.flatnonzero((values >= 2**63) & ~negative if signed else negative)):
@@ -95,7 +133,7 @@ class Block:
 
 def _advice(cell: str) -> str:
     if re.fullmatch(r"[+-]?\d+([.,]\d*)?[eE][+-]\d+|\d[.,]\d+[eE]\d+|\d{16,}[.,]0*", cell):
-        return _ROUNDED
+        return ROUNDED
     if re.fullmatch(r"[+-]?\d*[.,]\d+", cell):
         return "Give whole ticks or nanoseconds, with no decimal mark or thousands separator."
     if re.fullmatch(r"[+-]?[0-9]+|0[xX][0-9a-fA-F]+", cell):
@@ -116,18 +154,64 @@ def _cut_to_spreadsheet_digits(values: Counters) -> bool:
     return not (values % 10**zeros).any() and bool((values % 10 ** (zeros + 1)).any())
 
 
+@dataclass(frozen=True)
+class TextBlock(Block):
+    """Rows of text, and where each starts and stops in its window."""
+
+    window: Window
+    starts: Ints
+    stops: Ints
+
+    @classmethod
+    def of(
+        cls, table: "Table", columns: Sequence[pa.Array], window: Window, starts: Ints, stops: Ints
+    ) -> Self:
+        offsets, lines = window.offsets(starts), window.lines(starts)
+        return cls(table, columns, offsets, lines, window, starts, stops)
+
+    def skip(self, chosen: Mask, found: Skipped) -> None:
+        found.damage(BAD_ROW, self.window, self.starts[chosen], self.stops[chosen])
+
+
+#: Some rows, and the new cells of some of their columns.
+Change = tuple[Block, Mapping[int, pa.Array]]
+
+
 class Table(ABC):
     """An opened file. It can be read any number of times, and holds no file open."""
 
     source: Source
     names: Sequence[str]  # as written, without the blanks around them
     findings: Sequence[Finding] = ()  # complete once all its blocks have been read
+    holes: Sequence[tuple[int, int]] = ()  # the same
     place = ":{0}"  # follows the file's name in a message; from a row's number and offset
     has_decimal_commas = False  # whether 1,5 can be a number
+    salvages = False  # a damaged row is a finding; else it is refused
+    sorts = True  # a copy can have its rows in another order
+    # What the file states of some of its columns:
+    types: Mapping[int, FieldType] = {}
+    radixes: Mapping[int, int] = {}
+    ticks_ns: Mapping[int, Fraction] = {}
+    analyser: Analyser | None = None
+    _first: Sequence[Block | None] = ()
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """Yield the rows in file order. No block is empty."""
+
+    @property
+    def first(self) -> Block | None:
+        """Its first rows, which show what its columns hold."""
+        if not self._first:
+            self._first = [next(self.blocks(), None)]
+        return self._first[0]
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_first": ()}
+
+    def spares(self, bad: int, rows: int) -> bool:
+        """Whether it goes on without so many of some rows."""
+        return self.salvages and bad < rows and bad <= max(DAMAGED_SHARE * rows, 1)
 
     def find(self, name: str) -> int | None:
         """Return a column's position. Letter case and spaces count only to break a tie."""
@@ -146,3 +230,21 @@ class Table(ABC):
             cause = f'has no column "{name}"; its columns are {", ".join(self.names[:20])}'
             raise UnwarpError(self.source.label, cause, advice)
         return found
+
+
+class TextTable(Table):
+    """A table whose cells can be replaced where they stand."""
+
+    text: Text
+
+    @abstractmethod
+    def spans(self, block: Block, column: int) -> tuple[Ints, Ints]:
+        """Return where in the file some cells start and end, without their quotes."""
+
+
+class Container(Table):
+    """A table whose file is built again to change a cell."""
+
+    @abstractmethod
+    def rewrite(self, target: Path, changes: Iterable[Change], order: Ints | None) -> None:
+        """Write a copy. `order` lists the offsets of the rows in a new order."""

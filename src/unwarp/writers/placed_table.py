@@ -15,8 +15,7 @@ from unwarp.rules import Joined
 from unwarp.rules.ordering import Ordering
 from unwarp.schema import column_key
 from unwarp.tables.cells import Kind, joined, matches, numbers
-from unwarp.tables.evidence import arrival_column
-from unwarp.tables.table import Table
+from unwarp.tables.evidence import EventRows, arrival_column
 from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
 
 _ADDED = ("time_ns", "earliest_ns", "latest_ns")
@@ -26,17 +25,21 @@ _NOTHING, _COMMA, _QUOTE, _APOSTROPHE = texts(["", ",", '"', "'"])
 
 
 def placed_pages(
-    table: Table, counter: int, placer: Placer, see: Callable[[Ints, Placed], None]
+    rows: EventRows, placer: Placer, see: Callable[[Ints, Placed], None]
 ) -> Iterator[pa.Buffer]:
     """Yield the text of a table with times and bounds added. `see` gets those, by rows' offsets."""
+    table, rest = rows.table, rows.tick - 1
     yield _header(table.names, _ADDED)
     arrival = arrival_column(table) if placer.has_choices else None
     task, done = progress.Task("placing", table.source.size), 0
-    for block in table.blocks():
+    for block, ticks in rows.stamped():
         near_ns = None if arrival is None else block.integers(arrival)
-        placed = placer.place(block.readings(counter), near_ns)
+        own = Placed(ticks + rest // 2, ticks, ticks + rest)
+        placed = placer.place_bounded(own) if rest else placer.place(ticks, near_ns)
         see(block.offsets, placed)
-        yield _page([*map(_spelled, block.columns), *map(_times, placed)])
+        yield _page(
+            [*(_spelled(each.cast(pa.string())) for each in block.columns), *map(_times, placed)]
+        )
         task.advance(int(block.offsets[-1]) - done)
         done = int(block.offsets[-1])
 

@@ -1,0 +1,1 @@
+"""Tables as traces: CSV, JSON Lines, Parquet and xlsx. `unwarp.tables` reads them."""
