@@ -35,7 +35,9 @@ def stranger_in(folder: Path) -> Path | None:
         if file.is_symlink() or not file.is_file():
             return file
         if file not in ours and not _stands_alone(file):
-            ours |= _traces_at(file, is_repair)
+            ours |= _traces_at(file.parent if is_trace_folder(file.parent) else file, is_repair)
+            if file not in ours:  # it may only describe the traces beside it, as a bag's list does
+                ours |= _traces_at(file.parent, is_repair)
             if file not in ours:
                 return file
     return None
@@ -60,10 +62,10 @@ def _stands_alone(file: Path) -> bool:
     return bool(_REPORT.match(head) or (SIDE_FOLDER in file.parent.parts and SIDE_FILE.match(head)))
 
 
-def _traces_at(file: Path, is_repair: bool) -> set[Path]:
-    """Return the files of our own traces that lie where this file does."""
+def _traces_at(path: Path, is_repair: bool) -> set[Path]:
+    """Return the files of our own traces in a file or a folder."""
     try:
-        traces = open_traces([file.parent if is_trace_folder(file.parent) else file])
+        traces = open_traces([path])
     except UnwarpError:
         return set()
     return {file for trace in traces if is_repair or trace.is_ours for file in trace.files}

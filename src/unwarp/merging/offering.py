@@ -6,6 +6,7 @@ from pathlib import Path
 from shlex import join
 
 from unwarp.errors import UnwarpError
+from unwarp.finding import Remedy
 from unwarp.merging import searching
 from unwarp.merging.glimpses import glimpses
 from unwarp.merging.inputs import Unlinked
@@ -53,6 +54,9 @@ def with_offers(error: Unlinked, asked: Job, job: Job, output: Path, *more: str)
         )
     if missed := [node.name for node in strays if node not in leads]:
         lines.append(f"A search found no clock samples and no shared key for {', '.join(missed)}.")
+    for finding in error.inputs.findings.worst_first():  # evidence that a word would make usable
+        if finding.code == "clock-mismatch" and Remedy.MERGE in finding.remedies:
+            lines.append(f"{finding.summary} {finding.advice}")
     return UnwarpError(error.place, error.cause, "\n  ".join([error.advice, *lines]))
 
 
