@@ -53,6 +53,12 @@ _KTRACE_LAYOUT = Option(
     "Override the detection of ktrace files: any of a system, a word size, a byte order and "
     "a header version, as in netbsd,32,big,v1.",
 )
+_STAMPS = Option(
+    "stamps",
+    "TOPIC=CLOCK,...",
+    "Whose clock the stamps of a bag's topics count: other, recorder, the name of the publisher's "
+    "bag, or keep to leave them as they are. As in /scan=other,/camera/*=recorder.",
+)
 #: For the formats that read dates with `unwarp.spelling`.
 DATE_OPTIONS = (
     Option(
@@ -97,6 +103,7 @@ REGISTRY = (
     Entry("pcap", "pcap and pcapng captures"),
     Entry("ftrace", "trace.dat files and ftrace or systrace text"),
     Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),
+    Entry("mcap", "MCAP bags", options=(_STAMPS,)),
     Entry("vcd", "VCD", options=(_SIGNAL,)),
     Entry(
         "table",
