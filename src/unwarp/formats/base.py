@@ -17,6 +17,7 @@ from unwarp.model import Stream, Trace
 from unwarp.schema import Clock
 
 if TYPE_CHECKING:
+    from unwarp.formats.growing import Growing
     from unwarp.retiming.log import Log
     from unwarp.timeline.pieces import Reading
 
@@ -83,6 +84,13 @@ class Format(ABC):
 
     def relate(self, traces: Sequence[Trace]) -> None:  # noqa: B027 - most files speak for themselves
         """Give all of a merge's traces the streams and clocks that they show only together."""
+
+    def follow(self, place: str, name: str) -> Growing | None:
+        """Return a source for a path or an address that it can read while it is being written.
+
+        The names of its traces start with `name`.
+        """
+        return None
 
     def mend(self, stream: Stream, log: Log) -> Stream:
         """Return a stream without the wrong stamps that only this format knows, for `fix`."""

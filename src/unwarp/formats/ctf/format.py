@@ -16,6 +16,7 @@ from unwarp.formats.ctf.tiny.diagnoses import late_reads_in
 from unwarp.model import Trace, first_ns
 
 if TYPE_CHECKING:
+    from unwarp.formats.growing import Growing
     from unwarp.timeline.pieces import Reading
 
 _PACKET_STARTS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
@@ -53,6 +54,11 @@ class Ctf(Universal):
         from unwarp.formats.ctf.tiny.capture import open_capture
 
         return open_capture(path) if path.stat().st_size else ()
+
+    def follow(self, place: str, name: str) -> Growing | None:
+        from unwarp.formats.ctf.follow.folder import GrowingFolder
+
+        return GrowingFolder(Path(place), name) if Path(place).is_dir() else None
 
     def write(self, rewrite: Rewrite) -> None:
         from unwarp.formats.ctf.repair import repair

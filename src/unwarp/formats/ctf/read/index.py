@@ -92,7 +92,7 @@ def _marks(fd: int, begin: int, end: int, pattern: re.Pattern[bytes]) -> Iterato
                 yield piece.start + match.start()
 
 
-class _Indexer:
+class Indexer:
     """Walks one file. After an unsound packet it looks for the next sound one."""
 
     def __init__(self, walker: Walker) -> None:
@@ -103,9 +103,10 @@ class _Indexer:
         self._cursor.path = walker.path
         self.findings = Findings()
 
-    def packets(self) -> Records:
-        offset, capacity = 0, 16
-        while offset < self._size:
+    def packets(self, offset: int = 0, end: int | None = None) -> Records:
+        """Return all the packets, or what is left of one from `offset` to the next at `end`."""
+        capacity = 16
+        while offset < (end or self._size):
             status, rows, unsound = self._walker.walk(offset, capacity)
             offset, capacity = int(self._walker.state["offset"]), min(4 * capacity, 1 << 16)
             if len(rows):
@@ -119,7 +120,7 @@ class _Indexer:
         place = Place(str(self._walker.path), offset, detail=detail, values=values)
         self.findings.add(diagnosis.at(place))
 
-    def _next_sound(self, begin: int) -> int:
+    def next_sound(self, begin: int) -> int:
         """Return the offset of the next packet that starts like the others, or the file's end."""
         walker, sound = self._walker, self._runs[0][0] if self._runs else None
         layout = walker.stream_class
@@ -147,7 +148,7 @@ class _Indexer:
         if previous is not None and previous["offset"] + previous["size"] != offset:
             previous = None
         suspect = previous is not None and status not in (Stop.CUT, Stop.SIZE)
-        resume = self._next_sound(
+        resume = self.next_sound(
             int(previous["offset"]) + 1 if previous and suspect else offset + 1
         )
         if previous is not None and resume < offset:
@@ -228,7 +229,7 @@ class _Indexer:
         packet["size"], packet["content_bits"] = room, min(content, 8 * room)
 
 
-def _identify(path: Path, fd: int, metadata: Metadata, catalog: Catalog) -> tuple[Walker, int]:
+def identify(path: Path, fd: int, metadata: Metadata, catalog: Catalog) -> tuple[Walker, int]:
     """Return a walker for the file's stream class, and the offset of its first sound packet."""
     classes = {each.id: each for each in metadata.stream_classes}
     first = walker = Walker(path, fd, metadata.stream_classes[0], catalog)
@@ -310,10 +311,10 @@ def _foreign(walker: Walker, offset: int, packets: Sequence[np.void], uuid: byte
 def index_file(path: Path, metadata: Metadata, catalog: Catalog) -> StreamFile:
     """Return the packets of one non-empty stream file."""
     with path.open("rb", buffering=0) as file:
-        walker, first = _identify(path, file.fileno(), metadata, catalog)
+        walker, first = identify(path, file.fileno(), metadata, catalog)
         named = walker.state["bits"][Role.STREAM_ID]
         stream_id = int(walker.state["value"][Role.STREAM_ID]) if named else None
-        indexer = _Indexer(walker)
+        indexer = Indexer(walker)
         packets = indexer.packets()
         if _foreign(walker, first, list(packets[:1]), metadata.uuid):
             indexer.findings.add(damage.FOREIGN_STREAM.at(Place(str(path), first)))

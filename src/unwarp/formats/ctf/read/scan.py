@@ -25,7 +25,7 @@ class Scan:
     def __init__(self, stream: Stream, stream_class: StreamClass, window_bytes: int) -> None:
         self._stream = stream
         self._cursor = Cursor(Scanner.of(stream_class, stream.catalog))
-        self._recovery = Recovery(self._cursor, stream_class)
+        self._recovery, self.state = Recovery(self._cursor, stream_class), self._cursor.state
         self._window_bytes = max(window_bytes, 4096)
         self._capacity = min(self._window_bytes // 8, _MOST_EVENTS)
 

@@ -83,7 +83,7 @@ def _check_clocks(path: Path, metadata: Metadata) -> None:
             )
 
 
-def _is_stray_text(path: Path, metadata: Metadata) -> bool:
+def is_stray_text(path: Path, metadata: Metadata) -> bool:
     """Whether a file is a note or a log. A stream with a magic number or times is never text."""
     has_times = all(each.clock for each in metadata.stream_classes)
     if not (has_times or Role.MAGIC in roles_in(metadata.packet_header)):
@@ -113,7 +113,7 @@ def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
             continue
         if not metadata.stream_classes:
             raise UnwarpError(path, "holds data, but the metadata declares no kind of stream")
-        if _is_stray_text(path, metadata):
+        if is_stray_text(path, metadata):
             findings.add(damage.STRAY_FILE.at(Place(str(path), 0)))
             continue
         file = index_file(path, metadata, catalog)

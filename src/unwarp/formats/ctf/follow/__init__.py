@@ -1,0 +1,1 @@
+"""Read CTF folders and recordings while they are written."""

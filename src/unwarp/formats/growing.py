@@ -1,0 +1,110 @@
+"""A source of events that is still being written, as `merge --follow` reads it."""
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unwarp.finding import Finding
+from unwarp.model import Batch, Request, Stream
+from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+
+#: About how much one `read` takes in, so that a backlog is worked off in short steps.
+READ_BYTES = 1 << 20
+
+
+@dataclass
+class News:
+    """What became whole since the last `read`."""
+
+    #: Each of one stream, and in its order. Streams and catalogs may be new objects each time.
+    batches: list[Batch] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    #: For streams that have moved on: no event to come is earlier. OPEN_LATE ends a stream.
+    passed_ns: dict[Hashable, int] = field(default_factory=dict)
+    #: If more could be read at once: the time from which that starts.
+    unread_ns: int = OPEN_LATE
+
+    def add(self, other: "News") -> None:
+        self.batches += other.batches
+        self.findings += other.findings
+        self.passed_ns |= other.passed_ns
+        self.unread_ns = min(self.unread_ns, other.unread_ns)
+
+
+class Growing(ABC):
+    """No method waits. What is half written is left for a later call."""
+
+    path: Path  # where `merge` finds afterwards all that was read
+
+    @abstractmethod
+    def read(self, is_last: bool = False) -> News:
+        """Return what is new. With `is_last` nothing will be added, so a torn end is damage."""
+
+    @abstractmethod
+    def has_ended(self, idle_ns: int) -> bool:
+        """Whether its writer has finished or, where that cannot be known, is gone for so long."""
+
+    def close(self) -> None:  # noqa: B027 - most hold nothing open
+        """Let go of what it holds. `path` is not used after this."""
+
+
+class Finished(Growing):
+    """Streams that are whole already. The one that is furthest behind is read next."""
+
+    def __init__(self, path: Path, streams: Sequence[Stream], findings: Sequence[Finding]) -> None:
+        self.path, self._findings = path, list(findings)
+        self._left: dict[Iterator[Batch], int] = {s.batches(Request()): OPEN_EARLY for s in streams}
+
+    def read(self, is_last: bool = False) -> News:
+        news, self._findings = News(findings=self._findings), []
+        if self._left:
+            behind = min(self._left, key=self._left.__getitem__)
+            if (batch := next(behind, None)) is None:
+                del self._left[behind]
+            else:
+                news.batches.append(batch)
+                news.findings += batch.findings
+                self._left[behind] = int(batch.events["time_ns"].max(initial=self._left[behind]))
+        news.unread_ns = min(self._left.values(), default=OPEN_LATE)
+        return news
+
+    def has_ended(self, idle_ns: int) -> bool:
+        return True
+
+
+class Rest:
+    """Tells when a file or a folder is no longer written, which nothing in it says."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._changed_ns, self._held_ns = path, OPEN_EARLY, OPEN_EARLY
+        self._is_held: bool | None = None
+
+    def saw(self, status: os.stat_result) -> None:
+        """Take note of a file that is new or has changed. One that was there first has its age."""
+        age_ns = max(time.time_ns() - status.st_mtime_ns, 0) if self._is_held is None else 0
+        self._changed_ns = max(self._changed_ns, time.monotonic_ns() - age_ns)
+
+    def lasts(self, idle_ns: int) -> bool:
+        now_ns, self._is_held = time.monotonic_ns(), bool(self._is_held)
+        if self._changed_ns == OPEN_EARLY or now_ns - self._changed_ns < idle_ns:
+            return False
+        if now_ns - self._held_ns > SECOND:
+            self._is_held, self._held_ns = is_held(self._path), now_ns
+        return not self._is_held
+
+
+def is_held(path: Path) -> bool:
+    """Whether a process that this user can see has a file open to write, or one in a folder."""
+    inside = f"{path.resolve()}/"
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError), os.scandir(process / "fd") as links:
+            for link in links:
+                with suppress(OSError):
+                    is_own = f"{Path(link).readlink()}/".startswith(inside)
+                    if is_own and os.lstat(link).st_mode & 0o200:
+                        return True
+    return False
