@@ -64,13 +64,17 @@ def fix(
     traces = open_traces(roots, unfinished=True)
     plan.require_writable(traces)
     before, diagnoses = diagnose(traces, Counter.parse(counter) if counter else None)
+    ties = plan.named_ties(traces, match) if match else {}
+    match = [each for each in match if each not in ties or ties[each].is_certain]
     if match or any(stream.has_ties for trace in traces for stream in trace.streams):
         from unwarp.checks.causality import check_rules
 
         before = before.with_findings(check_rules(traces, match))
-    plan.add_moves(traces, diagnoses)
-    if match or plan.shows_skewed_cpus(before.findings):
-        plan.add_offsets(traces, diagnoses, match)
+    plan.add_moves(traces, diagnoses, list(ties.values()))
+    if (rules := [each for each in match if each not in ties]) or plan.shows_skewed_cpus(
+        before.findings
+    ):
+        plan.add_offsets(traces, diagnoses, rules)
     with staged(target, force, roots, stranger) as new:
         log, withheld = plan.write_repaired(traces, diagnoses, roots, new)
         if new.is_dir():

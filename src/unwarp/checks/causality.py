@@ -11,8 +11,9 @@ from itertools import islice
 import numpy as np
 
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
-from unwarp.model import Ints, Mask, Trace
+from unwarp.model import Ints, Mask, Stream, Trace
 from unwarp.rules import Joined, Order, Pairs, Rule, join
+from unwarp.rules.crossings import Crossings
 from unwarp.rules.spool import grouped
 from unwarp.rules.ties import Tie, ties_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
@@ -43,6 +44,14 @@ _BEHIND = Diagnosis(
     "That follows from the pairs that are stamped in the wrong order, if those are true pairs.",
     "`unwarp fix` chooses which clock of each two to move, by their other neighbours.",
     (Remedy.FIX,),
+)
+_AHEAD = Diagnosis(
+    "clock-mismatch/maybe-ahead",
+    Verdict.BENIGN,
+    "Some clocks may be ahead of others.",
+    "Usually {rule.events[0]} comes before {rule.events[1]}. Here it nearly never does, and an "
+    "offset would explain that. Checked: no order that is certain is broken.",
+    "If that order should hold, `unwarp fix --match {rule}` moves those clocks.",
 )
 _OPEN = Diagnosis(
     "causality/open",
@@ -108,8 +117,35 @@ class Skew:
 def check_rules(traces: Sequence[Trace], rules: Iterable[str | Rule]) -> list[Finding]:
     """Return what is wrong with the order of the events that rules name, or formats tie."""
     ties = ties_in(stream for trace in traces for stream in trace.streams)
-    links = join(traces, [*rules, *(tie for tie in ties if tie.is_certain)])
-    return check_pairs(list(dict.fromkeys(links)))
+    habits = [tie for tie in ties if not (tie.is_certain or tie.is_collective)]
+    links = join(traces, [*rules, *(tie for tie in ties if tie.is_certain), *habits])
+    findings = check_pairs(list(dict.fromkeys(links[: len(links) - len(habits)])))
+    if habits and not any(each.id == _UNTIED.id for each in findings):
+        findings += _ahead([link for link in dict.fromkeys(links) if link.rule in ties], habits[0])
+    return findings
+
+
+def _ahead(links: Sequence[Joined], habit: Tie) -> list[Finding]:
+    pairs, clocks, places = Crossings.of(links), next(iter(links[0])).clocks, []
+    streams, latencies_ns = (
+        dict(zip(clocks.sources, clocks.streams, strict=True)),
+        pairs.latencies_ns,
+    )
+    for rows in pairs.overdue():
+        ahead, behind = streams[pairs.senders[rows[0]]], streams[pairs.receivers[rows[0]]]
+        late_ns, count = -int(np.median(latencies_ns[rows])), (latencies_ns[rows] < 0).sum()
+        detail = (
+            f"{_clock_name(ahead)} may be {format_duration(late_ns)} ahead of "
+            f"{_clock_name(behind)}, by {count:,} of {len(rows):,} pairs."
+        )
+        places.append(Place(str(ahead.files[0]), None, late_ns, None, detail))
+    words = {part: getattr(_AHEAD, part).format(rule=habit) for part in ("cause", "advice")}
+    worst_ns = max((place.magnitude_ns or 0 for place in places), default=0)
+    return [replace(_AHEAD, **words).at_many(places, len(places), worst_ns)] if places else []
+
+
+def _clock_name(stream: Stream) -> str:
+    return stream.clock.name if stream.clock else stream.name
 
 
 def check_pairs(links: Sequence[Joined], rests_ns: Mapping[str, int] = {}) -> list[Finding]:
@@ -139,7 +175,7 @@ def _behind(links: Sequence[Pairs]) -> list[Finding]:
         first, second = pairs.first, pairs.second
         for row in np.flatnonzero(_broken(pairs) & _exact(pairs) & ~pairs.related()):
             streams = [pairs.clocks.streams[end["stream"][row]] for end in (second, first)]
-            behind, ahead = (each.clock.name if each.clock else each.name for each in streams)
+            behind, ahead = map(_clock_name, streams)
             own = int(first["time_ns"][row] - second["latest_ns"][row]), str(streams[0].files[0])
             worst[behind, ahead] = max(worst.get((behind, ahead), own), own)
     places = []

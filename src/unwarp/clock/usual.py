@@ -31,8 +31,9 @@ def guided(epoch: Epoch, hz: Fraction, used: Evidence, usual: Evidence) -> tuple
     """Return the epoch with a new estimate, and all its rows. `used` count from its origin."""
     usual, parts = replace(usual, ticks=usual.ticks - epoch.origin), [used]
     segments, is_message = [], np.isin(used.kind, (Kind.TO_DEVICE, Kind.TO_HOST))
-    ends = [segment.handover for segment in epoch.segments[1:]] + [OPEN_LATE]
-    for segment, end in zip(epoch.segments, ends, strict=True):
+    pieces = [*epoch.segments[:1], *(_handed(*each, hz, used) for each in pairwise(epoch.segments))]
+    ends = [segment.handover for segment in pieces[1:]] + [OPEN_LATE]
+    for segment, end in zip(pieces, ends, strict=True):
         own = usual[(usual.ticks >= segment.handover) & (usual.ticks < end)]
         _, earliest, latest = segment.place(hz, own.ticks)
         parts.append(own := own[(own.after_ns >= earliest) & (own.before_ns <= latest)])
@@ -41,6 +42,18 @@ def guided(epoch: Epoch, hz: Fraction, used: Evidence, usual: Evidence) -> tuple
         is_of_use = len(own) and not rows.is_one_way and is_message.all()
         segments.append(_estimated(segment, hz, _by_ticks(rows)) if is_of_use else segment)
     return replace(epoch, segments=tuple(segments)), _by_ticks(Evidence.combined(parts))
+
+
+def _handed(left: Segment, right: Segment, hz: Fraction, rows: Evidence) -> Segment:
+    """Return the segment after a cut, taking over where the rows in the cut change sides."""
+    rows = rows[(rows.ticks >= left.last) & (rows.ticks <= right.first)]
+    before, after = (
+        abs(each.place(hz, rows.ticks).time_ns - rows.host_ns) for each in (left, right)
+    )
+    if len(rows) < 3:
+        return right
+    last = int(np.cumsum(np.sign(before - after))[:-1].argmin())
+    return replace(right, handover=min(int(rows.ticks[last : last + 2].mean()) + 1, right.first))
 
 
 def _by_ticks(rows: Evidence) -> Evidence:
@@ -74,10 +87,12 @@ def _estimated(segment: Segment, hz: Fraction, rows: Evidence) -> Segment:
 
 def _steps(points: Points) -> Floats:
     """Return where the middles move further than round trips or drift explain, and stay."""
-    if len(points.x) < FEWEST_POINTS:
+    if len(points.x) < 2:
         return np.zeros(0)
-    gaps, half = np.diff(points.x), guess.LASTING_POINTS
-    drift = np.median(np.diff(points.y) / np.maximum(gaps, 1)).clip(-_FASTEST, _FASTEST)
+    gaps, half = np.diff(points.x), min(guess.LASTING_POINTS, len(points.x) // 6)
+    drift = np.median(np.diff(points.y) / np.maximum(gaps, 1)).clip(-_FASTEST, _FASTEST) * bool(
+        half
+    )
     level, sigma = (
         np.median(sliding_window_view(np.pad(each, half, "reflect"), 2 * half + 1), axis=1)
         for each in (points.y - drift * points.x, points.sigma)

@@ -5,40 +5,22 @@ along the clocks that agree with it now and would then cease to. The smaller par
 compared at the time of the reversal, so that a drift or a step is put down to the right clock too.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from unwarp.guesses import usual as guess
 from unwarp.model import Ints, Mask
+from unwarp.rules.crossings import Crossings
 from unwarp.time import OPEN_EARLY
 
 _ENDLESS = 2**61
 _MIDDLE, _SLOW = guess.NEAR_PAIRS // 2, guess.NEAR_PAIRS * 3 // 4
 
 
-class Crossings(NamedTuple):
-    """Pairs whose two events are on different clocks, by the clocks' numbers."""
-
-    senders: Ints
-    sent_ns: Ints
-    receivers: Ints
-    received_ns: Ints  # for a coarse stamp, the end of its tick
-    is_certain: Mask
-
-    def take(self, rows: Ints | Mask) -> "Crossings":
-        return Crossings(*(column[rows] for column in self))  # type: ignore[arg-type]
-
-    @property
-    def latencies_ns(self) -> Ints:
-        return self.received_ns - self.sent_ns
-
-
 class _Routes:
     """The latencies of each direction of each link, over time. `route ^ 1` is the way back."""
 
     def __init__(self, pairs: Crossings) -> None:
-        is_back, count = pairs.senders > pairs.receivers, int(np.max(pairs[:3:2])) + 1
+        is_back, count = pairs.senders > pairs.receivers, int(np.max(pairs[:3:2], initial=0)) + 1
         low, high = np.sort(pairs[:3:2], axis=0)
         links, numbers = np.unique(low * count + high, return_inverse=True)
         ends = np.column_stack(np.divmod(links, count))
@@ -68,8 +50,8 @@ class _Routes:
         return np.where(sizes[:, None], found, _ENDLESS)
 
 
-def without_lone(pairs: Crossings) -> Crossings:
-    """Leave out the reversed pairs that those around them refute, in both directions.
+def lone(pairs: Crossings) -> Mask:
+    """Mark the reversed pairs that those around them refute, in both directions.
 
     Such a pair has a wrong stamp or a wrong partner. Moving its clock would break the others.
     """
@@ -79,7 +61,7 @@ def without_lone(pairs: Crossings) -> Crossings:
     back_ns = np.minimum(*(routes.near(own ^ 1, is_, times_ns)[:, _SLOW] for is_ in (True, False)))
     is_lone = (back_ns >= 0) & (back_ns < -pairs.latencies_ns[rows])
     is_lone &= routes.near(own, True, times_ns)[:, _MIDDLE] >= 0
-    return pairs.take(np.delete(np.arange(len(pairs.senders)), rows[is_lone]))
+    return np.isin(np.arange(len(pairs.senders)), rows[is_lone])
 
 
 def culprits(pairs: Crossings, keeps_time: Mask) -> Mask:
@@ -88,7 +70,7 @@ def culprits(pairs: Crossings, keeps_time: Mask) -> Mask:
     senders, receivers, offsets_ns = routes.senders, routes.receivers, np.zeros(len(is_moved), int)
     every, least_ns = np.arange(len(senders)), np.full(len(senders), _ENDLESS)
     np.minimum.at(least_ns, routes.of_pair[pairs.is_certain], pairs.latencies_ns[pairs.is_certain])
-    while (least_ns + (gains_ns := offsets_ns[receivers] - offsets_ns[senders])).min() < 0:
+    while (least_ns + (gains_ns := offsets_ns[receivers] - offsets_ns[senders])).min(initial=0) < 0:
         worst = int((least_ns + gains_ns).argmin())
         rows = np.flatnonzero((routes.of_pair == worst) & pairs.is_certain)
         rows = rows[pairs.latencies_ns[rows] + gains_ns[worst] < 0]
@@ -98,13 +80,14 @@ def culprits(pairs: Crossings, keeps_time: Mask) -> Mask:
         # Usual pairs only tell whether a clock is nearer to staying or to moving.
         usual_ns = routes.near(every, False, time_ns)[:, _MIDDLE] + gains_ns + short_ns // 2
         slack_ns = np.minimum(certain_ns, usual_ns)
-        agrees = (slack_ns >= 0) & (slack_ns[every ^ 1] >= 0)
-        drags, options = agrees & (slack_ns < short_ns), []
+        drags, options = (slack_ns >= 0) & (slack_ns[every ^ 1] >= 0) & (slack_ns < short_ns), []
         for sign, tails, heads in ((1, senders, receivers), (-1, receivers, senders)):
             party = _reached(heads[worst], tails[worst], tails[drags], heads[drags], len(is_moved))
-            new, quarrels = party & ~is_moved, ~agrees & (party[senders] != party[receivers])
-            cost = (new & keeps_time).sum(), new.sum(), -quarrels.sum(), -sign
-            options.append((cost, sign, party))
+            new, by_ns = party & ~is_moved, sign * short_ns * party
+            broken = slack_ns + by_ns[receivers] - by_ns[senders] < 0
+            options.append(
+                (((new & keeps_time).sum(), new.sum(), broken.sum(), -sign), sign, party)
+            )
         _, sign, party = min(options)
         offsets_ns[party] += sign * short_ns
         is_moved |= party

@@ -14,18 +14,19 @@ from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.paths import Edges
 from unwarp.finding import Place
-from unwarp.guesses import usual as guess
 from unwarp.merging.warps import Warp, ordered
 from unwarp.model import Batch, Ints, Mask, Request, Retiming, Stream, Trace, first_ns
-from unwarp.repair.culprits import Crossings, culprits, without_lone
+from unwarp.repair.culprits import culprits, lone
 from unwarp.retiming.log import Log
-from unwarp.rules import Joined, join
+from unwarp.rules import join
 from unwarp.rules.clocks import Clocks
+from unwarp.rules.crossings import Crossings
 from unwarp.rules.spool import grouped
-from unwarp.rules.ties import Tied, is_usual, ties_in
+from unwarp.rules.ties import Tie, Tied, is_usual, ties_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 _MICROSECOND = 1000
+_LOOSE = Limits(64, 900_000, None)  # next to any rate
 
 
 @dataclass(frozen=True)
@@ -75,44 +76,36 @@ def logged(move: Retiming, stream: Stream, events: int, log: Log) -> Stream:
     return stream.retimed(move)
 
 
-def find_moves(traces: Sequence[Trace]) -> dict[int, Move]:
-    """Return a move for each stream that needs one, by its position among all streams."""
+def find_moves(traces: Sequence[Trace], named: Sequence[Tie] = ()) -> dict[int, Move]:
+    """Return a move for each stream that needs one, by its position among all streams.
+
+    If the user has `named` a usual tie, a clock that nearly always breaks one is moved too.
+    """
     clocks = Clocks.of(traces)
-    pairs = _crossings(join(traces, ties_in(clocks.streams)))
+    pairs = Crossings.of(join(traces, dict.fromkeys([*ties_in(clocks.streams), *named])))
+    heeded, latencies_ns = pairs._replace(is_certain=pairs.is_certain.copy()), pairs.latencies_ns
+    for rows in pairs.overdue() if any(map(is_usual, named)) else ():
+        heeded.is_certain[rows[latencies_ns[rows] >= np.median(latencies_ns[rows])]] = True
     streams = zip(clocks.sources.tolist(), clocks.streams, strict=True)
     astray = [source for source, each in streams if isinstance(each, Tied) and each.is_astray]
-    if not (astray or (pairs.latencies_ns[pairs.is_certain] < 0).any()):
+    if not (astray or (latencies_ns[heeded.is_certain] < 0).any()):
         return {}
-    pairs, count = without_lone(pairs), int(clocks.sources.max()) + 1
+    is_kept, count = ~lone(pairs), int(clocks.sources.max()) + 1
     keeps_time, units_ns = np.zeros(count, bool), np.ones(count, np.int64)
     for source, stream in zip(clocks.sources.tolist(), clocks.streams, strict=True):
         keeps_time[source] |= isinstance(stream, Tied) and stream.keeps_time
         if stream.clock and stream.clock.tick_ns % _MICROSECOND == 0:
             units_ns[source] = _MICROSECOND
-    is_free = culprits(pairs, keeps_time)
+    is_free = culprits(heeded.take(is_kept), keeps_time)
     is_free[astray] = True
-    moves = _moves(pairs, is_free, units_ns, astray)
+    moves = _moves(pairs.take(is_kept), is_free, units_ns, astray)
     return {at: moves[own] for at, own in enumerate(clocks.sources.tolist()) if own in moves}
-
-
-def _crossings(links: Sequence[Joined]) -> Crossings:
-    """What a merge has placed is left to its bounds."""
-    parts = []
-    for pairs in (link.evidence() for link in links):
-        ends, clocks = (pairs.first["stream"], pairs.second["stream"]), pairs.clocks
-        senders, receivers = (clocks.sources[end] for end in ends)
-        is_placed = np.array([stream.has_bounds for stream in clocks.streams])
-        is_certain = np.full(len(pairs), not is_usual(pairs.rule))
-        own = Crossings(senders, pairs.first["time_ns"], receivers, pairs.received_ns(), is_certain)
-        is_free = ~(is_placed[ends[0]] | is_placed[ends[1]])
-        parts.append(own.take(pairs.comparable() & (senders != receivers) & is_free))
-    return Crossings(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints, astray: list[int]) -> dict[int, Move]:
     """Settle the free clocks in turn, the best tied first."""
     pairs, moves = pairs.take(is_free[pairs.senders] | is_free[pairs.receivers]), dict[int, Move]()
-    senders, sent_ns, receivers, received_ns, is_certain = pairs
+    senders, sent_ns, receivers, received_ns, rests_ns, is_certain = pairs
     while is_free.any():
         is_edge = is_free[senders] != is_free[receivers]
         free_ends = np.where(is_free[senders], senders, receivers)
@@ -120,18 +113,17 @@ def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints, astray: list[int]) -
         clock = int((counts + is_free).argmax())
         own = pairs.take(is_edge & (free_ends == clock))
         room = None if clock in astray else _room(pairs, is_free, clock)
-        if counts[clock] and (move := _move(own, clock, room, units_ns)):
-            moves[clock] = move
-            for ends, times_ns in ((senders, sent_ns), (receivers, received_ns)):
-                times_ns[ends == clock] = move.moved(times_ns[ends == clock])
+        if counts[clock] and (move := _move(own, clock, room, int(units_ns[clock]))):
+            moves[clock], sent, came = move, senders == clock, receivers == clock
+            sent_ns[sent] = move.moved(sent_ns[sent])
+            received_ns[came] = move.moved(received_ns[came] - rests_ns[came]) + rests_ns[came]
         is_free[clock] = False
     # A curve may still put a quick pair the wrong way round. All the other clocks count as -1.
     bent = [clock for clock, move in moves.items() if not move.is_constant]
     senders, receivers = (np.where(np.isin(end, bent), end, -1) for end in (senders, receivers))
-    messages = np.array([senders, sent_ns, receivers, received_ns])
-    for clock, warp in ordered(*messages[:, is_certain & (senders != receivers)], -1).items():  # type: ignore[call-arg]
-        moves[clock] = Move([*moves[clock].warps, warp])
-    return moves
+    own_ns, rows = received_ns - rests_ns * (receivers >= 0), is_certain & (senders != receivers)
+    warps = ordered(senders[rows], sent_ns[rows], receivers[rows], own_ns[rows], -1)
+    return moves | {clock: Move([*moves[clock].warps, warp]) for clock, warp in warps.items()}
 
 
 def _room(pairs: Crossings, is_free: Mask, clock: int) -> tuple[int, int]:
@@ -151,32 +143,28 @@ def _room(pairs: Crossings, is_free: Mask, clock: int) -> tuple[int, int]:
     return (-sides[0], sides[1]) if -sides[0] <= sides[1] else (-OPEN_LATE, OPEN_LATE)
 
 
-def _move(
-    pairs: Crossings, clock: int, room: tuple[int, int] | None, units_ns: Ints
-) -> Move | None:
+def _move(pairs: Crossings, clock: int, room: tuple[int, int] | None, unit_ns: int) -> Move | None:
     """Return what one clock needs, given its pairs with those that are settled.
 
     Without `room`, no constant is tried.
     """
     pairs = pairs.take(pairs.is_certain | _agreeing(pairs, clock))
-    is_inward, latencies_ns, is_certain = (
-        pairs.receivers == clock,
-        pairs.latencies_ns,
-        pairs.is_certain,
-    )
+    is_inward, is_certain = pairs.receivers == clock, pairs.is_certain
     rows = Evidence.messages(is_inward, pairs.sent_ns, pairs.received_ns)
     rows.kind[~is_certain] = Kind.USUAL
-    fitted_ns = fit(rows, Limits(bits=64), SECOND).apply(rows.ticks, near_ns=rows.host_ns).time_ns
-    shifts_ns, unit_ns = fitted_ns - rows.ticks, int(units_ns[clock])
+    # Usual pairs show a step that certain ones of one direction miss, so no limit may hide it.
+    limits = Limits(bits=64) if is_certain.all() or rows.is_one_way else _LOOSE
+    fitted_ns = fit(rows, limits, SECOND).apply(rows.ticks, near_ns=rows.host_ns).time_ns
     from_ns, firsts = np.unique(rows.ticks, return_index=True)
     curve = Move([Warp(from_ns, np.maximum.accumulate(fitted_ns[firsts]))])
     if room is None:
         return curve
+    shifts_ns, signs, latencies_ns = fitted_ns - rows.ticks, 2 * is_inward - 1, pairs.latencies_ns
+    best_ns = latencies_ns + signs * shifts_ns
+    is_kept, margin_ns = ~is_certain & (best_ns >= 0), np.median(abs(best_ns[is_certain]))
 
-    def keeps_habit(by_ns: Ints | int) -> bool:
-        signs, usual_ns = 2 * is_inward - 1, latencies_ns[~is_certain]
-        own, best = (np.sum(usual_ns + (signs * by)[~is_certain] < 0) for by in (by_ns, shifts_ns))
-        return bool(own <= best + guess.MORE_BROKEN * len(usual_ns))
+    def keeps_habit(by_ns: int) -> bool:
+        return not (latencies_ns + signs * by_ns < -margin_ns)[is_kept].any()
 
     least_ns = -int(latencies_ns[is_certain & is_inward].min(initial=OPEN_LATE))
     most_ns = int(latencies_ns[is_certain & ~is_inward].min(initial=OPEN_LATE))
@@ -205,6 +193,8 @@ def _agreeing(pairs: Crossings, clock: int) -> Mask:
     tried_ns = np.append(least_ns, most_ns)[:, None]
     fits = (least_ns <= tried_ns) & (tried_ns <= most_ns)
     is_allowed = (tried_ns <= slack_ns[:, 0, 1].min()) & (tried_ns >= -slack_ns[:, 1, 1].min())
-    votes = fits @ np.bincount(which) * (is_allowed & np.isfinite(tried_ns))[:, 0]
+    # Those that it must move for count before all others.
+    weights = np.bincount(which) + len(which) * (slack_ns[:, :, 1].min(axis=1) < 0)
+    votes = fits @ weights * (is_allowed & np.isfinite(tried_ns))[:, 0]
     chosen: Mask = fits[votes.argmax()][which] | (not votes.any())
     return chosen

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unwarp import formats
 from unwarp.checks import concert
@@ -21,6 +22,9 @@ from unwarp.retiming.order import Sorted
 from unwarp.retiming.shifts import Offset, Shifts
 from unwarp.schema import Clock
 from unwarp.time import SECOND
+
+if TYPE_CHECKING:
+    from unwarp.rules.ties import Tie
 
 _SALVAGED = ("truncated", "corrupt", "stale-index", "stray-file", "zero-tail")
 _WITHHELD = Diagnosis(
@@ -83,12 +87,24 @@ def _shifted(traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis]) -> l
     return [replace(t, streams=[mended[id(s)] for s in t.streams]) for t in traces]
 
 
-def add_moves(traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis]) -> None:
+def named_ties(traces: Sequence[Trace], rules: Sequence[str]) -> dict[str, "Tie"]:
+    """Return the rules that name a format's tie."""
+    from unwarp.rules.rule import Rule
+    from unwarp.rules.ties import Tie, resolved
+
+    streams = [stream for trace in traces for stream in trace.streams]
+    parsed = {text: resolved(Rule.parse(text), streams) for text in rules}
+    return {text: rule for text, rule in parsed.items() if isinstance(rule, Tie)}
+
+
+def add_moves(
+    traces: Sequence[Trace], diagnoses: Sequence[StreamDiagnosis], named: Sequence["Tie"] = ()
+) -> None:
     """Add to the diagnoses the moves of whole clocks that make the formats' ties hold."""
     if any(each.stream.has_ties for each in diagnoses):
         from unwarp.repair.moves import find_moves
 
-        for position, move in find_moves(_shifted(traces, diagnoses)).items():
+        for position, move in find_moves(_shifted(traces, diagnoses), named).items():
             diagnoses[position].move = move
 
 
