@@ -364,6 +364,28 @@ def test_a_bad_checksum_is_placed_and_stands_and_a_wild_time_is_left_out(tmp_pat
     assert times == [row.log_ns for n, row in enumerate(ROWS) if n != 100]
 
 
+def test_without_chunks_the_checksum_of_the_whole_is_tested(tmp_path):
+    path = bags.write(tmp_path / "in", ROWS[:9], use_chunking=False)
+    path.write_bytes(path.read_bytes().replace(b"base", b"vase", 1))
+
+    assert [each.id for each in unwarp.check(path).findings] == ["corrupt/bag-checksum"]
+
+
+@pytest.mark.parametrize("compression", ["ZSTD", "LZ4"])
+def test_a_cut_compressed_chunk_gives_what_unpacks(tmp_path, compression):
+    noise = (np.random.default_rng(n).bytes(5000).hex() for n in range(60))
+    rows = [
+        Row("/text", t, bags.make("std_msgs/String", s)) for t, s in zip(TRUE, noise, strict=False)
+    ]
+    path = bags.write(tmp_path / "in", rows, compression, chunk_size=1 << 20)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
+
+    _, times = repaired(path)
+
+    assert len(times) > 30
+    assert bags.decoded(tmp_path / "fixed", "/text") == [row.message for row in rows[: len(times)]]
+
+
 @pytest.mark.parametrize("compression", ["ZSTD", "LZ4"])
 @pytest.mark.parametrize(("number", "into"), [(0, 70), (2, 0), (2, 55)])
 def test_a_ruined_chunk_costs_no_other(tmp_path, compression, number, into):

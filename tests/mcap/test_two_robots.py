@@ -1,5 +1,7 @@
 """Two bags. Robot a's clock is the truth, and b's is off and drifts."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -41,7 +43,7 @@ def assert_placed(folder, true_ns, widest_ns, error_ns=100_000):
 
 
 @pytest.mark.parametrize(("has_publish", "widest_ns"), [(True, 2 * MS), (False, 13 * MS)])
-@pytest.mark.parametrize("offset_ns", [3 * SECOND, -700 * MS])
+@pytest.mark.parametrize("offset_ns", [3 * SECOND, -700 * MS, 150 * MS])
 def test_traffic_both_ways_lines_the_bags_up(tmp_path, has_publish, widest_ns, offset_ns):
     true_ns = robots(tmp_path, offset_ns=offset_ns, has_publish=has_publish)
 
@@ -117,6 +119,35 @@ def test_clocks_so_close_that_either_robot_may_have_published_need_the_users_wor
         assert merged(tmp_path).findings == []
 
     assert_placed(tmp_path, true_ns, 2 * MS)
+
+
+def test_a_slow_sensor_does_not_pass_for_the_other_robots(tmp_path):
+    stamps_ns = SENT["b"] + 100 * MS  # by b's clock, which makes it look quicker to a
+    for name, lag_ns in (("a", 51 * MS), ("b", 150 * MS)):
+        bags.write(tmp_path / f"{name}.mcap", sensor("/b/scan", stamps_ns, stamps_ns + lag_ns))
+
+    with pytest.raises(unwarp.UnwarpError, match="nothing tells which machine"):
+        merged(tmp_path)
+
+
+def test_a_topic_that_both_robots_publish_is_given_to_neither(tmp_path):
+    for name, offset_ns in (("a", 0), ("b", 3 * SECOND)):
+        rows = sensor("/chat", SENT["a"], SENT["a"] + offset_ns + MS)
+        rows += sensor("/chat", SENT["b"] + 3 * SECOND, SENT["b"] + offset_ns + MS)
+        bags.write(tmp_path / f"{name}.mcap", rows)
+
+    with pytest.raises(unwarp.UnwarpError, match="nothing tells which machine"):
+        merged(tmp_path)
+
+
+def test_a_bag_that_the_first_release_merged_keeps_its_bounds():
+    events = list(unwarp.open(Path(__file__).parent / "merged-version-1"))
+
+    stamps = [each for each in events if each.name == "/scan.stamp"]
+    assert [each.fields["header.stamp"] for each in stamps] == [each.time_ns for each in stamps]
+    for event, true_ns in zip(stamps, bags.T0 + 100 * MS * np.arange(10), strict=True):
+        assert event.earliest_ns is None
+        assert true_ns + MS <= event.latest_ns < true_ns + 2 * MS
 
 
 def calls(offset_ns):

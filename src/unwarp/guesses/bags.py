@@ -37,6 +37,9 @@ GRID_NS = _MS // 10
 
 #: A recorder sees its own machine's quickest message so soon after it is published, or stamped.
 NEAR_PUBLISH_NS, NEAR_STAMP_NS = 2 * _MS, 100 * _MS
+#: A stamp's latency may hide another robot's offset, so to every other recorder it must be so many
+#: times as long, or impossible. Only an offset within a twentieth of that latency then misleads.
+FARTHER = 20
 #: ROS stamps a call's sending just after it, so on one clock it may seem this much too quick.
 CALL_SLACK_NS = _MS
 #: Beyond so many frames on one topic, they are a counter rather than publishers.

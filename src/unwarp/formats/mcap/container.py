@@ -62,9 +62,9 @@ _GARBLED = Diagnosis(
 _CHECKSUM = Diagnosis(
     "corrupt/bag-checksum",
     Verdict.FAULT,
-    "A chunk of the bag fails its checksum.",
+    "A part of the bag fails its checksum.",
     "At least one of its bytes has changed since it was recorded, and nothing says which.",
-    "Its whole messages are kept if their times lie in the chunk's span, but any may be wrong. "
+    "A chunk's whole messages are kept if their times lie in its span, but any may be wrong. "
     "Copy the file again if the original still exists.",
     outlasts_fix=True,
 )
@@ -214,6 +214,18 @@ def blocks(data: mmap.mmap, file: str, findings: Findings, at: int = len(MAGIC))
     if not has_footer:
         detail = f"It ends {len(data) - at:,} bytes into this record." * (at < len(data))
         findings.add(_CUT.at(Place(file, at, detail=detail)))
+
+
+def check_sum(data: mmap.mmap, block: Block, file: str, findings: Findings) -> None:
+    """Test the checksum of all that precedes the end of the data, if the writer made one."""
+    if stated := parsed(block.data, block.spans[0]).data_section_crc:
+        crc = 0
+        for at in range(0, block.offset, _KEPT_BYTES):
+            crc = zlib.crc32(data[at : min(at + _KEPT_BYTES, block.offset)], crc)
+            data.madvise(mmap.MADV_DONTNEED)
+        if crc != stated:
+            detail = "This checksum covers all before it. Every message was kept."
+            findings.add(_CHECKSUM.at(Place(file, block.offset, detail=detail)))
 
 
 def summary(data: mmap.mmap) -> Iterator[Block]:

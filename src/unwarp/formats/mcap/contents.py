@@ -15,7 +15,16 @@ from mcap.opcode import Opcode
 from mcap.records import Channel, Schema
 
 from unwarp.finding import Findings
-from unwarp.formats.mcap.container import FRAME, MESSAGE, Block, blocks, mapped, parsed, summary
+from unwarp.formats.mcap.container import (
+    FRAME,
+    MESSAGE,
+    Block,
+    blocks,
+    check_sum,
+    mapped,
+    parsed,
+    summary,
+)
 from unwarp.formats.mcap.definitions import Definition, definition_of
 from unwarp.formats.mcap.idl import as_msg
 from unwarp.formats.mcap.payloads import SCHEMAS, Reader, Stamp, stamps_in
@@ -93,6 +102,9 @@ class Contents:
             for block in blocks(data, str(path), self.findings):
                 self._define(block)
                 self._read(block, rows, found)
+                is_end = not block.chunk and block.spans[0][0] == Opcode.DATA_END
+                if is_end and not self.findings.worst_first():
+                    check_sum(data, block, str(path), self.findings)
         columns = np.frombuffer(rows, np.int64).reshape(-1, 4).T
         #: A message in a compressed chunk has the offset of that chunk.
         self.offsets, self.channels, self.log_ns, self.publish_ns = columns

@@ -55,7 +55,7 @@ _DISPUTED = Diagnosis(
     "clock-mismatch/disputed-stamps",
     Verdict.UNEXPLAINED,
     "Several bags hold some messages, and nothing tells which machine published them.",
-    "They reach more than one recorder at once, or none. So they are no evidence.",
+    "No one recorder sees all of them far sooner than the others do. So they are no evidence.",
     "Their stamps are left as they are in every bag. Name the publisher's bag: "
     "`--stamps 'TOPIC=BAG'`, or `--stamps TOPIC=other` for a third machine.",
     (Remedy.MERGE,),

@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import combinations
 
 from unwarp.errors import UnwarpError
+from unwarp.formats.mcap.contents import PUBLISH
 from unwarp.formats.mcap.lags import Kind
-from unwarp.formats.mcap.recording import Recording, tie_calls
+from unwarp.formats.mcap.recording import Group, Recording, tie_calls
 from unwarp.formats.mcap.sources import KEEP, OTHER, RECORDER
 from unwarp.guesses import bags as guess
 from unwarp.rules.fields import suggestion
@@ -27,10 +28,8 @@ def relate(recordings: Sequence[Recording]) -> None:
     named = {name: each for each in recordings for name in each.names}
     for family in {id(each): each for each in families.values()}.values():
         stated = next((group.stated for group in family if group.stated), None)
-        near = {group.recording for group in family if group.is_near}
         fitting = {group.recording for group in family if group.judgement.kind == Kind.OWN}
-        if stated in named or (len(family) > 1 and len(near) == 1 and not stated):
-            owner = named[stated] if stated else near.pop()
+        if owner := named.get(stated) if stated else _publisher(family):
             is_at_home = any(group.recording is owner for group in family)
             for group in family:
                 name = owner.clock.name if group.recording is owner else owner.names[0]
@@ -43,6 +42,20 @@ def relate(recordings: Sequence[Recording]) -> None:
                 group.clock = group.recording.clock if is_own else None
                 group.is_evidence, group.is_disputed = False, not is_latched
     tie_calls(recordings)
+
+
+def _publisher(copies: Sequence[Group]) -> Recording | None:
+    """A topic that some bag shows to be unsteady may have several publishers."""
+    near = [group for group in copies if group.is_near]
+    if len(copies) < 2 or not near or any(g.judgement.kind == Kind.UNSTEADY for g in copies):
+        return None
+    best = min(near, key=lambda group: group.judgement.floor_ns)
+    far_ns = guess.NEAR_PUBLISH_NS
+    if best.sources[0].origin.kind != PUBLISH:
+        far_ns = max(far_ns, guess.FARTHER * best.judgement.floor_ns)
+    others = (group.judgement for group in copies if group.recording is not best.recording)
+    is_rivalled = any(each.kind == Kind.OWN and each.floor_ns <= far_ns for each in others)
+    return None if is_rivalled else best.recording
 
 
 def _check_stated(recordings: Sequence[Recording]) -> None:
