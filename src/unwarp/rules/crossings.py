@@ -25,7 +25,7 @@ class Crossings(NamedTuple):
     @classmethod
     def of(cls, links: Sequence[Joined]) -> "Crossings":
         """Take those whose times compare as they stand. What a merge placed has its bounds."""
-        parts = [cls(*[np.zeros(0, np.int64)] * 5, np.zeros(0, bool))]  # type: ignore[call-arg]
+        parts = [cls(none := np.zeros(0, np.int64), none, none, none, none, none > 0)]
         for pairs in (link.evidence() for link in links):
             ends, clocks = (pairs.first["stream"], pairs.second["stream"]), pairs.clocks
             senders, receivers = (clocks.sources[end] for end in ends)

@@ -32,14 +32,19 @@ ROW = np.dtype([("time_ns", "i8"), ("offset", "i8"), ("span", "i8"), ("row", "i8
 
 _MILLISECOND, _SPAN_BYTES = 10**6, 512
 _IDS = ("trace_id", "span_id", "parent_id")
-_PLACE = {"process": String(), "thread": String(), "pid": Integer(32), "tid": Integer(32)}
+_PLACE: dict[str, String | Integer] = {
+    "process": String(),
+    "thread": String(),
+    "pid": Integer(32),
+    "tid": Integer(32),
+}
 _KINDS = texts([*(kind.name.lower() for kind in SpanKind), ""])
 _SLICE = {"lane": Integer(16), "slice": Integer(32)}
 
 
 def _catalog(clock: Clock) -> Catalog:
     def payload(*names: str, more: Mapping[str, Integer] = _SLICE) -> Struct:
-        return Struct(tuple((dict.fromkeys(names, String()) | _PLACE | dict(more)).items()))
+        return Struct((*((name, String()) for name in names), *_PLACE.items(), *more.items()))
 
     sides = {
         "begin": payload("name", *_IDS, "cat", "attributes"),
