@@ -11,6 +11,7 @@ from unwarp.decode.program import context_fields, payload_fields
 from unwarp.merging.nodes import Node
 from unwarp.model import Ints, Request, Stream
 from unwarp.rules.occurrences import Words
+from unwarp.rules.ties import Tied
 from unwarp.schema import EventClass, Integer, Location, String
 
 _MOST_EVENTS, _MOST_VALUES = 200_000, 2_000_000  # of a clock
@@ -40,7 +41,7 @@ def glimpses(node: Node, words: Words) -> tuple[list[Glimpse], bool]:
     """Return the kinds of event that occur first, and whether that is all of them."""
     parts: dict[tuple[str, ...], list[Ints]] = defaultdict(list)
     homes, is_whole, streams = {}, True, node.streams
-    for stream in streams:
+    for stream in (s for s in streams if not (isinstance(s, Tied) and s.has_local_fields)):
         events, values = _MOST_EVENTS // len(streams), _MOST_VALUES // len(streams)
         for batch in filter(len, stream.batches(Request(window_bytes=1 << 16))):
             if events <= 0 or values <= 0:

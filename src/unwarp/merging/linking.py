@@ -211,7 +211,7 @@ def _mean_width_ns(link: Link, readings: Ints, turned: Evidence | None = None) -
 def unlinked_error(strays: Sequence[Node], reference: Node, links: Sequence[Pairs]) -> UnwarpError:
     """Name the clocks that have no path to the reference, and the evidence that would give one."""
     advice = []
-    if links:
+    if links := [pairs for pairs in links if not is_usual(pairs.rule)]:
         tallies = (f"'{p.rule}' has {len(p):,} pairs and {p.ambiguous:,} ambiguous" for p in links)
         advice.append(f"No matched pair leads there: {'; '.join(tallies)}.")
         advice += [remark for pairs in links for remark in pairs.remarks]

@@ -14,7 +14,7 @@ from unwarp.schema import EventClass, Location, String, column_key
 
 @dataclass(frozen=True)
 class Mention:
-    """A key that is no field, but may stand as `key=value`, or as in JSON, in one of these texts."""
+    """A key that is no field, but may stand in one of these texts: `key=value`, or as in JSON."""
 
     pattern: re.Pattern[str]
     texts: tuple[Location, ...]

@@ -49,6 +49,8 @@ class Tied(Stream):
     ties: Sequence[Tie]
     named_ties: Sequence[Tie] = ()  # those that count only where the user names them
     remarks: Sequence[str] = ()  # on the events that its first tie passes over
+    #: Its fields count alike in unrelated files, so that equal values are no lead.
+    has_local_fields = False
     party: int | None = None  # its rank, which no other stream has in the same collective
     #: Its format knows its clock to be off, so `fix` fits it even if no pair is reversed.
     is_astray = False
