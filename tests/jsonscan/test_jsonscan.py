@@ -80,6 +80,7 @@ def test_values_know_their_record_and_the_container_that_began_in_an_earlier_chu
         outer, name, item = chunk["*"], chunk["*.name"], chunk["*.items.*"]
         names |= zip(outer.starts[name.owners(outer)], name.text().to_pylist(), strict=True)
         numbers = chunk["*.items.*.n"].per(item).text().to_pylist()
+        assert chunk.members("*.items.*", ["*.items.*.n"])[1].text().to_pylist() == numbers
         items += zip(outer.starts[item.owners(outer)], numbers, strict=True)
 
     assert [(names[g], n) for g, n in items] == [("x", "1"), ("x", None), ("x", "3"), ("y", "4")]

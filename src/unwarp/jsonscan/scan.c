@@ -11,6 +11,8 @@ enum stop { MORE, FULL, DAMAGE, TOO_DEEP };
 enum kind { ABSENT, NULL_VALUE, FALSE_VALUE, TRUE_VALUE, NUMBER, STRING, ARRAY, OBJECT };
 enum { IS_WANTED = 1, IS_RECORD = 2, ROOT = 1, DEEPEST = 256, LONGEST_ESCAPED_KEY = 128 };
 
+#define ONES UINT64_C(0x0101010101010101)
+
 struct state {
     int32_t first_edge, end_edge, other, flags;
 };
@@ -45,7 +47,6 @@ static inline const uint8_t *past_space(const uint8_t *at)
 /* Return the closing quote, or the line feed or NUL that came first. */
 static inline const uint8_t *string_end(const uint8_t *at, bool *has_escape)
 {
-    const uint64_t ones = 0x0101010101010101;
     for (;;) {
         uint64_t word;
         memcpy(&word, at, 8);
@@ -53,8 +54,8 @@ static inline const uint8_t *string_end(const uint8_t *at, bool *has_escape)
         word = __builtin_bswap64(word);
 #endif
         /* The lowest byte marked is the first quote, backslash or byte up to a line feed. */
-        uint64_t marks = ((word ^ ones * '"') - ones) | ((word ^ ones * '\\') - ones);
-        marks = (marks | (word - ones * ('\n' + 1))) & ~word & ones * 0x80;
+        uint64_t marks = ((word ^ ONES * '"') - ONES) | ((word ^ ONES * '\\') - ONES);
+        marks = (marks | (word - ONES * ('\n' + 1))) & ~word & ONES * 0x80;
         if (!marks) {
             at += 8;
             continue;
@@ -111,6 +112,14 @@ static int32_t escaped_unit(const uint8_t *at, const uint8_t *end)
     return unit;
 }
 
+/* Whether eight bytes are ASCII, and none is a backslash. */
+static inline bool is_plain(const uint8_t *at)
+{
+    uint64_t word;
+    memcpy(&word, at, 8);
+    return !((word | ((word ^ ONES * '\\') - ONES)) & ONES * 0x80);
+}
+
 /* Write well-formed UTF-8, at most 4 bytes for one. An escape that means nothing stays as it is. */
 static uint8_t *unescape(uint8_t *out, const uint8_t *at, const uint8_t *end, bool is_string)
 {
@@ -118,7 +127,9 @@ static uint8_t *unescape(uint8_t *out, const uint8_t *at, const uint8_t *end, bo
     while (at < end) {
         uint32_t point;
         const char *letter;
-        if (*at >= 0x80) {
+        if (end - at >= 8 && is_plain(at)) {
+            memcpy(out, at, 8), out += 8, at += 8;
+        } else if (*at >= 0x80) {
             unsigned size = next_code_point(at, (uint64_t)(end - at), UTF8, &point);
             out = size ? put_utf8(out, point) : put_escaped_byte(out, *at);
             at += size ? size : 1;
@@ -237,6 +248,19 @@ int64_t unwarp_json_scan(struct walk *w, const uint8_t *data, int64_t base, int6
     }
     w->stopped_at = base + (at - data);
     return stop == DAMAGE && at == data + size ? MORE : stop;
+}
+
+/* Deal values out to `columns[state]` of a zeroed table, in the row of the last one of column 0. */
+int64_t unwarp_json_members(const struct value *values, int64_t count, const int64_t *columns,
+                            struct value *table, int64_t rows)
+{
+    for (int64_t i = 0, row = -1; i < count; i++) {
+        int64_t column = columns[values[i].state];
+        row += !column;
+        if (column >= 0 && row >= 0 && row < rows)
+            table[column * rows + row] = values[i];
+    }
+    return 0;
 }
 
 /* Copy spans one after another, as Arrow's text. `out` has room for four times their bytes. */

@@ -137,7 +137,7 @@ class _Window:
             if self._end != offset + len(self._data) - _PADDING:
                 raise UnwarpError(self._path, "has changed since it was opened", "Work on a copy.")
             self._data[-_PADDING:] = 0
-            self._rows = np.empty(len(around) + len(self._data) // 16, VALUE)
+            self._rows = np.empty(len(around) + len(self._data) // 8, VALUE)
             self._rows[: len(around)] = [(s, -1, 0, 0, *rest) for s, _, *rest in around.tolist()]
             walk["offset"], walk["needs_comma"], walk["count"] = offset, needs_comma, len(around)
             walk["depth"], walk["frames"][: len(frames)] = len(frames), frames
@@ -160,7 +160,7 @@ class _Window:
             if stop != _Stop.FULL:
                 return stop
             rows = np.empty(2 * len(self._rows) + 1, VALUE)
-            rows[: len(self._rows)], self._rows = self._rows, rows
+            rows.view(np.uint8)[: self._rows.nbytes], self._rows = self._rows.view(np.uint8), rows
 
     def _close(self, end: int, at: int) -> Hole:
         """End the document, and go on from `end`."""

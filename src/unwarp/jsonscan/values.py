@@ -134,6 +134,16 @@ class Chunk:
         rows = parts[0] if len(parts) == 1 else np.sort(np.concatenate(parts))
         return replace(self.found, rows=self.found.rows.take(rows))
 
+    def members(self, outer: Pattern, inner: Sequence[Pattern]) -> list[Values]:
+        """Return `self[outer]`, and `per` it each inner pattern, faster. No two may overlap."""
+        columns, rows = np.full(len(self.patterns.states), -1), self.found.rows
+        for column, pattern in enumerate([outer, *inner]):
+            columns[self.patterns.matches[pattern]] = column
+        count = sum(np.count_nonzero(rows["state"] == n) for n in self.patterns.matches[outer])
+        table = np.zeros((1 + len(inner), count), VALUE)
+        call("unwarp_json_members", rows, len(rows), columns, table, int(count))
+        return [replace(self.found, rows=each) for each in table]
+
     @cached_property
     def _by_state(self) -> tuple[Ints, list[int]]:
         count = len(self.patterns.states)
