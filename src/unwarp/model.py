@@ -87,7 +87,7 @@ COUNTS_KEY = "unwarp_counts"
 TICKS = "ticks"
 #: In the environment of a trace that `fix` wrote: how many of its edits were guesses.
 GUESSES_KEY = "unwarp_guesses"
-#: In the environment of a trace that is all from one machine: a name for that.
+#: In the environment of a trace that is all from one machine: its name, or "".
 MACHINE_KEY = "unwarp_machine"
 
 
@@ -230,7 +230,7 @@ class Stream(ABC):
     catalog: Catalog
     #: How far its format lets an event precede those before it. OPEN_LATE: any order will do.
     disorder_ns: int = 0
-    has_ties: ClassVar[bool] = False  # it is a `rules.ties.Tied`
+    has_ties = False  # it is a `rules.ties.Tied`, and offers some
     #: A column of its events that its format's writer does not need.
     spare_column: ClassVar[str] = "ticks"
     _retimed: tuple[Stream, Retiming] | None = None

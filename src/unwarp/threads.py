@@ -2,10 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -62,3 +62,10 @@ def map_in_order(
     finally:
         for future in pending:
             future.cancel()
+
+
+def map_in_context(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return results from threads that see the caller's options, and keep its executor busy."""
+    count, context = getattr(offered_executor(), "_max_workers", thread_count()), copy_context()
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda item: context.copy().run(function, item), items))

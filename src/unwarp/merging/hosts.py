@@ -29,6 +29,7 @@ from unwarp.rules import Order, Pairs
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import suggestion
 from unwarp.schema import derived_identity
+from unwarp.threads import map_in_context
 from unwarp.time import format_duration
 
 _CLONED = Diagnosis(
@@ -74,13 +75,16 @@ def folder_name(wanted: str, taken: Collection[str]) -> str:
     return name
 
 
-def _open(host: Host, taken: Collection[str]) -> tuple[str, list[Trace]]:
+def _traces_of(host: Host) -> list[Trace]:
     if isinstance(host, TableHost):
         from unwarp.formats.tabular import timed_trace
 
-        traces, root = [timed_trace(host.timing)], Path(host.path)
-    else:
-        traces, root = open_traces([host.path]), root_of(Path(host.path))
+        return [timed_trace(host.timing)]
+    return open_traces([host.path])
+
+
+def _named(host: Host, traces: list[Trace], taken: Collection[str]) -> tuple[str, list[Trace]]:
+    root = root_of(Path(host.path))
     folder = folder_name(host.name or root.absolute().resolve().name, taken)
     for trace in traces:
         trace.name = "/".join((folder, *(trace.path / trace.part).relative_to(root).parts))
@@ -139,8 +143,8 @@ def _parts(job: Job, cloned: Collection[str], found: Hosts) -> dict[str, tuple[H
     opened: dict[str, tuple[Host, list[Trace]]] = {}
     paths: set[Path] = set()
     wholes: dict[str, list[Trace]] = {}
-    for host in job.hosts:
-        folder, traces = _open(host, wholes)
+    for host, traces in zip(job.hosts, map_in_context(_traces_of, job.hosts), strict=True):
+        folder, traces = _named(host, traces, wholes)
         wholes[folder] = traces
     every = [trace for traces in wholes.values() for trace in traces]
     for name in dict.fromkeys(trace.format for trace in every):
