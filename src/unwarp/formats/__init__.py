@@ -104,6 +104,7 @@ REGISTRY = (
     Entry("ftrace", "trace.dat files and ftrace or systrace text"),
     Entry("ktrace", "BSD ktrace files and kdump -R text", options=(_KTRACE_LAYOUT,)),
     Entry("mcap", "MCAP bags", options=(_STAMPS,)),
+    Entry("chrome", "Chrome trace JSON and PyTorch profiles"),
     Entry("spans", "spans as OTLP, Jaeger or Zipkin JSON"),
     Entry("vcd", "VCD", options=(_SIGNAL,)),
     Entry(

@@ -1,0 +1,1 @@
+"""Chrome's trace JSON, and PyTorch's profiles. `docs/profiles.md` says what is evidence in them."""
