@@ -12,6 +12,7 @@ from unwarp.formats.find import open_traces
 from unwarp.model import Trace
 from unwarp.output import AnyPath
 from unwarp.report.html.target import Target
+from unwarp.threads import offering
 
 
 def check(
@@ -31,7 +32,7 @@ def check(
     """
     target = None if html is None else Target.checked(html, force, paths)
     rules, given = strings(rules), Paths(paths, executor)
-    with workers_may_die():
+    with workers_may_die(), offering(executor):
         traces = open_traces(given.opened, unfinished=True)
         report = check_traces(traces, rules, counter, executor)
         if target:

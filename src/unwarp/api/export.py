@@ -15,6 +15,7 @@ from unwarp.formats.base import universal
 from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
 from unwarp.output import AnyPath, staged
+from unwarp.threads import offering
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def export(
     chains, given = strings(rules), Paths(paths, executor)
     if chains and to != "perfetto":
         raise UnwarpError(None, f"{to} has no place for rules", "Export to perfetto, or drop them.")
-    traces = open_traces(given.opened)
+    with workers_may_die(), offering(executor):
+        traces = open_traces(given.opened)
     selection = choose(traces, begin, end, strings(events))
     findings: list[Finding] = []
     remarks: list[str] = []

@@ -267,12 +267,12 @@ INLINE int finish(struct sink *sink, struct step *step, const struct event *even
     if (unlikely(sink->noted >> MARKER & 1))
         read_marker(sink, step);
     uint8_t *out = sink->out, *start = (uint8_t *)(step + 1);
-    struct text name = text_of(sink, SLICE_NAME, 1024);
+    bool has_own_track = step->flags & STEP_OWN_TRACK;
+    struct text name = text_of(sink, SLICE_NAME, has_own_track ? 4000 : 1024);
     if ((uint64_t)(sink->end - out) < TAIL_ROOM + MAX_EXPANSION * name.size)
         return STATUS_FULL;
     if (unlikely(sink->noted >> MARKER & 1) && step->edge == SLICE_END)
         out = nest_arguments(start, out);
-    bool has_own_track = step->flags & STEP_OWN_TRACK;
     int most = has_own_track ? OWN_NAME_BYTES : NAME_BYTES;
     if (has_own_track) {
         uint8_t *text = open_message(out, EVENT_CATEGORY, SHORT_SIZE);
