@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from unwarp.api.export import export as export
     from unwarp.api.fix import Repair as Repair
     from unwarp.api.fix import fix as fix
+    from unwarp.api.follow import follow as follow
     from unwarp.api.layout import ktrace_layout as ktrace_layout
     from unwarp.api.layout import reading as reading
     from unwarp.api.merge import merge as merge
@@ -46,6 +47,7 @@ _HOMES = {
     "explain": "checks.lessons",
     "export": "api.export",
     "fix": "api.fix",
+    "follow": "api.follow",
     "ktrace_layout": "api.layout",
     "merge": "api.merge",
     "open": "api.open",

@@ -18,7 +18,7 @@ from unwarp.rules.spool import grouped
 from unwarp.rules.ties import Tie, ties_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
 
-_REVERSED = Diagnosis(
+REVERSED = Diagnosis(
     "causality/reversed",
     Verdict.FAULT,
     "Events are stamped in an order that a rule forbids.",
@@ -53,7 +53,7 @@ _AHEAD = Diagnosis(
     "offset would explain that. Checked: no order that is certain is broken.",
     "If that order should hold, `unwarp fix --match {rule}` moves those clocks.",
 )
-_OPEN = Diagnosis(
+OPEN = Diagnosis(
     "causality/open",
     Verdict.UNEXPLAINED,
     "Events are shown in an order that a rule forbids, but their bounds overlap.",
@@ -70,7 +70,7 @@ _UNRELATED = Diagnosis(
     "Put the traces on one clock with `unwarp merge`, and check its output.",
     (Remedy.MERGE,),
 )
-_NO_PAIRS = Diagnosis(
+NO_PAIRS = Diagnosis(
     "causality/no-pairs",
     Verdict.UNEXPLAINED,
     "A rule matched no pair of events, so it checked nothing.",
@@ -78,7 +78,7 @@ _NO_PAIRS = Diagnosis(
     "Look at the events with `unwarp dump --event`. The key must be equal in both, and tell one "
     "pair from another.",
 )
-_DOUBTFUL = Diagnosis(
+DOUBTFUL = Diagnosis(
     "causality/doubtful",
     Verdict.UNEXPLAINED,
     "Some events cannot be paired, and may break a rule.",
@@ -158,7 +158,7 @@ def check_pairs(links: Sequence[Joined], rests_ns: Mapping[str, int] = {}) -> li
     for link in links:
         for pairs in link if len(link) else islice(link, 1):
             found = list(_check(pairs, rests_ns, is_empty=not len(link)))
-            is_broken |= any(finding.id in (_REVERSED.id, _UNTIED.id) for finding in found)
+            is_broken |= any(finding.id in (REVERSED.id, _UNTIED.id) for finding in found)
             findings.extend(found)
     extremes = [_extremes(pairs) for link in links for pairs in link] if is_broken else []
     findings.extend(_behind([pairs for pairs in extremes if isinstance(pairs.rule, Tie)]))
@@ -221,8 +221,8 @@ def _check(pairs: Pairs, rests_ns: Mapping[str, int], is_empty: bool) -> Iterato
     shown_early = early_ns > rests[pairs.first["stream"]] + rests[pairs.second["stream"]]
     is_tie = isinstance(pairs.rule, Tie)  # nobody asked, so what cannot be tested is no finding
     for diagnosis, chosen in (
-        (_UNTIED if is_tie else _REVERSED, broken),
-        (_OPEN, unknown & comparable & shown_early),
+        (_UNTIED if is_tie else REVERSED, broken),
+        (OPEN, unknown & comparable & shown_early),
         (_UNRELATED, unknown & ~comparable & (not is_tie)),
     ):
         if len(rows := np.flatnonzero(chosen)):
@@ -234,10 +234,10 @@ def _check(pairs: Pairs, rests_ns: Mapping[str, int], is_empty: bool) -> Iterato
         detail = f"{pairs.unmatched:,} events have no partner; {pairs.ambiguous:,} are ambiguous."
         detail = " ".join([detail, *pairs.remarks])
         files = [file for stream in pairs.clocks.streams for file in stream.files]
-        yield about(_NO_PAIRS).at(Place(str(files[0]), detail=detail))
+        yield about(NO_PAIRS).at(Place(str(files[0]), detail=detail))
     elif len(pairs.doubtful):
         places = (pairs.place(event, None, "") for event in pairs.doubtful)
-        yield about(_DOUBTFUL).at_many(places, len(pairs.doubtful), None)
+        yield about(DOUBTFUL).at_many(places, len(pairs.doubtful), None)
 
 
 def _place(pairs: Pairs, row: int | np.intp, early_ns: int | None) -> Place:

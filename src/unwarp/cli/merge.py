@@ -11,6 +11,7 @@ from unwarp.cli import options
 from unwarp.cli.limits import limit_options
 from unwarp.cli.terminal import show, show_json
 from unwarp.clock.limits import Limits
+from unwarp.time import parse_duration
 
 #: Each is given once for all devices, or once for each device in order.
 _DEVICE_FLAGS = {
@@ -61,6 +62,15 @@ def _device_options(command: Callable[..., int]) -> Callable[..., int]:
     help="Write all traces as CTF, or each in its own format. Binary records are always CTF.",
 )
 @click.option("--counter", metavar="BITS@HZ", help="Of the hosts whose stamps wrap, as for fix.")
+@click.option(
+    "--follow", is_flag=True, help="Read sources that are still growing, and print their events."
+)
+@click.option("--delay", metavar="T", help="How long --follow waits for a source.  [default: 1s]")
+@click.option(
+    "--idle",
+    metavar="T",
+    help="A followed file that no program holds open has ended after so long.  [default: 10s]",
+)
 @limit_options
 @options.as_json
 @options.html
@@ -77,6 +87,9 @@ def command(
     reference: str | None,
     to: str | None,
     counter: str | None,
+    follow: bool,
+    delay: str | None,
+    idle: str | None,
     limits: Limits | None,
     as_json: bool,
     html: str | None,
@@ -103,10 +116,11 @@ def command(
           --rule 'app:submit < dma_start < dma_done < app:complete by id'
       unwarp merge client/ web/ db/ --match tcp -o merged/
       unwarp merge job.toml
+      driver | unwarp merge session/ --device - --hz 125e6 --arrival-column seen_ns --follow
     """
     from unwarp.api.cluster import dask_cluster, local_processes
     from unwarp.api.merge import merge
-    from unwarp.merging.job import Device, Host
+    from unwarp.merging.job import Device, Host, Job
     from unwarp.merging.result import MANY, result_json, result_text
     from unwarp.merging.tabling import shared_out
 
@@ -117,9 +131,20 @@ def command(
             own[name] = context.meta[name]
             context.with_resource(formats.stating(**{name: ""}))
     devices = shared_out(devices, own)
-    listed, same = list(map(Path, paths)), list(map(Path, same_clock))
+    if not follow and (delay or idle):
+        raise click.UsageError(f"{'--delay' if delay else '--idle'} belongs to --follow.")
+    listed, same = ([p if "://" in p else Path(p) for p in each] for each in (paths, same_clock))
     listed += [path for path in same if path not in listed]
     hosts = [Host(path, same_clock=path in same) for path in listed]
+    if follow:
+        from unwarp.cli.follow import follow as follow_job
+
+        if as_json or cluster:
+            raise click.UsageError(f"--follow takes no {'--json' if as_json else '--cluster'}.")
+        devices, limits = shared_out(devices, device_flags), limits or Limits()
+        job = Job(hosts, devices, match, rules, limits, output, None, to, reference, counter)
+        times_ns = parse_duration(delay or "1s"), parse_duration(idle or "10s")
+        return follow_job(job, *times_ns, html, force)
     is_busy = cluster is None and len(hosts) > MANY
     with local_processes() if is_busy else dask_cluster(cluster) as executor:
         result = merge(

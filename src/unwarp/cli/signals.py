@@ -10,6 +10,8 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from unwarp.output import UNFINISHED
@@ -33,3 +35,26 @@ def obey_signals() -> None:
     os.set_blocking(writing, False)
     signal.set_wakeup_fd(writing)
     threading.Thread(target=_watch, args=(reading,), daemon=True).start()
+
+
+@contextmanager
+def stopping(stop: Callable[[], None]) -> Iterator[None]:
+    """Let the first SIGINT or SIGTERM in this block only call `stop`. A second ends the process."""
+
+    def restore() -> None:
+        signal.set_wakeup_fd(watchdog)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
+    watchdog = signal.set_wakeup_fd(-1)
+    handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+    for each in handlers:
+        signal.signal(each, handle)
+    try:
+        yield
+    finally:
+        restore()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from unwarp.finding import Finding
 from unwarp.model import Batch, Request, Stream
+from unwarp.schema import Clock
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
 #: About how much one `read` takes in, so that a backlog is worked off in short steps.
@@ -27,10 +28,13 @@ class News:
     passed_ns: dict[Hashable, int] = field(default_factory=dict)
     #: If more could be read at once: the time from which that starts.
     unread_ns: int = OPEN_LATE
+    #: The clocks that have been declared, with the name of a trace that counts each.
+    clocks: list[tuple[str, Clock]] = field(default_factory=list)
 
     def add(self, other: "News") -> None:
         self.batches += other.batches
         self.findings += other.findings
+        self.clocks += other.clocks
         self.passed_ns |= other.passed_ns
         self.unread_ns = min(self.unread_ns, other.unread_ns)
 
@@ -81,15 +85,17 @@ class Rest:
 
     def __init__(self, path: Path) -> None:
         self._path, self._changed_ns, self._held_ns = path, OPEN_EARLY, OPEN_EARLY
-        self._is_held: bool | None = None
+        self._is_held, self._born_ns = False, time.monotonic_ns()
 
     def saw(self, status: os.stat_result) -> None:
         """Take note of a file that is new or has changed. One that was there first has its age."""
-        age_ns = max(time.time_ns() - status.st_mtime_ns, 0) if self._is_held is None else 0
-        self._changed_ns = max(self._changed_ns, time.monotonic_ns() - age_ns)
+        now_ns, age_ns = time.monotonic_ns(), max(time.time_ns() - status.st_mtime_ns, 0)
+        self._changed_ns = max(
+            self._changed_ns, now_ns - age_ns * (now_ns - self._born_ns < SECOND)
+        )
 
     def lasts(self, idle_ns: int) -> bool:
-        now_ns, self._is_held = time.monotonic_ns(), bool(self._is_held)
+        now_ns = time.monotonic_ns()
         if self._changed_ns == OPEN_EARLY or now_ns - self._changed_ns < idle_ns:
             return False
         if now_ns - self._held_ns > SECOND:

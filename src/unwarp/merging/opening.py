@@ -9,6 +9,7 @@ from unwarp.merging.job import Device, Host, TableDevice, TableHost
 from unwarp.tables import open_table
 from unwarp.tables.choosing import own_options
 from unwarp.tables.names import stated_names
+from unwarp.tables.table import Table
 from unwarp.tables.timing import Timing
 
 _READING = ("time_column", "time_unit", "signal", "name_column")
@@ -33,6 +34,15 @@ def with_timings(parties: Sequence[Host | Device]) -> list[TableHost | TableDevi
         if isinstance(party, Host):
             found.append(TableHost(**vars(party), timing=Timing(table, own)))
         else:
-            own = {"time_column": "ticks", **own} if table.find("ticks") is not None else own
-            found.append(TableDevice(**vars(party), timing=Timing(table, own, device=True)))
+            found.append(TableDevice(**vars(party), timing=_counting(table, own)))
     return found
+
+
+def device_timing(device: Device, table: Table) -> Timing:
+    """Return the timing of a device's table that was opened alone."""
+    return _counting(table, *own_options([table], formats.stated(), [_firm(device)]))
+
+
+def _counting(table: Table, own: dict[str, str]) -> Timing:
+    own = {"time_column": "ticks", **own} if table.find("ticks") is not None else own
+    return Timing(table, own, device=True)

@@ -28,13 +28,13 @@ from unwarp.time import SECOND, format_duration
 if TYPE_CHECKING:
     from unwarp.tables.device import DeviceStream
 
-_SAMPLES = (
+SAMPLES_FORM = (
     "Name the counter and the host's times before and after the read, as in "
     "'app:clock_sample(ticks,before_ns,after_ns)', or the counter alone for an arrival."
 )
 _MOST_ARRIVALS = 200_000  # of a longer file, the quickest of each run of rows is kept
 
-_OTHER_CLOCK = Diagnosis(
+OTHER_CLOCK = Diagnosis(
     "clock-mismatch/other-clock",
     Verdict.UNEXPLAINED,
     "The host times in the evidence may not be on the trace's clock.",
@@ -49,7 +49,7 @@ def from_events(text: str, node: Node, hosts: Sequence[Node]) -> list[Finding]:
     """Give a device the samples, or the arrivals, that one host's events hold."""
     owners = {trace.name: host for host in hosts for trace in host.traces}
     clocks = Clocks.of([trace for host in hosts for trace in host.traces])
-    fields = EventFields.find(text, clocks.streams, [1, 3], _SAMPLES)
+    fields = EventFields.find(text, clocks.streams, [1, 3], SAMPLES_FORM)
     (found,) = collect(clocks, [fields.selection()])
     if not len(found):
         raise UnwarpError(f"'{text}'", "the event is declared, but was never recorded")
@@ -78,7 +78,7 @@ def from_events(text: str, node: Node, hosts: Sequence[Node]) -> list[Finding]:
         return []
     side = "before" if lag_ns > 0 else "after"
     detail = f"A read typically ends {format_duration(abs(lag_ns))} {side} its own event."
-    return [_OTHER_CLOCK.at(Place(text, magnitude_ns=abs(lag_ns), detail=detail))]
+    return [OTHER_CLOCK.at(Place(text, magnitude_ns=abs(lag_ns), detail=detail))]
 
 
 def from_own_times(node: Node, host: Node) -> None:
@@ -163,7 +163,7 @@ def _frame(values: Ints, host: Node, source: str) -> tuple[Frame, list[Finding]]
     if distance_ns <= guess.FAR_FROM_TRACE_NS:
         return frame, []
     detail = f"They are {format_duration(distance_ns)} from the start of {host.name}."
-    return frame, [_OTHER_CLOCK.at(Place(source, magnitude_ns=distance_ns, detail=detail))]
+    return frame, [OTHER_CLOCK.at(Place(source, magnitude_ns=distance_ns, detail=detail))]
 
 
 def _adopt(evidence: Evidence, node: Node, host: Node) -> list[Finding]:

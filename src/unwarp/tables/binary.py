@@ -89,14 +89,15 @@ class BinaryTable(Table):
         if start % 8 or start > 8 * limits.ROW_BYTES:
             raise refuse(f"a record of {start} bits is too long, or not a whole number of bytes")
         self.source, self.fields, self.findings = source, fields, source.findings
-        self.names, self._order, self._size = [each.name for each in fields], byte_order, start // 8
+        self.names, self._order = [each.name for each in fields], byte_order
+        self.record_bytes = start // 8
         self.types = {at: each.type for at, each in enumerate(fields)}
-        if extra := source.size % self._size:
-            detail = f"{extra} bytes follow the last whole record of {self._size} bytes."
+        if extra := source.size % self.record_bytes:
+            detail = f"{extra} bytes follow the last whole record of {self.record_bytes} bytes."
             self.findings += (_CUT.at(Place(source.label, source.size - extra, detail=detail)),)
 
     def blocks(self) -> Iterator[Block]:
-        size, done = self._size, 0
+        size, done = self.record_bytes, 0
         for chunk, _ in self.source.chunks(size * min(_BLOCK_ROWS, CHUNK_BYTES // size + 1)):
             if count := len(chunk) // size:
                 records = np.frombuffer(chunk, np.uint8, count * size).reshape(count, size)

@@ -51,6 +51,7 @@ _DIRECTIONS = "to_device or to_host"
 
 #: The names under which a table of events may hold its counter.
 COUNTER_NAMES = _NAMES["ticks"]
+COLUMN_NAMES = [name for names in _NAMES.values() for name in names]
 
 
 def read_evidence(
@@ -60,7 +61,11 @@ def read_evidence(
 
     Whole numbers on the device's side are its ticks. All other times become nanoseconds.
     """
-    table = open_table(path, expected=[name for names in _NAMES.values() for name in names])
+    table = open_table(path, expected=COLUMN_NAMES)
+    return evidence_in(table, options), table.findings
+
+
+def evidence_in(table: Table, options: Mapping[str, str]) -> Evidence:
     label = table.source.label
     roles, names = _recognise(table.names, label)
     named = dict(zip(roles, names, strict=True))
@@ -82,7 +87,7 @@ def read_evidence(
     own_ns = own.resolution if "ticks" in times else host_ns
     whole = whole.over_ticks(host_ns, own_ns) if max(host_ns, own_ns) > 1 else whole
     in_ns = _counts_ns(names) or own.is_spelled or ("ticks" not in times and bool(own.tick_ns))
-    return replace(whole, source=label, row_name="line", in_ns=in_ns), table.findings
+    return replace(whole, source=label, row_name="line", in_ns=in_ns)
 
 
 def evidence_from(columns: Mapping[str, Any]) -> Evidence:

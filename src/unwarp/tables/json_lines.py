@@ -48,8 +48,13 @@ class JsonLinesTable(TextTable):
         self.sorts = not text.head.lstrip().startswith("[")
         self.salvages = True  # what is wrong is refused later, if at all
         deque(self.blocks(), maxlen=0)
-        self.names, self.salvages = [key.strip() for key in self._keys], False
+        self.names, self.salvages = self.keys, False
         self._scanned: dict[int, Ints] = {}
+
+    @property
+    def keys(self) -> list[str]:
+        """Those of the rows that have been read."""
+        return [key.strip() for key in self._keys]
 
     def blocks(self) -> Iterator[Block]:
         found = Skipped(self.source.findings)

@@ -21,7 +21,7 @@ _UNCOMPILED = len(Status)
 _NEXT, _END, _ROW = 0, 1, 8  # struct page
 
 
-class _Lines:
+class Lines:
     """Prints the batches of one set of streams. Threads may share it."""
 
     def __init__(self, streams: Sequence[Stream], catalog: Catalog, style: Style) -> None:
@@ -91,10 +91,10 @@ def text_pages(
     Elapsed time counts from `start_ns`, or else from the first event that has a time.
     """
 
-    def jobs() -> Iterator[tuple[_Lines, Batch, int, int]]:
+    def jobs() -> Iterator[tuple[Lines, Batch, int, int]]:
         lines, previous_ns, first_ns = None, NO_TIME, start_ns
         for batch in filter(len, batches):
-            lines = lines or _Lines(batch.streams, batch.catalog, style)
+            lines = lines or Lines(batch.streams, batch.catalog, style)
             times = batch.events["time_ns"]
             if first_ns == NO_TIME:
                 first_ns = int(times[np.argmax(times != NO_TIME)])

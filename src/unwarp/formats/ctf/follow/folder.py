@@ -160,6 +160,7 @@ class GrowingFolder(Growing):
             trace = self._traces.setdefault(metadata.identity or folder, new)
             if len(text) > len(trace.text):
                 trace.text, trace.metadata, trace.catalog = text, metadata, new.catalog
+            news.clocks += [(trace.name, own.clock) for own in metadata.stream_classes if own.clock]
         self._folders[folder] = trace
         return True
 

@@ -1,0 +1,86 @@
+"""`unwarp merge --follow`: events to standard output, and all else to standard error."""
+
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from unwarp.api.merge import merge
+from unwarp.checks.watch import one_line
+from unwarp.cli.signals import stopping
+from unwarp.cli.terminal import discard_output, printable, warn
+from unwarp.errors import UnwarpError
+from unwarp.finding import Finding
+from unwarp.following.session import Session, json_pages
+from unwarp.formats.earlier import stranger_in
+from unwarp.merging.job import Job
+from unwarp.merging.result import result_text
+from unwarp.output import check_target
+from unwarp.report.html.target import Target
+from unwarp.report.text import counted, finding_text
+
+_REPEAT_S = 1.0
+
+
+class _Warner:
+    """Says each finding at once, unless one like it has just been said. The summary has all."""
+
+    def __init__(self) -> None:
+        self._said: dict[tuple[str, str], float] = {}
+
+    def __call__(self, finding: Finding) -> None:
+        key, now = (finding.id, finding.cause), time.monotonic()
+        if now - self._said.get(key, -_REPEAT_S) >= _REPEAT_S:
+            self._said[key] = now
+            warn(one_line(finding) + f" ({finding.count:,} like it)" * (finding.count > 1))
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def follow(job: Job, delay_ns: int, idle_ns: int, html: str | None, force: bool) -> int:
+    if job.output:
+        check_target(Path(job.output), force, job.files, stranger_in)
+    if html and not job.output:
+        raise UnwarpError(None, "--html describes the merged folder", "Name one with -o.")
+    if html and job.output:
+        Target.checked(html, force, job.files, job.output)
+    with closing(session := Session(job, delay_ns, idle_ns, _Warner())):
+        with stopping(session.stop):
+            for page in json_pages(session.outputs()):
+                try:
+                    sys.stdout.buffer.write(page)  # type: ignore[arg-type]
+                    sys.stdout.buffer.flush()
+                except BrokenPipeError:
+                    if not job.output:
+                        raise
+                    discard_output()
+                    session.stop()
+        for error in session.follower.unknown_names():
+            warn(str(error))
+        texts = list(map(finding_text, session.findings.worst_first()))
+        why = "it was stopped" if session.is_stopped else "its sources had ended"
+        _say("\n\n".join([*texts, f"Followed {counted(session.events, 'event')}, until {why}."]))
+        if job.output:
+            _say(f"\n{_merged(session, html, force)}")
+    return 0
+
+
+def _merged(session: Session, html: str | None, force: bool) -> str:
+    job = session.follower.job
+    try:
+        result = merge(
+            *job.hosts,
+            output=job.output,
+            devices=job.devices,
+            match=job.match,
+            rules=job.rules,
+            limits=job.limits,
+            html=html,
+            force=force,
+            to=job.to,
+        )
+    except UnwarpError as error:
+        raise session.keeping_rows(error) from None
+    return result_text(result)

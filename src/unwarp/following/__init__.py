@@ -1,0 +1,1 @@
+"""Merge sources while they grow. `run.py` is the loop."""

@@ -1,0 +1,91 @@
+"""Run a live merge in real time, and look after the copies of rows that its output needs."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from unwarp.errors import UnwarpError
+from unwarp.finding import Finding, Findings
+from unwarp.following.run import Follower, Output
+from unwarp.merging.job import Job
+from unwarp.model import Batch, Bytes
+from unwarp.time import NO_TIME
+from unwarp.writers.text import Lines
+from unwarp.writers.text_programs import Style
+
+_POLL_S = 0.01
+_PAGE_EVENTS = 1 << 14
+
+
+class Session:
+    """If the job has an output, `follower.job` can be merged from the end until the close."""
+
+    def __init__(
+        self, job: Job, delay_ns: int, idle_ns: int, tell: Callable[[Finding], object]
+    ) -> None:
+        self._tell, self.findings = tell, Findings()
+        self._keep = Path(tempfile.mkdtemp(prefix="unwarp-rows-")) if job.output else None
+        try:
+            self.follower = Follower(job, delay_ns, idle_ns, self._keep)
+        except BaseException:
+            self._discard()
+            raise
+        self.is_stopped, self.events = False, 0
+
+    def stop(self) -> None:
+        """End once all that has been written so far is out."""
+        self.is_stopped = True
+
+    def outputs(self) -> Iterator[Output]:
+        follower = self.follower
+        try:
+            while not follower.is_done:
+                yield from self._told(follower.step(time.monotonic_ns(), self.is_stopped))
+                time.sleep(0 if follower.is_behind or follower.is_done else _POLL_S)
+        except UnwarpError as error:
+            if self.events:  # before the first, it is the flags that are wrong
+                yield from self._told(follower.flush(time.monotonic_ns()))
+            raise self.keeping_rows(error) from None
+
+    def _told(self, outputs: Iterable[Output]) -> Iterator[Output]:
+        for output in outputs:
+            self.events += len(output.batch)
+            yield output
+        new, self.follower.findings = Findings(self.follower.findings), []
+        for finding in new.worst_first():
+            self.findings.add(finding)
+            self._tell(finding)
+
+    def keeping_rows(self, error: UnwarpError) -> UnwarpError:
+        """A pipe cannot be read again, so after a failure the copy stays."""
+        if not (self._keep and any(file.stat().st_size for file in self._keep.glob("*/*"))):
+            return error
+        advice, self._keep = f"{error.advice} The rows that were read are in {self._keep}.", None
+        return UnwarpError(error.place, error.cause, advice.strip())
+
+    def _discard(self) -> None:
+        if self._keep:
+            shutil.rmtree(self._keep, ignore_errors=True)
+
+    def close(self) -> None:
+        self.follower.close()
+        self._discard()
+
+
+def json_pages(outputs: Iterable[Output]) -> Iterator[bytes | Bytes]:
+    """Yield lines as `dump` prints them. A late event has one more key."""
+    lines, known = None, None
+
+    def pages(batch: Batch) -> Iterator[Bytes]:
+        assert lines
+        for at in range(0, len(batch), _PAGE_EVENTS):
+            yield from lines.of(batch.take(slice(at, at + _PAGE_EVENTS)), 0, NO_TIME, NO_TIME)
+
+    for batch, late in outputs:
+        if known != (known := (len(batch.streams), len(batch.catalog))):
+            lines = Lines(batch.streams, batch.catalog, Style.JSONL)
+        for page in pages(batch.take(slice(late))):
+            yield page.tobytes().replace(b"}\n", b', "late": true}\n')
+        yield from pages(batch.take(slice(late, None)))
