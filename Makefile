@@ -6,8 +6,10 @@ LIBRARY := src/unwarp/native/libunwarp.so
 C11 := -std=c11 -fPIC -pthread -Isrc/unwarp -Wall -Wextra -Wshadow $(if $(CI),-Werror)
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
+BIOME := build/biome/node_modules/.bin/biome
 PYTEST := $(BIN)/python -m pytest -q -n auto
 TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools tcpdump trace-cmd tshark
+TEST_PACKAGES += chromium-driver firefox-esr
 TEST_PACKAGES += cmake pkgconf gcc-arm-none-eabi qemu-system-arm
 TEST_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
@@ -34,11 +36,17 @@ test: $(VENV)/.has-test library
 	@scripts/debian-packages $(TEST_PACKAGES)
 	$(PYTEST)
 
-lint: $(VENV)/.has-lint
+lint: $(VENV)/.has-lint $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) check --error-on-warnings
+
+# Only the report's script needs node, and only to be linted.
+$(BIOME):
+	@command -v npm >/dev/null || scripts/debian-packages npm
+	npm install --silent --no-save --prefix build/biome @biomejs/biome@2.6.11
 
 sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \

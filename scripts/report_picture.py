@@ -1,4 +1,4 @@
-"""Remake docs/report.png from examples/fpga-job. It needs the test extra and Chromium."""
+"""Remake docs/report.png from examples/fpga-job. It needs the test extra and ChromeDriver."""
 
 import shutil
 import sys
@@ -11,12 +11,15 @@ import unwarp
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.browser import chromium, opened  # noqa: E402
+from support.browser import started  # noqa: E402
+
+#: Of the request in view, pick the host's submission and the device's start.
+PICK = """view.pick(["app:submit", "dma_start"].map(
+    (name) => view.focus.find((row) => view.events.nameOf(row) === name)))"""
 
 
 def main():
-    program = shutil.which("chromium") or sys.exit("chromium is not on the PATH")
-    # The report shows its command, so the paths are short and relative.
+    # The report shows its files, so the paths are short and relative.
     with TemporaryDirectory() as folder, chdir(folder):
         shutil.copytree(ROOT / "examples" / "fpga-job", ".", dirs_exist_ok=True)
         samples = "app:clock_sample(ticks,before_ns,after_ns)"
@@ -24,16 +27,20 @@ def main():
             "trace",
             devices=[unwarp.Device("fpga.csv", hz="125e6", samples=samples)],
             rules="app:submit < dma_start < dma_done < app:complete by id",
+            limits=unwarp.Limits(no_daemon=True),
             output="merged",
             html="report.html",
         )
-        with (
-            chromium(program) as browser,
-            opened(browser, Path("report.html"), device_scale_factor=0.75) as page,
-        ):
-            clip = {"x": 0, "y": 0, "width": page.viewport_size["width"]}
-            clip["height"] = page.locator("#events").bounding_box()["y"]
-            page.screenshot(path=ROOT / "docs" / "report.png", full_page=True, clip=clip)
+        with started("chromium", lambda name: shutil.which(name) or sys.exit(f"no {name}")) as tab:
+            tab.open(Path("report.html"), width=1100, height=1000, scale=1.5)
+            tab.click("[data-go^=typical]")
+            tab.value(PICK)
+            tab.until("one('.difference').innerText.includes('dma_start')")
+            tab.hover("#events h2")
+            tab.value("(view.canvas.blur(), scrollTo(0, 0))")
+            box = tab.value("one('#events .card').getBoundingClientRect()")
+            sides = {name: box[name] for name in ("x", "y", "width", "height")}
+            tab.picture(ROOT / "docs" / "report.png", **sides)
 
 
 if __name__ == "__main__":

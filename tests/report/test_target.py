@@ -23,6 +23,8 @@ def trace(tmp_path, monkeypatch):
         lambda **options: unwarp.check("missing", **options),
         lambda **options: unwarp.sync("missing", hz=1, **options),
         lambda **options: unwarp.merge("missing", output="out", **options),
+        lambda **options: unwarp.fix("missing", output="out", **options),
+        lambda **options: unwarp.order("missing", rule="a < b by c", **options),
     ],
 )
 def test_a_taken_name_is_refused_before_any_input_is_read(tmp_path, job):
@@ -59,6 +61,20 @@ def test_it_may_not_spoil_the_output_of_a_merge(tmp_path, trace, html):
     assert not (tmp_path / "out").exists()
 
 
+def test_it_may_not_become_a_stream_of_a_repair(tmp_path, trace):
+    with pytest.raises(unwarp.UnwarpError, match=r"out/unwarp/report\.html"):
+        unwarp.fix(trace, output="out", html="out/report.html")
+    for force in (False, True):
+        unwarp.fix(trace, output="out", html="out/unwarp/report.html", force=force)
+
+    assert unwarp.check("out").findings == []
+
+
+def test_a_stretch_is_only_for_a_report(trace):
+    with pytest.raises(unwarp.UnwarpError, match="Add --html"):
+        unwarp.check(trace, begin="+1s")
+
+
 def test_readers_pass_over_one_at_the_top_of_a_merge(trace):
     for force in (False, True):
         unwarp.merge(trace, output="out", html="out/report.html", force=force)
@@ -69,9 +85,9 @@ def test_readers_pass_over_one_at_the_top_of_a_merge(trace):
     assert printed.count("tick") == 3
 
 
-def test_chart_libraries_load_only_for_a_report(trace):
+def test_templates_load_only_for_a_report(trace):
     script = (
         "import sys, unwarp; unwarp.check('trace'); unwarp.merge('trace', output='out');"
-        "unwarp.sync; print({'jinja2', 'plotly'} & set(sys.modules))"
+        "unwarp.sync; print({'jinja2', 'unwarp.report.html.page'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"

@@ -28,6 +28,9 @@ class Demo:
     before: Score
     after: Score
 
+    def _repr_html_(self) -> str | None:
+        return self.merged._repr_html_()
+
 
 def _stranger_in_inputs(folder: Path) -> Path | None:
     truth, ours = folder / "truth.csv", set()

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unwarp.api.arguments import Strings, strings
 from unwarp.api.check import check_traces
@@ -18,11 +19,16 @@ from unwarp.formats.earlier import stranger_in
 from unwarp.formats.find import open_traces
 from unwarp.output import SIDE_FOLDER, AnyPath, Stranger, check_target, staged
 from unwarp.repair import plan
+from unwarp.report.html.target import Target, reported
 from unwarp.retiming.log import Log
+from unwarp.showing import Shown
+
+if TYPE_CHECKING:
+    from unwarp.report.html.page import Page
 
 
 @dataclass(frozen=True)
-class Repair:
+class Repair(Shown):
     """What `fix` found, what it did, and what still stands."""
 
     before: Report
@@ -48,11 +54,13 @@ def fix(
     match: Strings = (),
     counter: str | None = None,
     force: bool = False,
+    html: AnyPath | None = None,
 ) -> Repair:
     """Write repaired copies of traces to `output`, and check them.
 
     `match` gives orders that must hold, such as `"push < pop by item"`, from which skewed CPUs
     are shifted. `counter` states a hardware counter's width and rate, such as `"32@48e6"`.
+    `html` names a report to write.
     """
     match = strings(match)
     roots, target = plan.roots_of([Path(path) for path in paths]), Path(output)
@@ -61,6 +69,7 @@ def fix(
         into_folder = target.is_dir() or os.fspath(output).endswith(os.sep)
         target, stranger = target / file.name if into_folder else target, None
     check_target(target, force, roots, stranger)
+    report = None if html is None else Target.checked(html, force, roots, target, is_repair=True)
     traces = open_traces(roots, unfinished=True)
     plan.require_writable(traces)
     before, diagnoses = diagnose(traces, Counter.parse(counter) if counter else None)
@@ -83,11 +92,22 @@ def fix(
             log_path = target.with_name(f"{target.name}.edits.jsonl")
             with staged(log_path, force, roots) as new_log:
                 _store(log, roots, new_log)
-    after = check_traces(open_traces([target]), match)
+    after = check_traces(written := open_traces([target]), match)
     shown = [each for each in after.findings if each.id != GUESSED.id or not log.guesses]
     standing = [*withheld, *plan.standing(before.findings, bool(match))]
     after = replace(after, findings=shown).with_findings(standing)
-    return Repair(before, after, dict(log.actions), log.guesses, log_path)
+    repair = Repair(before, after, dict(log.actions), log.guesses, log_path)
+
+    def page() -> "Page":
+        from unwarp.repair.page import fix_page
+        from unwarp.report.html.commands import Invocation, flagged
+
+        asked = Invocation("fix", paths, flagged("--match", match), counter=counter, traces=traces)
+        asked = replace(asked, output=target, html=html)
+        edits = sum(repair.edits.values())
+        return fix_page(asked, match, diagnoses, (before, after), written, edits, repair.guesses)
+
+    return reported(repair, page, report)
 
 
 def _store(log: Log, roots: Mapping[Path, Path], path: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unwarp.api.arguments import Strings, strings
 from unwarp.api.cluster import Paths, workers_may_die
@@ -17,7 +17,10 @@ from unwarp.merging.result import MergeResult
 from unwarp.merging.run import run
 from unwarp.merging.tabling import with_tables
 from unwarp.output import AnyPath
-from unwarp.report.html.target import Target
+from unwarp.report.html.target import Target, reported
+
+if TYPE_CHECKING:
+    from unwarp.report.html.page import Page
 
 
 def merge(
@@ -97,8 +100,10 @@ def merge(
 
         flags = ["--force"] * force + ["--html", str(html)] * (html is not None)
         raise with_offers(error, asked, job, Path(target), *flags) from None
-    if report:
+
+    def page() -> "Page":
         from unwarp.merging.page import merge_page
 
-        report.write(merge_page(asked, inputs, result))
-    return replace(result, findings=given.as_given(result.findings))
+        return merge_page(asked, job, inputs, result, html)
+
+    return reported(replace(result, findings=given.as_given(result.findings)), page, report)

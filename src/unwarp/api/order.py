@@ -2,20 +2,26 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unwarp.errors import UnwarpError
 from unwarp.formats import root_of
 from unwarp.formats.find import open_traces
 from unwarp.model import COUNTS_KEY
 from unwarp.output import SIDE_FILE, AnyPath, check_target, staged
+from unwarp.report.html.target import Target, reported
 from unwarp.rules import Rule, join
 from unwarp.rules.ordering import BUDGET_COUNTS, Ordering
+from unwarp.showing import Shown
 from unwarp.time import OPEN_LATE, parse_duration
 from unwarp.unpack import head_of
 
+if TYPE_CHECKING:
+    from unwarp.report.html.page import Page
+
 
 @dataclass(frozen=True)
-class OrderResult:
+class OrderResult(Shown):
     """The counts are sums over `links`, which has an item for each `<` of the rule."""
 
     links: tuple[Ordering, ...]
@@ -49,16 +55,18 @@ def order(
     worst: int = 0,
     pairs: AnyPath | None = None,
     force: bool = False,
+    html: AnyPath | None = None,
 ) -> OrderResult:
     """Pair the events of a rule such as `'submit < dma_start by id'`, and judge each pair.
 
     A pair is certain or reversed only if the bounds of its two times prove it. `budget`, like
     "5us" or in nanoseconds, holds for each `<`. Each link lists its `worst` pairs. `pairs` names a
-    CSV file to write, with a row for every pair.
+    CSV file to write, with a row for every pair, and `html` a report.
     """
     parsed, budget_ns = Rule.parse(rule), None if budget is None else _budget_ns(budget)
     if worst < 0:
         raise UnwarpError("--worst", f"cannot list {worst} pairs")
+    report = None if html is None else Target.checked(html, force, paths, pairs)
     traces = open_traces(paths)
     units = (str(t.environment[COUNTS_KEY]) for t in traces if COUNTS_KEY in t.environment)
     if (unit := next(units, "ns")) != "ns" and budget_ns is not None:
@@ -85,7 +93,13 @@ def order(
             file.writelines(pair_pages(matched))
     names = ("pairs", "certain", "reversed", "unknown", *BUDGET_COUNTS * (budget_ns is not None))
     counts = {name: sum(getattr(link, name) for link in links) for name in names}
-    return OrderResult(links, unit=unit, budget_ns=budget_ns, **counts)
+
+    def page() -> "Page":
+        from unwarp.report.html.pages import order_page
+
+        return order_page(paths, traces, rule, links, worst, pairs, html)
+
+    return reported(OrderResult(links, unit=unit, budget_ns=budget_ns, **counts), page, report)
 
 
 def _budget_ns(budget: str | int) -> int:

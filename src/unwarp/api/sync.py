@@ -5,11 +5,11 @@ from dataclasses import replace
 from fractions import Fraction
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unwarp import formats
 from unwarp.clock import stored
-from unwarp.clock.evidence import Evidence
+from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
@@ -17,9 +17,12 @@ from unwarp.clock.settings import found_rate
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings
 from unwarp.output import AnyPath, check_target, staged
-from unwarp.report.html.target import Target
+from unwarp.report.html.target import Target, reported
 from unwarp.tables.evidence import evidence_from, read_evidence
 from unwarp.time import SECOND, parse_frequency
+
+if TYPE_CHECKING:
+    from unwarp.report.html.page import Page
 
 Source = AnyPath | Evidence | Mapping[str, Any]
 
@@ -44,12 +47,36 @@ def sync(
         time_ns, earliest_ns, latest_ns = unwarp.sync("map.json").apply(ticks)
     """
     sources = list(evidence) if isinstance(evidence, list | tuple) else [evidence]
-    paths = [Path(source) for source in sources if isinstance(source, str | PathLike)]
+    report = None if html is None else Target.checked(html, force, _paths(sources), output)
+    limits = replace(limits or Limits(), **stated) if stated else limits
+    clock_map, messages = mapped(sources, hz, limits, output, force)
+    named = _paths(sources) if len(_paths(sources)) == len(sources) else []
+
+    def page() -> "Page":
+        from unwarp.report.html.sync_page import sync_page
+
+        return sync_page(named, hz, limits, clock_map, messages, output, html)
+
+    return reported(clock_map, page, report)
+
+
+def _paths(sources: Sequence[Any]) -> list[Path]:
+    return [Path(source) for source in sources if isinstance(source, str | PathLike)]
+
+
+def mapped(
+    sources: Sequence[Any],
+    hz: Fraction | float | str | None,
+    limits: Limits | None,
+    output: AnyPath | None,
+    force: bool,
+) -> tuple[ClockMap, Evidence | None]:
+    """Return the map, and the messages among its evidence unless it was a saved one."""
+    paths, messages = _paths(sources), None
     if output is not None:
         check_target(Path(output), force, paths)
-    report = None if html is None else Target.checked(html, force, paths, output)
     if saved := next(filter(stored.is_map, paths), None):
-        if len(sources) > 1 or hz is not None or limits is not None or stated:
+        if len(sources) > 1 or hz is not None or limits is not None:
             raise UnwarpError(
                 saved,
                 "is a finished map, which keeps the rate and the limits that it was made with",
@@ -57,19 +84,17 @@ def sync(
             )
         clock_map = stored.load(saved)
     else:
-        limits = replace(limits or Limits(), **stated)
-        clock_map = _fitted(sources, hz, limits)
+        clock_map, rows = _fitted(sources, hz, limits or Limits())
+        messages = rows[(rows.kind == Kind.TO_DEVICE) | (rows.kind == Kind.TO_HOST)]
     if output is not None:
         with staged(Path(output), force, paths) as target:
             target.write_text(stored.dumps(clock_map))
-    if report:
-        from unwarp.report.html.pages import sync_page
-
-        report.write(sync_page(sources, limits, clock_map))
-    return clock_map
+    return clock_map, messages
 
 
-def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: Limits) -> ClockMap:
+def _fitted(
+    sources: Sequence[Any], hz: Fraction | float | str | None, limits: Limits
+) -> tuple[ClockMap, Evidence]:
     if not sources:
         raise UnwarpError(None, "no evidence was given")
     read = [_evidence_of(source) for source in sources]
@@ -79,7 +104,7 @@ def _fitted(sources: Sequence[Any], hz: Fraction | float | str | None, limits: L
         rate, limits = (SECOND, limits) if rows.in_ns else found_rate(rows, limits)
     fitted = fit(rows, limits, rate)
     found = Findings(finding for _, own in read for finding in own).worst_first()
-    return replace(fitted, findings=(*fitted.findings, *found))
+    return replace(fitted, findings=(*fitted.findings, *found)), rows
 
 
 def _evidence_of(source: Any) -> tuple[Evidence, Sequence[Finding]]:

@@ -18,6 +18,7 @@ from unwarp.checks.survey import Survey, survey
 from unwarp.checks.times import Shift, Times
 from unwarp.finding import Finding, Findings, Remedy
 from unwarp.model import Retiming, Stream, Trace
+from unwarp.showing import Shown
 from unwarp.threads import map_in_order
 
 _PART_BYTES = 32 << 20
@@ -37,7 +38,7 @@ class StreamDiagnosis:
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Shown):
     """The answer to "can I trust these timestamps?"."""
 
     events: int

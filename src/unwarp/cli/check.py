@@ -13,6 +13,8 @@ from unwarp.cli.terminal import show, show_json
 @options.cluster
 @options.as_json
 @options.html
+@click.option("--begin", metavar="T", help="The report holds the events from here, as in dump.")
+@click.option("--end", metavar="T", help="And up to here. All are checked either way.")
 @options.force
 @click.option("--strict", is_flag=True, help="Exit with 1 on any finding, even a benign one.")
 def command(
@@ -22,6 +24,8 @@ def command(
     cluster: str | None,
     as_json: bool,
     html: str | None,
+    begin: str | None,
+    end: str | None,
     force: bool,
     strict: bool,
 ) -> int:
@@ -42,7 +46,14 @@ def command(
 
     with dask_cluster(cluster) as executor:
         report = check(
-            *paths, rules=rules, counter=counter, executor=executor, html=html, force=force
+            *paths,
+            rules=rules,
+            counter=counter,
+            executor=executor,
+            html=html,
+            force=force,
+            begin=begin,
+            end=end,
         )
     if as_json:
         show_json(report_json(report))

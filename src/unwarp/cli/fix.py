@@ -46,6 +46,7 @@ def _text(repair: "Repair", output: str) -> str:
 @options.counter
 @options.force
 @options.as_json
+@options.html
 def command(
     paths: tuple[str, ...],
     output: str,
@@ -53,6 +54,7 @@ def command(
     counter: str | None,
     force: bool,
     as_json: bool,
+    html: str | None,
 ) -> int:
     """Repair traces into a copy of the same layout, then check that copy.
 
@@ -68,7 +70,7 @@ def command(
     from unwarp.api.fix import fix
     from unwarp.report.json import finding_json, report_json
 
-    repair = fix(*paths, output=output, match=match, counter=counter, force=force)
+    repair = fix(*paths, output=output, match=match, counter=counter, force=force, html=html)
     if as_json:
         found = [finding_json(finding) for finding in repair.before.findings]
         done = {"edits": repair.edits, "guesses": repair.guesses, "log": str(repair.log)}

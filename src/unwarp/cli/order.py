@@ -16,6 +16,7 @@ from unwarp.cli.terminal import show, show_json, warn
 @options.force
 @options.of_formats
 @options.as_json
+@options.html
 def command(
     words: tuple[str, ...],
     budget: str | None,
@@ -23,6 +24,7 @@ def command(
     pairs: str | None,
     force: bool,
     as_json: bool,
+    html: str | None,
 ) -> int:
     """Say which of two events came first, and how sure that is.
 
@@ -41,7 +43,9 @@ def command(
     *paths, rule = words
     if not paths or (rule != "tcp" and "<" not in rule and os.path.lexists(rule)):
         raise click.UsageError("Give the traces, then the rule in quotes: trace/ 'A < B by KEY'.")
-    result = order(*paths, rule=rule, budget=budget, worst=worst, pairs=pairs, force=force)
+    result = order(
+        *paths, rule=rule, budget=budget, worst=worst, pairs=pairs, force=force, html=html
+    )
     if result.unit != "ns":
         warn(f"clock-unit: what is labelled as ns here counts {result.unit}.")
     if as_json:

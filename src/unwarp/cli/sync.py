@@ -71,18 +71,20 @@ def command(
       unwarp sync samples.csv --hz 125e6 --bits 32 -o map.json
       unwarp sync map.json --apply events.csv > timed.csv
     """
-    from unwarp.api.sync import sync
+    import numpy as np
+
+    from unwarp.api.sync import mapped, sync
     from unwarp.clock.settings import Readings, log_bits
     from unwarp.clock.summary import figures
     from unwarp.clock.widths import Gauge
     from unwarp.merging.landing import far_rows
     from unwarp.report.html.target import Target
+    from unwarp.rules.spool import Spool
     from unwarp.tables.evidence import EventRows
     from unwarp.writers.placed_table import placed_pages
 
-    stated = {each.flag: formats.stated().get(each.name) for each in formats.TIME_OPTIONS}
     if events is None:
-        if any(stated.values()) or start:
+        if start or any(formats.stated().get(each.name) for each in formats.TIME_OPTIONS):
             raise click.UsageError("--time-column, --time-unit and --start describe --apply")
         clock_map = sync(evidence, hz, limits, output=output, html=html, force=force)
         _report(clock_map, None, [], as_json)
@@ -93,7 +95,7 @@ def command(
         check_target(Path(output), force, [Path(events)])
     report = None if html is None else Target.checked(html, force, [*evidence, events], output)
     table = (rows := EventRows(events, formats.stated())).table
-    clock_map = sync(evidence, hz, limits, output=output, force=force)
+    clock_map, messages = mapped(evidence, hz, limits, output, force)
     rows.count_at(clock_map.hz)
     if not (clock_map.limits.states_bits or rows.is_spelled):
         log = Readings(ticks for _, ticks in rows.stamped())
@@ -102,12 +104,14 @@ def command(
         if bits and bits < clock_map.limits.bits:
             narrower, found = replace(clock_map.limits, bits=bits), {*clock_map.found, "bits"}
             clock_map = replace(clock_map, limits=narrower, found=tuple(sorted(found)))
-    facts, gauge, far = figures(clock_map), Gauge(), Findings()
+    facts, gauge, far, times = figures(clock_map), Gauge(), Findings(), Spool(3)
     span_ns = facts["first_ns"], facts["last_ns"]
     start_ns = parse_instant(start, span_ns[0]) if start else None
 
     def see(offsets: "Ints", placed: "Placed") -> None:
         gauge.add(placed)
+        if report:
+            times.add(np.column_stack(placed))
         far.extend(far_rows(table.source.label, offsets, placed.time_ns, span_ns))
 
     placer = clock_map.placer((ticks for _, ticks in rows.stamped()), start_ns)
@@ -116,10 +120,11 @@ def command(
     sys.stdout.flush()
     findings = [*placer.findings(table.source.label), *far.worst_first(), *rows.findings]
     if report:
-        from unwarp.report.html.pages import sync_page
+        from unwarp.report.html.sync_page import Applied, sync_page
 
-        flags = {"--apply": events, **stated, "--start": start}
-        report.write(sync_page(evidence, limits, clock_map, findings, flags))
+        applied = Applied(events, start, rows, times, findings, Gauge.read([gauge]))
+        paths = list(map(Path, evidence))
+        report.write(sync_page(paths, hz, limits, clock_map, messages, output, html, applied))
     with redirect_stdout(sys.stderr):
         _report(clock_map, placer, findings, as_json, Gauge.read([gauge]))
     return 0

@@ -13,6 +13,7 @@ from unwarp.clock.overview import EvidenceRow, Stretch, stretches
 from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Epoch, Placed
 from unwarp.finding import Finding
+from unwarp.showing import Shown
 
 
 class Cut(NamedTuple):
@@ -25,7 +26,7 @@ class Cut(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class ClockMap:
+class ClockMap(Shown):
     """Turns readings of a counter into reference times with bounds. `fit` makes one."""
 
     hz: Fraction  # the counter's nominal rate, or its mean one if that was found

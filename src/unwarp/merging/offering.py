@@ -81,4 +81,4 @@ def _command(
     rules = [rule for lead in chosen.values() for rule in lead.rules]
     match = dict.fromkeys([*asked.match, *(error.rules if rules else ()), *rules])
     job = replace(asked, devices=devices, match=list(match))
-    return invocation(job, error.inputs, output).command(*more)
+    return invocation(job, error.inputs, output).typed(*more)

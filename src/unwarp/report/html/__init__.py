@@ -1,5 +1,5 @@
-"""The report: one file that needs no network, and whose size does not grow with the trace.
+"""The report: one file that needs no network, and whose size is bounded.
 
-Python reduces streams, maps and pairs to a bounded number of points, each counted from a nearby
-origin. The page's script hands them to the chart library of the installed plotly package.
+Python embeds events, pairs and a summary of all that it leaves out as packed columns. The modules
+in `script/` draw them on plain canvases.
 """

@@ -1,17 +1,23 @@
 """A clock's map as the page shows it: its summary, and a bounded number of points to draw."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from unwarp.clock.differences import Hop
 from unwarp.clock.map import ClockMap, Cut
 from unwarp.clock.overview import EvidenceRow, Stretch
 from unwarp.clock.summary import facts_in_words, figures
 from unwarp.clock.widths import Widths
-from unwarp.model import Floats, Trace
-from unwarp.time import format_duration, format_seconds
+from unwarp.model import Floats, Stream, Trace
+from unwarp.report.html.cuts import Doubts, zones
+from unwarp.rules.occurrences import OCCURRENCE
+from unwarp.rules.stamps import Folders
+from unwarp.time import format_duration
 
 Item = TypeVar("Item")
 
@@ -28,12 +34,54 @@ class Clock:
     parts: int = 1
     notes: Sequence[str] = ()
     widths: Widths | None = None  # of the events that it placed
+    streams: Sequence[Stream] = ()  # whose times rest on it
+    onto: Callable[[int], int] = int  # carries a time of `against` to the page's timeline
+    facts: Sequence[tuple[str, str]] = ()  # further lines, each with its label
 
 
-def recorded_clocks(traces: Sequence[Trace]) -> list[Clock]:
-    """Return the counters of the CPUs and devices in the traces that the recorder wrote."""
+class Card(NamedTuple):
+    """A clock's part of the page."""
+
+    clock: Clock
+    facts: list[tuple[str, str]]
+    chart: dict[str, Any]  # what the script draws
+    cuts: list[tuple[Cut, Cut, int]]  # some, each also on the timeline, and its events in doubt
+    doubts: Doubts
+    places: set[tuple[str, int | None]]  # the file and the time of its findings' places
+
+
+def onto_reference(route: Sequence[Hop], time_ns: int) -> int:
+    """Carry a time that the first map of a route gave along the rest."""
+    time_ns += route[0].after_ns
+    for hop in route[1:]:
+        time_ns = int(hop.clock_map.apply([time_ns + hop.before_ns]).time_ns[0]) + hop.after_ns
+    return time_ns
+
+
+def _merged_clocks(traces: Sequence[Trace]) -> list[Clock]:
+    """Return the clocks whose maps lie in a merged folder."""
+    folders, routes, placed = Folders(), {}, defaultdict(list)
+    for stream in (stream for trace in traces for stream in trace.streams):
+        if source := folders.source(stream, np.zeros(0, OCCURRENCE)):
+            for at, hop in enumerate(source.route):
+                routes[source.folder, hop.name] = source.route[at:]
+                placed[source.folder, hop.name].append(stream)
     return [
-        Clock(name, "the recorder's reference", maps, count)
+        Clock(
+            hop.name,
+            rest[0].name if rest else "the reference",
+            [hop.clock_map],
+            streams=placed[key],
+            onto=partial(onto_reference, [hop, *rest]),
+        )
+        for key, (hop, *rest) in routes.items()
+    ]
+
+
+def clocks_of(traces: Sequence[Trace]) -> list[Clock]:
+    """Return the clocks that a merge placed, and the counters that the recorder mapped."""
+    return _merged_clocks(traces) + [
+        Clock(name, "the recorder's reference", maps, count, streams=[stream])
         for trace in traces
         for stream, maps, count in trace.clock_maps()
         for name in [f"{trace.name}/{stream.name}" if len(traces) > 1 else stream.name]
@@ -71,11 +119,13 @@ def _thinned(stretches: Sequence[Stretch], points: int) -> list[Stretch]:
     return [Stretch(whole.time_ns[starts], whole.offset_ns[starts], whole.rate_ppm[starts], *sides)]
 
 
-def clock_chart(clock: Clock, points: int) -> tuple[list[tuple[str, str]], dict[str, Any]]:
-    """Return the labelled lines of the summary, and what the script draws."""
+def clock_card(clock: Clock, points: int) -> Card:
+    """Read a clock's maps, and if they have cuts, its streams."""
+    places: set[tuple[str, int | None]] = set()
     stretches: list[Stretch] = []
     rows: list[EvidenceRow] = []
     cuts: list[Cut] = []
+    widened: list[Cut] = []
     facts: list[tuple[str, str]] = []
     share = max(points // clock.parts, 2)
     for clock_map in clock.maps:
@@ -86,6 +136,8 @@ def clock_chart(clock: Clock, points: int) -> tuple[list[tuple[str, str]], dict[
         for used in (True, False):
             rows += _spread([row for row in clock_map.evidence if row.used == used], share)
         cuts += clock_map.cuts
+        widened += zones(clock_map)
+        places |= {(p.file, p.time_ns) for each in clock_map.findings for p in each.places}
     if clock.parts > 1:
         facts.append(
             ("note", f"These figures are of the first of the chart's {clock.parts} parts.")
@@ -94,8 +146,7 @@ def clock_chart(clock: Clock, points: int) -> tuple[list[tuple[str, str]], dict[
         facts.append(("note", f"The chart marks a sample of the {len(cuts):,} cuts."))
     origin_ns = min(int(part.time_ns.min()) for part in stretches)
     chart = {
-        "originNs": str(origin_ns),
-        "origin": format_seconds(origin_ns),
+        "origin": str(origin_ns),
         "stretches": [
             {
                 "time": (part.time_ns - origin_ns).tolist(),
@@ -114,12 +165,19 @@ def clock_chart(clock: Clock, points: int) -> tuple[list[tuple[str, str]], dict[
             for name, used in (("used", True), ("rejected", False))
         },
         "cuts": [
-            [cut.begin_ns - origin_ns, cut.end_ns - origin_ns, _cut_label(cut)]
+            [cut.begin_ns - origin_ns, cut.end_ns - origin_ns, cut_label(cut)]
             for cut in _spread(cuts, _MOST_CUTS)
         ],
     }
-    return [*facts, *(("note", note) for note in clock.notes)], chart
+    moved = {
+        zone._replace(begin_ns=clock.onto(zone.begin_ns), end_ns=clock.onto(zone.end_ns)): cut
+        for cut, zone in zip(cuts, widened, strict=True)
+    }
+    doubts = Doubts(list(moved), clock.streams)
+    listed = [(moved[c], c, n) for c, n in zip(doubts.cuts, doubts.counts.tolist(), strict=True)]
+    facts = [*clock.facts, *facts, *(("note", note) for note in clock.notes)]
+    return Card(clock, facts, chart, list(_spread(listed, _MOST_CUTS)), doubts, places)
 
 
-def _cut_label(cut: Cut) -> str:
-    return f"{cut.kind} of {format_duration(cut.jump_ns)}"
+def cut_label(cut: Cut) -> str:
+    return cut.kind + f" of {format_duration(cut.jump_ns)}" * bool(cut.jump_ns)

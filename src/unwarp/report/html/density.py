@@ -1,7 +1,8 @@
 """Count events over time in one pass and bounded memory, without knowing their span.
 
-Only occupied bins are kept, and their width doubles whenever there are too many. So a sparse
-stream keeps its exact times, and a wild timestamp costs one bin and no resolution.
+Only occupied bins are kept, and their width doubles whenever there are too many. So a wild
+timestamp costs one bin and no resolution. Each bin keeps the times of its first and last event:
+counts alone would beat against the bins' edges, and show a steady stream as bursts.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unwarp.model import Ints
-from unwarp.time import OPEN_LATE, SECOND
+from unwarp.time import SECOND
 
 _MOST_ISLANDS = 8
 _LEAST_SEA_NS, _SEA_TO_LAND = 60 * SECOND, 100
@@ -21,44 +22,43 @@ def runs(values: Ints) -> Ints:
 
 
 class Density:
-    """Bin `n` starts at `n << shift` nanoseconds."""
+    """The times in one bin are equal but for their lowest `shift` bits."""
 
     def __init__(self, most_bins: int) -> None:
         self.most_bins, self.shift = most_bins, 0
-        self.bins: Ints = np.empty(0, np.int64)
-        self.counts: Ints = np.empty(0, np.int64)
+        self.firsts_ns, self.lasts_ns, self.counts = np.empty((3, 0), np.int64)
 
     def add(self, times_ns: Ints) -> None:
-        bins = times_ns >> self.shift
-        starts = runs(bins)
-        self._take(bins[starts], np.diff(starts, append=len(bins)))
+        self._take(*self._binned(times_ns, times_ns, np.ones_like(times_ns)))
 
     def join(self, other: "Density") -> None:
-        shift = max(self.shift, other.shift)
-        self.bins, self.shift = self.bins >> (shift - self.shift), shift
-        self._take(other.bins >> (shift - other.shift), other.counts)
+        self.shift = max(self.shift, other.shift)
+        self._take(other.firsts_ns, other.lasts_ns, other.counts)
 
-    def _take(self, bins: Ints, counts: Ints) -> None:
-        bins, counts = np.concatenate([self.bins, bins]), np.concatenate([self.counts, counts])
-        order = np.argsort(bins, kind="stable")
-        bins, counts = bins[order], counts[order]
-        while len(starts := runs(bins)) > self.most_bins:
-            bins, counts = bins[starts] >> 1, np.add.reduceat(counts, starts)
+    def _binned(self, firsts_ns: Ints, lasts_ns: Ints, counts: Ints) -> tuple[Ints, Ints, Ints]:
+        starts = runs(firsts_ns >> self.shift)
+        return (
+            np.minimum.reduceat(firsts_ns, starts),
+            np.maximum.reduceat(lasts_ns, starts),
+            np.add.reduceat(counts, starts),
+        )
+
+    def _take(self, *more: Ints) -> None:
+        table = np.hstack([(self.firsts_ns, self.lasts_ns, self.counts), more])
+        columns = self._binned(*table[:, np.argsort(table[0], kind="stable")])
+        while len(columns[0]) > self.most_bins:
             self.shift += 1
-        self.bins, self.counts = bins[starts], np.add.reduceat(counts, starts)
-
-    @property
-    def begins_ns(self) -> Ints:
-        return self.bins << self.shift
+            columns = self._binned(*columns)
+        self.firsts_ns, self.lasts_ns, self.counts = columns
 
 
 def islands(densities: Sequence[Density]) -> list[tuple[int, int]]:
     """Return the first and last time of each stretch that is too far from the rest to share an
     axis with them, as are wild timestamps and clocks with another origin."""
     spans = sorted(
-        (begin_ns, min(begin_ns + (1 << each.shift) - 1, OPEN_LATE))
+        span
         for each in densities
-        for begin_ns in each.begins_ns.tolist()
+        for span in zip(each.firsts_ns.tolist(), each.lasts_ns.tolist(), strict=True)
     )
     if not spans:
         return []

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ from unwarp.threads import map_in_order
 from unwarp.time import NO_TIME
 
 MOST_LANES = 512
-_BINS_IN_ALL, _MOST_BINS = 40_000, 4_096
-_BINS_PER_SPAN = 8  # a lane keeps fewer packets and losses than bins
+_BINS_IN_ALL, _MOST_BINS = 80_000, 4_096
+_BINS_PER_SPAN = 16  # a lane keeps fewer packets and losses than bins
 
 #: A file and a byte offset in it.
 Spot = tuple[str, int]
@@ -52,7 +53,7 @@ class Lanes:
     """All that the streams tell."""
 
     lanes: list[Lane] = field(default_factory=list)
-    streams: int = 0
+    of_stream: dict[Stream, int] = field(default_factory=dict)
     names: Counter[str] = field(default_factory=Counter)  # how many events have each
     by_file: dict[str, int | None] = field(default_factory=dict)  # None if lanes share the file
     #: The distance in bytes to the nearest event, its time and its lane.
@@ -64,6 +65,15 @@ class Lanes:
             return self.by_file.get(place.file), place.time_ns
         _, time_ns, lane = self.nearest[place.file, place.offset]
         return lane, time_ns if place.time_ns is None else place.time_ns
+
+    def near(self, file: str) -> list[int]:
+        """Return the lanes that read a file, or else those of the nearest folder around it."""
+        path = Path(file)
+        for folder in (path, *path.parents) if file else ():
+            own = (n for s, n in self.of_stream.items() if s.files[0].is_relative_to(folder))
+            if lanes := sorted(set(own)):
+                return lanes
+        return []
 
 
 class _Work(NamedTuple):
@@ -117,6 +127,8 @@ def _note_nearest(nearest: _Nearest, work: _Work, batch: Batch) -> None:
         offsets, times_ns = events["offset"][own].astype(np.int64), events["time_ns"][own]
         if not len(offsets):
             continue
+        order = np.argsort(offsets, kind="stable")
+        offsets, times_ns = offsets[order], times_ns[order]
         rows = (np.searchsorted(offsets, wanted, "right") - 1).clip(0)
         found = zip(np.abs(offsets[rows] - wanted).tolist(), times_ns[rows].tolist(), strict=True)
         name = str(work.stream.files[file])
@@ -160,7 +172,7 @@ def read_lanes(
         wanted = {at: np.array(sorted(each), np.int64) for at, each in offsets.items() if each}
         return _Work(stream, most_bins, wanted)
 
-    found, task = Lanes(streams=len(streams)), Task("drawing", len(streams))
+    found, task = Lanes(), Task("drawing", len(streams))
     results = map_in_order(_read, map(work, streams), executor)
     for stream, (lane, names, nearest) in zip(streams, results, strict=True):
         if len(found.lanes) < MOST_LANES:
@@ -169,7 +181,7 @@ def read_lanes(
             found.lanes.append(lane)
         else:
             _fold(found.lanes[-1], lane, f"{len(streams) - MOST_LANES + 1:,} other streams")
-        number = len(found.lanes) - 1
+        found.of_stream[stream] = number = len(found.lanes) - 1
         found.names.update(names)
         for file in map(str, stream.files):
             found.by_file[file] = number if found.by_file.get(file, number) == number else None

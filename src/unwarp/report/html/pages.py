@@ -1,66 +1,76 @@
-"""What the reports of `check` and `sync` show. That of `merge` is in `merging.page`."""
+"""What the reports of `check` and `order` show. Other commands have a `page.py` of their own."""
 
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 from unwarp.checks.diagnose import Report
-from unwarp.clock import stored
-from unwarp.clock.limits import Limits
-from unwarp.clock.map import ClockMap
-from unwarp.clock.summary import figures
-from unwarp.finding import Finding, Findings
+from unwarp.finding import Verdict
 from unwarp.model import Trace
 from unwarp.output import AnyPath
-from unwarp.report.html.clocks import Clock, recorded_clocks, width_figure
-from unwarp.report.html.page import Page, RuleStages
-from unwarp.report.html.remedies import Invocation, flagged, path_word
-from unwarp.report.text import tally, verdict_sentence
-from unwarp.rules import join
-from unwarp.rules.ordering import Ordering
+from unwarp.report.html.clocks import clocks_of
+from unwarp.report.html.commands import Invocation, flagged, flagged_paths
+from unwarp.report.html.links import SLOWEST, links_of
+from unwarp.report.html.page import Page
+from unwarp.report.html.stretches import ALL
+from unwarp.report.text import counted, verdict_sentence
+from unwarp.rules.ordering import BUDGET_COUNTS, Ordering
+from unwarp.time import format_duration
+from unwarp.timeline.selection import Selection
+
+_MOST_LISTED = 100
 
 
-def check_page(
-    paths: Sequence[AnyPath],
-    rules: Sequence[str],
-    counter: str | None,
-    traces: Sequence[Trace],
-    report: Report,
-) -> Page:
-    words = list(map(path_word, paths))
-    asked = Invocation("check", words, (), rules=rules, counter=counter, traces=traces)
-    links = join(traces, rules) if rules else []
-    stages = [RuleStages({"as stamped": Ordering.of(pairs)}) for pairs in links]
-    return Page(asked, verdict_sentence(report), report, traces, recorded_clocks(traces), stages)
-
-
-def _sync_verdict(report: Report) -> str:
-    if report.ok:
-        return f"The evidence fits one clock within the stated limits{tally(report)}."
-    return f"Do not rely on this map before reading the findings{tally(report)}."
-
-
-def sync_page(
-    sources: Sequence[Any],
-    limits: Limits | None,
-    clock_map: ClockMap,
-    more: Sequence[Finding] = (),
-    flags: Mapping[str, str | None] | None = None,
-) -> Page:
-    """`more` and `flags` are those of the events to which the map was applied."""
-    paths = [path_word(each) for each in sources if isinstance(each, str | PathLike)]
-    words = [word for flag, value in (flags or {}).items() for word in flagged(flag, [value])]
-    # Nobody can type values that came from Python, and a saved map takes no other limits.
-    typed = len(paths) == len(sources) and not any(stored.is_map(Path(path)) for path in paths)
-    stated = ["--hz", f"{float(clock_map.hz):.15g}", *words] if typed else None
-    facts, findings = figures(clock_map), Findings([*clock_map.findings, *more]).worst_first()
-    report = Report(0, facts["first_ns"], facts["last_ns"], findings)
-    clocks = [Clock(", ".join(paths) or "the counter", "the reference", [clock_map])]
-    return Page(
-        Invocation("sync", paths, stated, limits or Limits()),
-        _sync_verdict(report),
-        report,
-        clocks=clocks,
-        figures=width_figure(clocks),
+def check_page(asked: Invocation, report: Report, chosen: Selection) -> Page:
+    links = links_of(asked.traces, asked.rules, "as stamped", with_ties=True)
+    page = Page(
+        asked, verdict_sentence(report), report, asked.traces, clocks_of(asked.traces), links
     )
+    sides = chosen.begin_ns, chosen.end_ns
+    if sides == (None, None):
+        return page
+    begin_ns, end_ns = (
+        whole if own is None else own for own, whole in zip(sides, ALL, strict=True)
+    )
+    begin_ns = max(begin_ns, min(report.first_ns or 0, end_ns))
+    return replace(page, chosen=(begin_ns, min(end_ns, max(report.last_ns or 0, begin_ns))))
+
+
+def _order_verdict(orderings: Sequence[Ordering]) -> tuple[str, str]:
+    """Return the sentence, and its tone."""
+
+    def total(name: str) -> int:
+        return sum(getattr(each, name) for each in orderings)
+
+    pairs, budget_ns = counted(total("pairs"), "pair"), orderings[0].budget_ns
+    names = ("certain", "reversed", "unknown") if budget_ns is None else BUDGET_COUNTS
+    good, bad, undecided = map(total, names)
+    tone = Verdict.FAULT if bad else Verdict.UNEXPLAINED if undecided else "good"
+    if budget_ns is None:
+        rest = f"{bad:,} are reversed, and the order of {undecided:,} is unknown"
+        return f"Of {pairs}, {good:,} are certainly in order, {rest}.", tone
+    rest = f"{bad:,} are over it, and {undecided:,} are undecided"
+    text = f"Of {pairs}, {good:,} are proved within {format_duration(budget_ns)}, {rest}."
+    if total("unsampled"):
+        return f"{text} They are only a sample.", Verdict.FAULT if bad else Verdict.UNEXPLAINED
+    return text, tone
+
+
+def order_page(
+    paths: Sequence[AnyPath],
+    traces: Sequence[Trace],
+    rule: str,
+    orderings: Sequence[Ordering],
+    worst: int,
+    pairs: AnyPath | None,
+    html: AnyPath | None,
+) -> Page:
+    budget_ns = orderings[0].budget_ns
+    words = [rule, *flagged("--budget", [None if budget_ns is None else f"{budget_ns}ns"])]
+    words += [*flagged("--worst", [worst or None]), *flagged_paths("--pairs", [pairs])]
+    asked = Invocation("order", paths, words, traces=traces, html=html)
+    links = links_of(asked.traces, [rule], "latency", known=orderings)
+    for link in links:
+        link.listed = min(max(worst, SLOWEST), _MOST_LISTED)
+    verdict, tone = _order_verdict(orderings)
+    nothing, clocks = Report(0, None, None, []), clocks_of(asked.traces)
+    return Page(asked, verdict, nothing, asked.traces, clocks, links, tone=tone)

@@ -1,19 +1,20 @@
 """The command to type next for a finding, with the user's own paths.
 
-A finding's remedies say what helps. This turns each into a command, where one would help.
+A finding's remedies say what may help. This turns each into a command, where one would help.
 """
 
-import os
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from unwarp import formats
-from unwarp.clock.limits import Limits, stated_words
 from unwarp.finding import Finding, Remedy, Verdict
 from unwarp.model import Trace
+from unwarp.output import AnyPath
+from unwarp.report.html.commands import Invocation, command, flagged, unused
+from unwarp.rules.clocks import Clocks
+from unwarp.rules.matching import offered_by
 
 _ANY_RULE = "FIRST < SECOND by KEY"
 #: Other limits that may explain what a clock's evidence shows.
@@ -38,54 +39,9 @@ class Offer(NamedTuple):
     command: str
 
 
-def path_word(path: str | os.PathLike[str]) -> str:
-    """Return a path that no command takes for a flag."""
-    text = os.fspath(path)
-    return f"./{text}" if text.startswith("-") and text != "-" else text
-
-
-def flagged(flag: str, values: Iterable[object]) -> list[str]:
-    """Return the flag with each value that is not None."""
-    return [word for value in values if value is not None for word in (flag, str(value))]
-
-
-@dataclass(frozen=True)
-class Invocation:
-    """What was asked for."""
-
-    verb: str
-    paths: Sequence[str]
-    words: Sequence[str] | None  # its other flags; None if no command line can state the job
-    limits: Limits = field(default_factory=Limits)
-    rules: Sequence[str] = ()  # that were only checked
-    counter: str | None = None
-    traces: Sequence[Trace] = ()  # the inputs
-    output: Path | None = None
-
-    def command(self, *more: str) -> str | None:
-        if self.words is None:
-            return None
-        stated = [*flagged("--rule", self.rules), *flagged("--counter", [self.counter])]
-        words = [*self.words, *stated, *stated_words(self.limits)]
-        words += ["-o", path_word(self.output)] if self.output else []
-        return _command(self.verb, self.paths, *words, *more)
-
-
-def _command(verb: str, paths: Iterable[str | Path], *words: str) -> str:
-    stated = {} if verb == "sync" else formats.stated()
-    options = [word for o in formats.OPTIONS for word in flagged(o.flag, [stated.get(o.name)])]
-    return shlex.join(["unwarp", verb, *map(path_word, paths), *options, *words])
-
-
-def _output(paths: Sequence[str | Path], ending: str) -> list[str]:
-    """Name a new output that lies in no input: in the current folder, if that is outside them."""
-    roots = [Path(path).resolve() for path in paths]
-    around = [root for root in roots if Path.cwd().is_relative_to(root)]
-    folder = min(around).parent if around else Path()
-    target = folder / f"{roots[0].name}-{ending}"
-    while target.exists():
-        target = target.with_name(f"{target.name}-2")
-    return ["-o", path_word(target)]
+def _outputs(paths: Sequence[AnyPath], ending: str) -> list[str]:
+    output = unused(paths, ending)
+    return ["-o", str(output), "--html", f"{output}.html"]
 
 
 def _concerned(finding: Finding, traces: Sequence[Trace]) -> list[Trace]:
@@ -103,48 +59,60 @@ def _repairs(finding: Finding, asked: Invocation) -> Iterator[Offer]:
     # What is harmless, a merge has written afresh.
     if not concerned or (asked.verb == "merge" and not finding.verdict.is_bad):
         return
-    whole = asked.verb == "check" and all(trace.is_writable for trace in asked.traces)
-    paths: Sequence[str | Path] = asked.paths if whole else [trace.path for trace in concerned]
-    if Remedy.EXPORT in finding.remedies:
-        export = _command("export", paths, "--to", "ctf", *_output(paths, "ctf"))
-        yield Offer("Convert it to CTF, which sorts it", export)
-    if {Remedy.FIX, Remedy.FIX_BY_RULE}.isdisjoint(finding.remedies):
-        return
-    words = [*_output(paths, "fixed"), *flagged("--counter", [asked.counter])]
-    purpose = "Write a repaired copy" + ", and merge that" * (asked.verb == "merge")
-    if Remedy.FIX_BY_RULE in finding.remedies:
-        words += flagged("--match", asked.rules or [_ANY_RULE])
-        purpose += ", with a rule of your own" * (not asked.rules)
-    yield Offer(purpose, _command("fix", paths, *words))
+    whole = asked.verb != "merge" and all(trace.is_writable for trace in asked.traces)
+    paths = asked.paths if whole else list(dict.fromkeys(trace.path for trace in concerned))
+    by_rule = Remedy.FIX_BY_RULE in finding.remedies
+    can_fix, needs_rule = by_rule or Remedy.FIX in finding.remedies, by_rule and not asked.rules
+    mends = can_fix and (needs_rule or asked.fix_mends(finding))
+    words = [*flagged("--counter", [asked.counter]), *_outputs(paths, "fixed")]
+    words = [*flagged("--match", (asked.rules or [_ANY_RULE]) if by_rule else ()), *words]
+    if mends:
+        purpose = "Write a repaired copy" + ", with a rule of your own" * needs_rule
+        purpose += ", by a guess that leaves this finding" * (finding.outlasts_fix and not by_rule)
+        purpose += ", and merge that" * (asked.verb == "merge")
+        yield Offer(purpose, command("fix", paths, *words))
     if Remedy.STATE_COUNTER in finding.remedies and not asked.counter:
-        exact = _command("fix", paths, *words, "--counter", "BITS@HZ")
-        yield Offer("Or exactly, with the counter's width and rate", exact)
+        purpose = "Repair it exactly, with the counter's width and rate"
+        yield Offer(purpose, command("fix", paths, "--counter", "BITS@HZ", *words))
+    if Remedy.EXPORT in finding.remedies or (finding.code == "backward-step" and not mends):
+        export = command("export", paths, "--to", "ctf", "-o", str(unused(paths, "ctf")))
+        yield Offer("Convert it to CTF, which sorts it", export)
+
+
+def _has_clocks_to_join(traces: Sequence[Trace]) -> bool:
+    """Traces of one kind that claim one clock may be clones, which a merge tells apart."""
+    kinds = Counter((t.format, t.environment.get("domain")) for t in traces if not t.is_ours)
+    return bool(Clocks.of(traces).timelines.any()) or max(kinds.values(), default=0) > 1
 
 
 def _joins(finding: Finding, asked: Invocation) -> Iterator[Offer]:
     if Remedy.MERGE not in finding.remedies:
         return
-    matches = flagged("--match", asked.rules or [_ANY_RULE])
-    if asked.verb == "check" and len(asked.traces) > 1:
-        paths = asked.paths if len(asked.paths) > 1 else [str(each.path) for each in asked.traces]
-        purpose = "Put the traces on one clock" + ", with a rule of your own" * (not asked.rules)
-        yield Offer(purpose, _command("merge", paths, *matches, *_output(asked.paths, "merged")))
-    command = replace(asked, rules=()).command(*matches, "--force")
-    if asked.verb == "merge" and asked.rules and command:
-        yield Offer("If the rules must hold, use them as evidence", command)
+    if asked.verb == "merge":
+        again = replace(asked, rules=()).again(*flagged("--match", asked.rules))
+        if asked.rules and again:
+            yield Offer("If the rules must hold, use them as evidence", again)
+    elif _has_clocks_to_join(asked.traces):
+        if asked.rules and Remedy.FIX_BY_RULE in finding.remedies and asked.fix_mends(finding):
+            return
+        is_carried = offered_by([stream for trace in asked.traces for stream in trace.streams])
+        rules = asked.rules or [_ANY_RULE] * (not is_carried)
+        paths = asked.paths if len(asked.paths) > 1 else [each.path for each in asked.traces]
+        words = *flagged("--match", rules), *_outputs(asked.paths, "merged")
+        purpose = "Put the traces on one clock" + ", with a rule of your own" * (_ANY_RULE in rules)
+        yield Offer(purpose, command("merge", dict.fromkeys(paths), *words))
 
 
 def _refits(finding: Finding, asked: Invocation) -> Iterator[Offer]:
-    if asked.verb == "check":  # a recording's limits were stated to the recorder
+    if asked.verb not in ("merge", "sync"):  # a recording's limits were stated to the recorder
         return
-    again = ["--force"] * (asked.verb == "merge")
     for purpose, changes in filter(None, map(_OTHER_LIMITS.get, finding.remedies)):
         limits = replace(asked.limits, **changes)
-        if limits != asked.limits and (command := replace(asked, limits=limits).command(*again)):
-            yield Offer(purpose, command)
+        if limits != asked.limits and (again := replace(asked, limits=limits).again()):
+            yield Offer(purpose, again)
     for purpose, *words in filter(None, map(_MISSING_FLAGS.get, finding.remedies)):
-        if command := asked.command(*words, *again):
-            yield Offer(purpose, command)
+        if again := asked.again(*words):
+            yield Offer(purpose, again)
 
 
 def remedies(finding: Finding, asked: Invocation) -> list[Offer]:

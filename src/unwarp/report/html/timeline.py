@@ -1,70 +1,197 @@
-"""The lanes as the page's script takes them: in views, each with times from its own origin."""
+"""The event view as the page's script takes it: lanes, embedded events, and places to go to."""
 
-from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
+from unwarp.clock.map import Cut
+from unwarp.finding import Finding, Place
+from unwarp.model import Mask, Trace
+from unwarp.report.html import stretches
+from unwarp.report.html.clocks import Card, cut_label
 from unwarp.report.html.density import islands
-from unwarp.report.html.lanes import Lane, Span
+from unwarp.report.html.events import read_events
+from unwarp.report.html.lanes import Lane, Span, read_lanes
+from unwarp.report.html.links import Example, Link, arrows
+from unwarp.report.html.origins import Stamping, origins
+from unwarp.report.html.packing import beside, small, wide
+from unwarp.report.html.stretches import ALL, Stretch
 from unwarp.report.text import counted
+from unwarp.rules.clocks import Clocks
 from unwarp.time import format_duration, format_seconds
+
+#: Says where a finding's place is among the page's streams, if it is about other files.
+Mover = Callable[[Finding, Place], Place]
+#: Where a link leads. Times are text, since JSON's numbers would lose their last digits.
+Target = dict[str, Any]
+
+
+def _lane(lane: Lane) -> dict[str, Any]:
+    def spans(own: Sequence[Span]) -> list[list[str | int]]:
+        return [[str(each.begin_ns), str(each.end_ns), each.packets, each.events] for each in own]
+
+    note, has_packets = counted(lane.events, "event"), lane.packet_count > bool(lane.events)
+    if lane.events and not len(lane.density.counts):
+        note += ", no clock"
+    elif has_packets:
+        note += f", {counted(lane.packet_count, 'packet')}"
+    return {
+        "label": lane.label,
+        "note": note,
+        "events": lane.events,
+        "packets": spans(lane.packets) if has_packets else [],
+        "losses": spans(lane.losses),
+    }
+
+
+def _holds(cut: Cut, place: Place) -> bool:
+    """Whether a finding's place is about a cut."""
+    return abs(cut.jump_ns) == place.magnitude_ns and abs(cut.end_ns - (place.time_ns or 0)) <= abs(
+        cut.end_ns - cut.begin_ns
+    )
+
+
+def _examples(links: Sequence[Link]) -> dict[str, Example]:
+    found: dict[str, Example] = {}
+    for number, link in enumerate(links):
+        slowest, typical = link.examples
+        noun = "request" if link.is_whole else f"pair of “{link.last.rule}”"
+        for rank, each in enumerate(slowest):
+            found[f"slow-{number}-{rank}"] = each._replace(key=f"A slow {noun}: {each.key}")
+        if typical:
+            found[f"typical-{number}"] = typical._replace(key=f"The median {noun}: {typical.key}")
+    return found
 
 
 class Timeline:
-    """Most traces have one view. Times that lie far from the rest get others."""
+    """Reads the streams. `chosen` is a stretch to embed, in place of those around the targets."""
 
-    def __init__(self, lanes: Sequence[Lane], first_ns: int | None) -> None:
-        self._lanes, self.spans = lanes, islands([lane.density for lane in lanes])
-        bounds = [span for lane in lanes for span in lane.packets]
-        if not self.spans and bounds:  # packets, and no event in them
-            self.spans = [(min(s.begin_ns for s in bounds), max(s.end_ns for s in bounds))]
-        self._origins_ns = [begin_ns for begin_ns, _ in self.spans]
-        if self.spans and first_ns is not None:  # which is exact, unlike the first bin's edge
-            self._origins_ns[0] = min(first_ns, self.spans[0][1])
-        self._borders_ns = [(last + first) // 2 for (_, last), (first, _) in pairwise(self.spans)]
-
-    def position(self, time_ns: int) -> tuple[int, int]:
-        """Return the view that is nearest to a time, and the time from that view's origin."""
-        view = bisect_right(self._borders_ns, time_ns)
-        return view, time_ns - self._origins_ns[view]
-
-    def views(self) -> list[dict[str, Any]]:
-        return [self._view(number) for number in range(len(self.spans))]
-
-    def _view(self, number: int) -> dict[str, Any]:
-        (edge_ns, last_ns), first_ns = self.spans[number], self._origins_ns[number]
-
-        def own(spans: Sequence[Span]) -> list[list[int]]:
-            return [
-                [span.begin_ns - first_ns, span.end_ns - first_ns, span.packets, span.events]
-                for span in spans
-                if self.position(span.begin_ns)[0] <= number <= self.position(span.end_ns)[0]
-            ]
-
-        lanes: list[dict[str, Any]] = []
-        for lane in self._lanes:
-            density, begins_ns = lane.density, lane.density.begins_ns
-            inside = (edge_ns <= begins_ns) & (begins_ns <= last_ns)
-            bins = density.bins[inside]
-            lanes.append(
-                {
-                    "start": int(begins_ns[inside][0]) - first_ns if len(bins) else 0,
-                    "width": 1 << density.shift,
-                    "steps": np.diff(bins, prepend=bins[:1]).view(np.uint64).tolist(),
-                    "counts": density.counts[inside].tolist(),
-                    "packets": own(lane.packets),
-                    "losses": own(lane.losses),
-                }
-            )
-        events, origin = sum(sum(lane["counts"]) for lane in lanes), format_seconds(first_ns)
-        extent = f"{counted(events, 'event')} over {format_duration(last_ns - first_ns)}"
-        return {
-            "title": f"{extent}, from {origin}",
-            "origin": origin,
-            "length": last_ns - first_ns,
-            "events": events,
-            "lanes": lanes,
+    def __init__(
+        self,
+        traces: Sequence[Trace],
+        findings: Sequence[Finding],
+        moved: Mover,
+        cards: Sequence[Card],
+        links: Sequence[Link],
+        chosen: Stretch | None,
+        executor: Executor | None,
+    ) -> None:
+        self._clocks, self._cards, self._links = Clocks.of(traces), cards, links
+        places = {
+            (number, row): moved(finding, place)
+            for number, finding in enumerate(findings)
+            for row, place in enumerate(finding.places)
         }
+        self.lanes = read_lanes(traces, places.values(), executor)
+        self.timed = sum(int(lane.density.counts.sum()) for lane in self.lanes.lanes)
+        self.islands = islands([lane.density for lane in self.lanes.lanes])
+        if not self.islands and (spans := [s for own in self.lanes.lanes for s in own.packets]):
+            self.islands = [(min(s.begin_ns for s in spans), max(s.end_ns for s in spans))]
+        self._anchors_ns = [begin_ns for begin_ns, _ in self.islands]
+        self.targets: dict[str, Target] = {}
+        for (number, row), place in places.items():
+            if target := self._of_place(findings[number], findings[number].places[row], place):
+                self.targets[f"place-{number}-{row}"] = target | {"finding": number}
+        self._add_cuts()
+        examples = _examples(links)
+        self._anchors_ns += [ns for each in examples.values() for ns in self._times_ns(each)]
+        self.stretches, self._chosen, streams = [ALL], chosen, self._clocks.streams
+        if self.timed > stretches.MOST_EVENTS:
+            anchors_ns = chosen[:1] if chosen else self._anchors_ns
+            self.stretches = stretches.around(streams, anchors_ns, chosen or ALL)
+        self.events = read_events(streams, self.stretches, min(self.timed, stretches.MOST_EVENTS))
+        for name, each in examples.items():
+            rows, (begin_ns, end_ns) = self.events.rows_of(each.ends), sorted(self._times_ns(each))
+            self.targets[name] = {"time": str(begin_ns), "end": str(end_ns), "text": each.key}
+            self.targets[name] |= {"rows": rows.tolist()} if rows.min() >= 0 else {}
+        self.pairs, self.pairs_left_out = arrows(links, self.events)
+
+    def _times_ns(self, example: Example) -> list[int]:
+        ends = example.ends
+        return list((ends["time_ns"] - self._clocks.shifts_ns[ends["stream"]]).tolist())
+
+    def _of_place(self, finding: Finding, given: Place, place: Place) -> Target | None:
+        lane, time_ns = self.lanes.locate(place)
+        lanes = [lane] if lane is not None else [] if time_ns else self.lanes.near(place.file)
+        target: Target = {"lanes": lanes, "text": place.detail or finding.summary}
+        if time_ns is not None:
+            target |= {
+                "time": str(time_ns),
+                "offset": place.offset,
+                "size": place.magnitude_ns or 0,
+            }
+            self._anchors_ns.append(time_ns)
+        for number, card in enumerate(self._cards):
+            if given.time_ns is not None and (given.file, given.time_ns) in card.places:
+                target |= {"clock": number, "clockTimes": [str(given.time_ns)] * 2}
+                target["lanes"] = self._lanes_of(card)
+                cuts = (cut for own, cut, _ in card.cuts if _holds(own, given))
+                if cut := next(cuts, None):
+                    target["stretch"] = list(map(str, sorted((cut.begin_ns, cut.end_ns))))
+        if "clock" not in target and not (self.islands and (lanes or time_ns is not None)):
+            return None
+        return target | {"code": finding.code, "verdict": finding.verdict}
+
+    def _lanes_of(self, card: Card) -> list[int]:
+        return sorted({self.lanes.of_stream[stream] for stream in card.clock.streams})
+
+    def _add_cuts(self) -> None:
+        for number, card in enumerate(self._cards):
+            for row, (own, cut, count) in enumerate(card.cuts):
+                begin_ns, end_ns = sorted((cut.begin_ns, cut.end_ns))
+                doubt = f" leaves {counted(count, 'event')} in doubt" * bool(card.clock.streams)
+                self._anchors_ns += [begin_ns, end_ns]
+                self.targets[f"cut-{number}-{row}"] = {
+                    "isCut": True,
+                    "lanes": self._lanes_of(card),
+                    "time": str(begin_ns),
+                    "end": str(end_ns),
+                    "clock": number,
+                    "clockTimes": list(map(str, sorted((own.begin_ns, own.end_ns)))),
+                    "text": f"{card.clock.name}: a {cut_label(cut)}{doubt}.",
+                }
+
+    def _in_doubt(self) -> Mask:
+        table = self.events.table
+        marks, numbers = (
+            np.zeros(len(table), bool),
+            {s: n for n, s in enumerate(self._clocks.streams)},
+        )
+        for doubts in (card.doubts for card in self._cards if card.cuts):
+            is_own = np.isin(table["stream"], [numbers[stream] for stream in doubts.streams])
+            marks |= is_own & (doubts.of(table) >= 0)
+        return marks
+
+    def _island(self, begin_ns: int, end_ns: int) -> dict[str, Any]:
+        densities, span = (lane.density for lane in self.lanes.lanes), [(begin_ns, end_ns)]
+        events = sum(int(d.counts[stretches.inside(d.firsts_ns, span)].sum()) for d in densities)
+        extent = f"{counted(events, 'event')} over {format_duration(end_ns - begin_ns)}"
+        title = f"{extent}, from {format_seconds(begin_ns)}"
+        return {"begin": str(begin_ns), "end": str(end_ns), "events": events, "title": title}
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stretches == [ALL]
+
+    def data(self, stamping: Stamping) -> dict[str, Any]:
+        known = origins(self.events, self._clocks, stamping)
+        for number, stream in known["streams"].items():
+            stream["lane"] = self.lanes.of_stream[self._clocks.streams[number]]
+        columns = self.events.packed() | known.pop("columns") | {"doubt": small(self._in_doubt())}
+        data: dict[str, Any] = known | {
+            "events": columns,
+            "names": self.events.names,
+            "pairs": self.pairs,
+        }
+        data["lanes"] = list(map(_lane, self.lanes.lanes))
+        data["islands"] = [self._island(*each) for each in self.islands]
+        data["chosen"] = self._chosen and list(map(str, self._chosen))
+        if not self.is_whole:
+            own = [lane.density for lane in self.lanes.lanes]
+            first, last, count = np.hstack([(d.firsts_ns, d.lasts_ns, d.counts) for d in own])
+            data["bins"] = {"first": wide(first), "last": beside(last, first, "first")}
+            data["bins"] |= {"count": small(count), "sizes": [len(d.counts) for d in own]}
+            data["stretches"] = [list(map(str, each)) for each in self.stretches]
+        return data
