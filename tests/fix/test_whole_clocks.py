@@ -68,6 +68,7 @@ def fixed(machines):
         ("ab bc", {"b": 65 * MS}, "b"),
         ("ab bc ad ae", {"b": -65 * MS, "c": -65 * MS}, "bc"),
         ("ab bc ad ae", {"b": -65 * MS, "c": -30 * MS}, "bc"),
+        ("ab bc cd ad ae de", {"b": -60 * MS, "c": -35 * MS}, "bc"),
         ("ab ba ac bc", {"b": -3600 * SECOND}, "b"),
         ("ab ac bd ae", {"b": -65 * MS, "d": 200 * MS}, "b"),
     ],

@@ -202,6 +202,12 @@ def test_a_damaged_line_costs_only_that_line(saved, tmp_path):
     assert len([json.loads(line) for line in (tmp_path / "out").read_text().splitlines()]) == 4
 
 
+def test_a_file_that_was_pasted_with_its_fence_is_read_and_the_fence_is_named(saved):
+    path = saved(f"```json\n{json.dumps({'resourceSpans': call(0)}, indent=1)}\n```\n")
+
+    assert (ids(path), unwarp.check(path).events) == (["corrupt/spans"], 4)
+
+
 def test_a_file_without_spans_is_sound(saved):
     assert unwarp.check(saved({"resourceSpans": []})).events == 0
 

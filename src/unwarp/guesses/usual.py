@@ -15,5 +15,7 @@ STEP_OVER_TRIP, LASTING_POINTS = 2, 3
 
 #: A link's state at some moment is that of so many of its nearest pairs in each direction.
 NEAR_PAIRS = 9
+#: An offset below this share of a move may be no more than the error of an estimate.
+SLIGHT = 0.1
 #: A link that breaks this share of its usual pairs suggests an offset, and not a habit.
 NEARLY_ALL = 0.9

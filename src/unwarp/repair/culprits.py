@@ -77,8 +77,9 @@ def culprits(pairs: Crossings, keeps_time: Mask) -> Mask:
         time_ns = int(np.sort(routes.times_ns[rows])[len(rows) // 2])
         certain_ns = routes.near(every, True, time_ns)[:, 0] + gains_ns
         short_ns, least_ns[worst] = max(-certain_ns[worst], 1), _ENDLESS
-        # Usual pairs only tell whether a clock is nearer to staying or to moving.
-        usual_ns = routes.near(every, False, time_ns)[:, _MIDDLE] + gains_ns + short_ns // 2
+        # A usual pair counts as kept unless it is reversed by a good part of this move.
+        usual_ns = routes.near(every, False, time_ns)[:, _MIDDLE] + gains_ns
+        usual_ns += int(guess.SLIGHT * short_ns)
         slack_ns = np.minimum(certain_ns, usual_ns)
         drags, options = (slack_ns >= 0) & (slack_ns[every ^ 1] >= 0) & (slack_ns < short_ns), []
         for sign, tails, heads in ((1, senders, receivers), (-1, receivers, senders)):

@@ -14,6 +14,7 @@ from unwarp.clock.fit import fit
 from unwarp.clock.limits import Limits
 from unwarp.clock.paths import Edges
 from unwarp.finding import Place
+from unwarp.guesses import usual as guess
 from unwarp.merging.warps import Warp, ordered
 from unwarp.model import Batch, Ints, Mask, Request, Retiming, Stream, Trace, first_ns
 from unwarp.repair.culprits import culprits, lone
@@ -41,6 +42,10 @@ class Move(Retiming):
     @property
     def is_constant(self) -> bool:
         return all(len(warp.from_ns) == 1 for warp in self.warps)
+
+    @property
+    def largest_ns(self) -> int:
+        return int(abs(self.moved(points := self.warps[0].from_ns) - points).max())
 
     def moved(self, times_ns: Ints) -> Ints:
         for warp in self.warps:
@@ -98,13 +103,23 @@ def find_moves(traces: Sequence[Trace], named: Sequence[Tie] = ()) -> dict[int, 
             units_ns[source] = _MICROSECOND
     is_free = culprits(heeded.take(is_kept), keeps_time)
     is_free[astray] = True
-    moves = _moves(pairs.take(is_kept), is_free, units_ns, astray)
+    moves, standing = _moves(pairs := pairs.take(is_kept), is_free, units_ns, astray)
+    # A clock that hardly moved may only have been taken along, so try without those.
+    largest_ns = max((move.largest_ns for move in moves.values()), default=0)
+    slight = {c for c, move in moves.items() if move.largest_ns < guess.SLIGHT * largest_ns}
+    if spared := [*slight.difference(astray)]:
+        is_free[spared] = False
+        fewer, left = _moves(pairs, is_free, units_ns, astray)
+        moves = fewer if left <= standing else moves
     return {at: moves[own] for at, own in enumerate(clocks.sources.tolist()) if own in moves}
 
 
-def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints, astray: list[int]) -> dict[int, Move]:
-    """Settle the free clocks in turn, the best tied first."""
-    pairs, moves = pairs.take(is_free[pairs.senders] | is_free[pairs.receivers]), dict[int, Move]()
+def _moves(
+    given: Crossings, is_free: Mask, units_ns: Ints, astray: list[int]
+) -> tuple[dict[int, Move], int]:
+    """Settle the free clocks in turn, the best tied first. Count the pairs that stay reversed."""
+    is_touched, is_free = is_free[given.senders] | is_free[given.receivers], is_free.copy()
+    pairs, moves = given.take(is_touched), dict[int, Move]()
     senders, sent_ns, receivers, received_ns, rests_ns, is_certain = pairs
     while is_free.any():
         is_edge = is_free[senders] != is_free[receivers]
@@ -114,16 +129,25 @@ def _moves(pairs: Crossings, is_free: Mask, units_ns: Ints, astray: list[int]) -
         own = pairs.take(is_edge & (free_ends == clock))
         room = None if clock in astray else _room(pairs, is_free, clock)
         if counts[clock] and (move := _move(own, clock, room, int(units_ns[clock]))):
-            moves[clock], sent, came = move, senders == clock, receivers == clock
-            sent_ns[sent] = move.moved(sent_ns[sent])
-            received_ns[came] = move.moved(received_ns[came] - rests_ns[came]) + rests_ns[came]
+            moves[clock] = move
+            _apply(pairs, clock, move)
         is_free[clock] = False
     # A curve may still put a quick pair the wrong way round. All the other clocks count as -1.
     bent = [clock for clock, move in moves.items() if not move.is_constant]
     senders, receivers = (np.where(np.isin(end, bent), end, -1) for end in (senders, receivers))
     own_ns, rows = received_ns - rests_ns * (receivers >= 0), is_certain & (senders != receivers)
     warps = ordered(senders[rows], sent_ns[rows], receivers[rows], own_ns[rows], -1)
-    return moves | {clock: Move([*moves[clock].warps, warp]) for clock, warp in warps.items()}
+    for clock, warp in warps.items():
+        moves[clock] = Move([*moves[clock].warps, warp])
+        _apply(pairs, clock, Move([warp]))
+    parts = pairs, given.take(~is_touched)
+    return moves, sum(int((each.latencies_ns[each.is_certain] < 0).sum()) for each in parts)
+
+
+def _apply(pairs: Crossings, clock: int, move: Move) -> None:
+    sent, came = pairs.senders == clock, pairs.receivers == clock
+    pairs.sent_ns[sent], rests_ns = move.moved(pairs.sent_ns[sent]), pairs.rests_ns[came]
+    pairs.received_ns[came] = move.moved(pairs.received_ns[came] - rests_ns) + rests_ns
 
 
 def _room(pairs: Crossings, is_free: Mask, clock: int) -> tuple[int, int]:

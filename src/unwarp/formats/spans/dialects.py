@@ -79,7 +79,8 @@ _ZIPKIN = Dialect(
     *("tags", "", (f'"{MARK}":"', '"')),
 )
 
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*((?:\[\s*){0,2})\{")
+#: A pasted file may start with a comment or a Markdown fence, which is then reported as damage.
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:```|//|#).*\n){0,8}\s*((?:\[\s*){0,2})\{")
 #: Jaeger's API v3 wraps OTLP in "result", and Tempo in "trace". Tempo also calls it "batches".
 _RESOURCES = re.compile(
     rb'\{\s*(?:"(result|trace)"\s*:\s*\{\s*)?"(resourceSpans|resource_spans|batches)"\s*:\s*\['
