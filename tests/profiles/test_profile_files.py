@@ -158,7 +158,9 @@ def test_what_is_not_read_is_counted(tmp_path):
     assert report.events == 1
 
 
-def test_a_profile_without_events_opens_and_a_rounded_base_is_refused(tmp_path):
+def test_a_profile_without_events_opens_and_a_base_must_be_a_number(tmp_path):
     assert unwarp.check(saved(tmp_path, [])).events == 0
-    with pytest.raises(unwarp.UnwarpError, match=r"baseTimeNanoseconds .* is 1.7e\+18"):
-        unwarp.check(saved(tmp_path, [], baseTimeNanoseconds=1.7e18))
+    with pytest.raises(unwarp.UnwarpError, match=r"baseTimeNanoseconds .* is today"):
+        unwarp.check(saved(tmp_path, [], baseTimeNanoseconds="today"))
+    path = saved(tmp_path, [event("i", "a", 0.001)], baseTimeNanoseconds=1.711964646e18)
+    assert unwarp.check(path).first_ns == 1711964646_000000001

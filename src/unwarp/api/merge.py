@@ -21,6 +21,7 @@ from unwarp.report.html.target import Target, reported
 
 if TYPE_CHECKING:
     from unwarp.report.html.page import Page
+from unwarp.threads import offering
 
 
 def merge(
@@ -93,7 +94,7 @@ def merge(
         listed_hosts = [replace(kept[b.path], path=a.path) for a, b in pairs if b.path in kept]
         asked = replace(asked, hosts=listed_hosts, devices=job.devices)
     try:
-        with workers_may_die():
+        with workers_may_die(), offering(executor):
             result, inputs = run(job, Path(target), force, executor)
     except Unlinked as error:
         from unwarp.merging.offering import with_offers

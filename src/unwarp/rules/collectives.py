@@ -54,8 +54,7 @@ def pair_collectives(
     if not (len(first) and len(second)):
         return
 
-    def add(ahead: Side, behind: Side, is_new: Mask | bool = True) -> None:
-        is_kept = (ahead.streams != behind.streams) & is_new
+    def add(ahead: Side, behind: Side, is_kept: Mask) -> None:
         into.add(ahead.rows[is_kept], behind.rows[is_kept])
 
     def visits(side: Side) -> Ints:
@@ -67,10 +66,16 @@ def pair_collectives(
         side.take(_chosen(visits(side), side.times, share))
         for side, share in zip((first, second), shares, strict=True)
     )
-    rows, others = _sharing(visits(second), visits(lasts))
-    add(lasts.take(others), second.take(rows))
-    rows, others = _sharing(visits(first), visits(soonest))
-    add(first.take(rows), soonest.take(others), ~np.isin(first.rows[rows], lasts.rows))
+    if is_certain:  # the ranks of one clock, if it has several
+        is_spare = ~np.isin(first.rows, lasts.rows)
+        crowded = np.append(
+            visits(first)[is_spare], visits(second)[~np.isin(second.rows, soonest.rows)]
+        )
+        rows, others = _sharing(visits(second), visits(lasts))
+        starts, ends = lasts.take(others), second.take(rows)
+        add(starts, ends, np.isin(visits(ends), crowded) | (starts.streams != ends.streams))
+        rows, others = _sharing(visits(first), visits(soonest))
+        add(first.take(rows), soonest.take(others), is_spare[rows])
 
     # The very last start and the very first end test all the others.
     is_one_timeline = not np.ptp(clocks.timelines[np.append(first.streams, second.streams)])

@@ -9,6 +9,7 @@ import tempfile
 import weakref
 from collections import defaultdict
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ ROW = np.dtype(
 _SUFFIXES = ("", ".begin", ".end", ".flow_start", ".flow_step", ".flow_end", ".flow_next")
 _HELD_BYTES = 1 << 20
 _LONGEST_UPTIME_NS = 10**18  # 31 years; as a date, 2001
+_BASE, _FARTHEST_BASE_NS = re.compile(r"-?\d{1,19}(\.\d{1,19})?([eE]\+?\d\d?)?"), 2**62 - 2**32
 _NUMBER = re.compile(r"-?\d{1,18}", re.ASCII)
 
 
@@ -98,12 +100,10 @@ class Profile:
 
 def _base_ns(records: Records) -> int:
     text = (records.header["baseTimeNanoseconds"] or ["0"])[-1]
-    if not re.fullmatch(r"-?\d{1,19}", text, re.ASCII) or abs(int(text)) >= 2**62 - 2**32:
-        cause = f"baseTimeNanoseconds must be whole nanoseconds since 1970, but is {text[:40]}"
-        raise UnwarpError(
-            records.path, cause, "A tool that reads numbers as floats may have rounded it."
-        )
-    return int(text)
+    if not _BASE.fullmatch(text) or abs(base_ns := Decimal(text)) >= _FARTHEST_BASE_NS:
+        cause = f"baseTimeNanoseconds must be nanoseconds since 1970, but is {text[:40]}"
+        raise UnwarpError(records.path, cause)
+    return int(base_ns)
 
 
 def _tracks(records: Records, examples: Ints, rank: int | None) -> list[Track]:

@@ -32,4 +32,5 @@ def tell_apart(traces: Sequence[Trace]) -> None:
     for trace in (each for each in suspects if _identity(each) in refuted):
         trace.findings = [*trace.findings, _NAMESAKES.at(Place(str(trace.path)))]
         for stream in trace.streams:
-            stream.clock = stream.clock and replace(stream.clock, identity=None)
+            if stream.clock and stream.clock.identity:
+                stream.clock = replace(stream.clock, name=trace.path.stem, identity=None)

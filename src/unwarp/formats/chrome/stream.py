@@ -106,7 +106,7 @@ class ProfileStream(Tied):
         found = fetched(self.files[0], rows["offset"] - rows["back"], rows["size"], keys)
         found[-1].rows["end"] *= ~rows["is_dur"]  # the slice's begin has them
         columns = {key: values.text() for key, values in zip(keys, found, strict=True)}
-        columns["args"] = pc.replace_substring_regex(columns["args"], r"\r?\n\s*", "")
+        columns["args"] = pc.replace_substring_regex(columns["args"], r"[\r\n]\s*", "")
         columns |= {name: to_arrow(rows[name]) for name in ("lane", "slice")}
         used, numbers = np.unique(rows["track"], return_inverse=True)
         pids, tids, processes, threads = zip(*(self._profile.tracks[n] for n in used), strict=True)
@@ -162,10 +162,11 @@ def open_profiles(paths: Sequence[Path]) -> Iterator[Trace]:
         index, paths, executor := offered_executor(), getattr(executor, "_max_workers", None)
     )
     for path, (profile, rows) in zip(paths, indexed, strict=True):
-        source, host, streams = _Source(path, rows), _clock(profile, "host", profile.host), []
+        name = profile.host or (path.stem if profile.rank is None else f"rank{profile.rank}")
+        source, host, streams = _Source(path, rows), _clock(profile, name, profile.host), []
         shared = _catalog(profile, host)
         for part in profile.parts:
-            clock = _clock(profile, part.name, None) if part.is_early else host
+            clock = _clock(profile, f"{name}-{part.name}", None) if part.is_early else host
             catalog = _catalog(profile, clock) if part.is_early else shared
             streams.append(ProfileStream(source, profile, part, clock, catalog))
         environment = {MACHINE_KEY: profile.host or ""}
