@@ -6,7 +6,6 @@ import pytest
 import unwarp
 from support import bags
 from support.bags import MS, SECOND, T0, Row, delays, instants, read_by, sensor
-from unwarp.formats import stating
 from unwarp.formats.mcap.lags import Kind, judged
 
 TRUE, CAMERA = instants(1), instants(2)
@@ -104,7 +103,7 @@ def test_what_the_arrivals_do_not_decide_is_left(tmp_path, stamps_ns, finding):
      ("/scan=recorder", -3 * SECOND, False), ("/scan=keep", 2 * SECOND, False)],
 )  # fmt: skip
 def test_the_user_may_say_whose_clock_it_is(tmp_path, stated, offset_ns, moves):
-    with stating(stamps=stated):
+    with unwarp.reading(stamps=stated):
         out, findings = merged(tmp_path, sensor("/scan", TRUE + offset_ns, ARRIVALS))
 
     expected = TRUE + (MS if moves else offset_ns)
@@ -115,7 +114,7 @@ def test_the_user_may_say_whose_clock_it_is(tmp_path, stated, offset_ns, moves):
     ("stated", "cause"), [("/scna", "Did you mean /scan"), ("/scan=rover", "no bag is called")]
 )
 def test_a_misspelt_name_is_refused(tmp_path, stated, cause):
-    with stating(stamps=stated), pytest.raises(unwarp.UnwarpError, match=cause):
+    with unwarp.reading(stamps=stated), pytest.raises(unwarp.UnwarpError, match=cause):
         merged(tmp_path, sensor("/scan", TRUE, ARRIVALS))
 
 

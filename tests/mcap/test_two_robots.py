@@ -8,7 +8,6 @@ import pytest
 import unwarp
 from support import bags
 from support.bags import MS, SECOND, Row, delays, instants, read_by, sensor
-from unwarp.formats import stating
 
 NEAR_NS, FAR_NS, EXPOSURE_NS = 50_000, 600_000, 5 * MS
 SENT = {"a": instants(1), "b": instants(2), "c": instants(3)}
@@ -115,7 +114,7 @@ def test_clocks_so_close_that_either_robot_may_have_published_need_the_users_wor
 
     with pytest.raises(unwarp.UnwarpError, match=r"(?s)nothing relates.*--stamps"):
         merged(tmp_path)
-    with stating(stamps="/a/*=a,/b/*=b.mcap"):
+    with unwarp.reading(stamps="/a/*=a,/b/*=b.mcap"):
         assert merged(tmp_path).findings == []
 
     assert_placed(tmp_path, true_ns, 2 * MS)

@@ -28,7 +28,7 @@ ANY = -1  # the length of a sequence
 SERVICE_INFO, TRANSFORM = "service_msgs/ServiceEventInfo", "geometry_msgs/TransformStamped"
 _TIMES = (TIME, "duration", "builtin_interfaces/Time", "builtin_interfaces/Duration")
 _DEEPEST, _MOST_FIELDS = 32, 2000
-_DIVIDER = re.compile(r"^={3,}\s*\n\s*(?:MSG|SRV): *(\S+)", re.MULTILINE)
+_DIVIDER = re.compile(r"^={3,}[ \r]*\n *(?:MSG|SRV): *(\S+)", re.MULTILINE)
 _MEMBER = re.compile(r"([\w/]+)(?:<=\d+)?(?:\[(<=)?(\d*)\])?\s+(\w+)\s*(=)?")
 #: rosbag2 stores a service's own definition for its events, which leaves these out.
 _INFO = "uint8 event_type\ntime stamp\nuint8[16] client_gid\nint64 sequence_number"

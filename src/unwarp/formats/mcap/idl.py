@@ -3,7 +3,7 @@
 import re
 
 _NOISE = re.compile(
-    r'"(?:[^"\\\n]|\\.)*"|//.*|/\*(?s:.*?)(?:\*/|\Z)|^(?:#|={3}|IDL:).*', re.MULTILINE
+    r'"(?:[^"\\\n]|\\.)*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)|^(?:#|={3}|IDL:).*', re.MULTILINE
 )
 _ANNOTATION = re.compile(r"@\w+\s*(?:\([^()]*\))?")
 _STATEMENT = re.compile(r"([^{};]*)([{};])")
