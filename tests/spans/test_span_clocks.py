@@ -12,6 +12,8 @@ from jobs.fleet import Fleet, stamp
 from jobs.formats.base import TODAY_NS
 from jobs.formats.spans import WRITERS, identify, identity, otlp_lines
 from jobs.traffic import Path
+from support.needs import shared
+from support.trace_processor import query
 from unwarp.errors import UnwarpError
 
 
@@ -128,9 +130,51 @@ def test_machines_that_no_call_links_are_kept_apart(tmp_path):
     assert abs(errors["y"][0]).max() < 200 * US
 
 
+def test_a_few_messages_that_waited_in_a_queue_move_nothing(tmp_path):
+    spans = simulated({"a": "b"}, 5, queue_share=1)
+    (tmp_path / "in").write_text(otlp_lines(spans))
+
+    unwarp.merge(tmp_path / "in", output=tmp_path / "out")
+
+    assert (tmp_path / "out" / "in").read_bytes() == (tmp_path / "in").read_bytes()
+
+
 def test_files_without_one_shared_call_are_refused(tmp_path):
     for name in "ab":
         (tmp_path / name).write_text(otlp_lines(simulated({name: ""}, 3)))
 
     with pytest.raises(UnwarpError, match="nothing relates the clock of b"):
         unwarp.merge(tmp_path / "a", tmp_path / "b", output=tmp_path / "out")
+
+
+def test_merge_leaves_the_sound_production_trace_within_a_few_milliseconds(tmp_path):
+    path = shared("other/zipkin-production.json")
+
+    result = unwarp.merge(path, output=tmp_path / "out")
+
+    old, new = (json.loads(each.read_text()) for each in (path, tmp_path / "out" / path.name))
+    moves_us = [
+        b.pop("timestamp", 0) - a.pop("timestamp", 0) for a, b in zip(old, new, strict=True)
+    ]
+    assert result.ok
+    assert max(map(abs, moves_us)) < 5000
+    assert [each["id"] for each in old] == [each["id"] for each in new]
+
+
+def test_perfetto_shows_every_span_on_its_machine(tmp_path):
+    spans = simulated({"a": "bc", "b": "c"}, 40, 0.3)
+    for span in spans:  # so that requests overlap
+        span.stamps = [each - span.instants[0] // SECOND * (SECOND - MS) for each in span.stamps]
+    (tmp_path / "in").write_text(otlp_lines(spans))
+
+    unwarp.export(tmp_path / "in", to="perfetto", output=tmp_path / "out")
+
+    (rows,) = query(
+        tmp_path / "out",
+        "select s.name, ts, dur, p.name from slice s join track t on track_id = t.id "
+        "left join thread_track tt on tt.id = t.id left join thread using (utid) "
+        "left join process p using (upid) where dur > 0",
+    )
+    wanted = {f"s{s.ident}": (s.stamps[0], s.stamps[1] - s.stamps[0]) for s in spans}
+    assert {name: (ts, dur) for name, ts, dur, _ in rows} == wanted
+    assert {row[3] for row in rows} >= set("abc")

@@ -7,7 +7,7 @@ import numpy as np
 
 from unwarp.clock.map import ClockMap
 from unwarp.clock.overview import spaced
-from unwarp.clock.segment import place
+from unwarp.clock.segment import TICKS, TIME, place
 from unwarp.clock.widths import Gauge, Widths
 from unwarp.guesses import evidence as guess
 from unwarp.time import SECOND, format_duration
@@ -69,13 +69,7 @@ def notes(clock_map: ClockMap, widths: Widths | None = None) -> list[str]:
     elif not (early and late) and limits.max_latency_ns is None and widths and widths[0]:
         found.append("This link is one-way, and a loop of others closes the bounds.")
     elif not early or not late:
-        found.append(
-            "What is certain is one-way. The estimate also rests on pairs that are only usually "
-            "in order, and the bounds do not."
-            if any(row.kind == "usual" for row in clock_map.evidence)
-            else "The evidence is one-way, so the latency floor is unknown: every time is "
-            f"{'late' if late else 'early'} by as much as the floor exceeds --min-latency."
-        )
+        found.append(_one_way_note(clock_map, bool(late)))
         if limits.max_latency_ns is None:
             side = "earliest" if late else "latest"
             found.append(f"The {side} time is open; --max-latency would close it.")
@@ -99,6 +93,21 @@ def notes(clock_map: ClockMap, widths: Widths | None = None) -> list[str]:
         for w in sorted(map(str, widened))
     ]
     return found
+
+
+def _one_way_note(clock_map: ClockMap, is_late: bool) -> str:
+    origin, knots = clock_map.epochs[0].origin, clock_map.epochs[0].segments[0].knots
+    if (knots[:, TIME] - knots[:, TICKS] == origin).all() and clock_map.hz == SECOND:
+        return "What is certain is one-way, and gives no reason to change the times."
+    if any(row.kind == "usual" for row in clock_map.evidence):
+        return (
+            "What is certain is one-way. The estimate also rests on pairs that are only usually "
+            "in order, and the bounds do not."
+        )
+    return (
+        "The evidence is one-way, so the latency floor is unknown: every time is "
+        f"{'late' if is_late else 'early'} by as much as the floor exceeds --min-latency."
+    )
 
 
 def describe(clock_map: ClockMap, widths: Widths | None = None) -> str:

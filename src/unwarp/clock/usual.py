@@ -16,6 +16,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from unwarp.clock.bounds import distinct
 from unwarp.clock.evidence import Evidence, Kind
 from unwarp.clock.floors import Direction
+from unwarp.clock.map import ClockMap
+from unwarp.clock.overview import sample_rows
 from unwarp.clock.segment import TICKS, Epoch, Segment
 from unwarp.clock.spline import FEWEST_POINTS, Curve, Points, smooth, straight
 from unwarp.guesses import usual as guess
@@ -42,6 +44,29 @@ def guided(epoch: Epoch, hz: Fraction, used: Evidence, usual: Evidence) -> tuple
         is_of_use = len(own) and not rows.is_one_way and is_message.all()
         segments.append(_estimated(segment, hz, _by_ticks(rows)) if is_of_use else segment)
     return replace(epoch, segments=tuple(segments)), _by_ticks(Evidence.combined(parts))
+
+
+def as_stamped(clock_map: ClockMap, rows: Evidence) -> ClockMap:
+    """Return a map that moves nothing, if the rows are few and give no reason to.
+
+    Both clocks tell the date. So few messages show how long they waited, and not an offset, unless
+    one is reversed, or most of the usual pairs of one direction are.
+    """
+    is_usual, is_inward = rows.kind == Kind.USUAL, rows.before_ns == OPEN_EARLY
+    holds = (rows.before_ns <= rows.ticks) & (rows.ticks <= rows.after_ns)
+    if (~is_usual).sum() >= FEWEST_POINTS or not holds[~is_usual].all() or clock_map.cuts:
+        return clock_map
+    _, earliest_ns, latest_ns = clock_map.apply(rows.ticks)
+    is_used = (rows.after_ns >= earliest_ns) & (rows.before_ns <= latest_ns)
+    votes = (2 * holds - 1) * (is_usual & is_used)
+    if min(votes[is_inward].sum(), votes[~is_inward].sum()) < 0:
+        return clock_map
+    (epoch,), hz = clock_map.epochs, clock_map.hz
+    ticks = (segment := epoch.segments[0]).knots[:, TICKS]
+    epochs = (replace(epoch, segments=(segment.with_estimate(hz, ticks, ticks + epoch.origin),)),)
+    used = _by_ticks(replace(rows, ticks=rows.ticks - epoch.origin)[is_used])
+    shown = sample_rows(epochs, hz, [used], [rows[:0]])
+    return replace(clock_map, epochs=epochs, evidence=shown)
 
 
 def _handed(left: Segment, right: Segment, hz: Fraction, rows: Evidence) -> Segment:

@@ -20,6 +20,7 @@ from unwarp.clock.limits import Limits
 from unwarp.clock.map import ClockMap
 from unwarp.clock.overview import quick_trip_ns
 from unwarp.clock.summary import figures
+from unwarp.clock.usual import as_stamped
 from unwarp.errors import UnwarpError
 from unwarp.merging.nodes import Link, Node
 from unwarp.model import Ints
@@ -175,8 +176,13 @@ class Linker:
             no_daemon = node.limits.no_daemon or not (node.is_steered or parent.is_steered)
             tasks.append((rows, replace(node.limits, no_daemon=no_daemon), node.hz))
         maps = map_in_order(_fit, tasks, self._executor, len(tasks))
-        pairs = zip(evidence, maps, strict=True)
-        return {key: Link(key[1], each, is_stated=False) for key, each in pairs}
+        links = {}
+        for (key, rows), each in zip(evidence.items(), maps, strict=True):
+            streams = (node.traces[0].streams[0] for node in key if node.traces)
+            are_dated = [s.has_ties and bool(s.clock and s.clock.absolute) for s in streams]
+            each = as_stamped(each, rows) if are_dated == [True, True] else each
+            links[key] = Link(key[1], each, is_stated=False)
+        return links
 
     def _width_ns(self, child: Node, parent: Node) -> float:
         """Return a typical width, wherever a host talked, so that a brief link scores ill."""
