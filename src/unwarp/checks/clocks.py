@@ -7,6 +7,7 @@ from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.guesses import evidence as guess
 from unwarp.model import COUNTS_KEY, TIMELINE_KEY, Trace
 from unwarp.schema import Clock
+from unwarp.spelling import LACKS_KEY
 from unwarp.time import format_seconds
 
 SAMPLED_TWICE = Diagnosis(
@@ -52,6 +53,15 @@ UNRELATED = Diagnosis(
     "alone, but other readers will refuse to open them together.",
     "Order between them means nothing. `unwarp merge` can join them, given events that must be "
     "in order (--match) or readings of both clocks (--samples).",
+    (Remedy.MERGE,),
+)
+UNDATED = Diagnosis(
+    "unclear-date/beside-another",
+    Verdict.UNEXPLAINED,
+    "Dates without a zone or a year are shown beside another clock's times",
+    "They were read as UTC, and without a year in about 1970.",
+    "Order between the traces means nothing. Give --zone and --year as needed, or let `unwarp "
+    "merge --match` join them by their events.",
     (Remedy.MERGE,),
 )
 RAW_COUNTS = Diagnosis(
@@ -128,4 +138,9 @@ def disagreements(traces: Sequence[Trace]) -> Iterator[Disagreement]:
             shared or (clock.origin and clock.origin == lead.origin)
         ):
             detail = f'Its clock "{clock.name}" against "{lead.name}" of {lead_trace.name}.'
-            yield _found(UNRELATED, trace, clock, None, 0, detail)
+            lacking = [each for each in (trace, lead_trace) if LACKS_KEY in each.environment]
+            if lacking and (lead.absolute or len(lacking) == 2):
+                detail = f"{lacking[0].name} lacks its {lacking[0].environment[LACKS_KEY]}."
+                yield _found(UNDATED, trace, clock, None, 0, detail)
+            else:
+                yield _found(UNRELATED, trace, clock, None, 0, detail)

@@ -93,6 +93,11 @@ _SIGNAL = Option(
     "[default: all]",
     is_list=True,
 )
+_LINE = Option(
+    "line",
+    "REGEX",
+    "A text log's line. The groups `time` and `event` are its time and name; others are fields.",
+)
 #: Asked in this order, until one is sure.
 REGISTRY = (
     Entry(
@@ -113,6 +118,7 @@ REGISTRY = (
         options=(*TIME_OPTIONS, _NAME_COLUMN, _SIGNAL, *DATE_OPTIONS),
         is_loose=True,
     ),
+    Entry("log", "text logs", options=(_LINE, TIME_OPTIONS[1], *DATE_OPTIONS), is_loose=True),
 )
 OPTIONS = tuple(dict.fromkeys(option for entry in REGISTRY for option in entry.options))
 MARKERS = tuple(entry.marker for entry in REGISTRY if entry.marker)

@@ -138,6 +138,13 @@ def saved_reading(file: Path) -> tuple[str | None, dict[str, str] | None]:
     return None, None
 
 
+def first_saved_ns(file: Path) -> int | None:
+    """Return the time that `merge` gave a file's first event, which its stamp may show in part."""
+    start = _header(_path(file, 0))[2]
+    first = np.fromfile(_path(file, 0), "<i8", 1, offset=start).tolist() if start else []
+    return next(iter(first), None)
+
+
 def add_saved_bounds(trace: Trace) -> None:
     """Give a file that `merge` wrote its timeline and its bounds."""
     paths = [_path(trace.path, number) for number in range(len(trace.streams))]

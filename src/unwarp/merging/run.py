@@ -27,6 +27,7 @@ from unwarp.merging.nodes import Node
 from unwarp.merging.placing import Placing
 from unwarp.merging.result import MANY, MergedClock, MergeResult, RuleOutcome
 from unwarp.merging.strays import may_stand_apart, set_apart
+from unwarp.merging.undated import require_dates
 from unwarp.merging.warps import Warp, ordered, unsettled
 from unwarp.merging.writing import kept_in_kind, write
 from unwarp.model import Ints, Request, Trace, later
@@ -53,6 +54,7 @@ def run(
         nodes, network and replace(network, sides=None), refuted, evidence, sample
     )
     placings = [Placing(node, network, moves.get(number)) for number, node in enumerate(nodes)]
+    require_dates(placings)
     with staged(output, force, job.files, stranger_in) as folder:
         write(folder, inputs, placings, kept, executor)
     for placing in placings:

@@ -98,7 +98,7 @@ static void take_fraction(Cursor *c, Date *d) {
     Part *fraction = &d->parts[FRACTION];
     *fraction = (Part){c->at, 0, 0};
     if (!is_digit(peek(c, 1)) || !take_any(c, ".,:")) return;
-    d->is_grouped = !d->parts[DAY].at && digits_at(c, 0) == 3 && peek(c, 3) == ',' && digits_at(c, 4) == 3;
+    d->is_grouped = digits_at(c, 0) == 3 && peek(c, 3) == ',' && digits_at(c, 4) == 3;
     for (; is_digit(peek(c, 0)) || (d->is_grouped && d->decimals == 3 && take(c, ',')); c->at++)
         if (d->decimals++ < 9) fraction->value = fraction->value * 10 + (*c->at - '0');
     fraction->value *= (int)power_of_ten(9 - d->decimals);

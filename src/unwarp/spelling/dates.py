@@ -74,6 +74,7 @@ class Calendar(Spelling):
     zone: tzinfo | None = None
     year: int = 1970  # of the first stamp, if that has none
     new_years: Steps = Steps()
+    day: int | None = None  # of the first stamp, since 1970, if stamps are times of day
     midnights: Steps = Steps()
     folds: Steps = Steps()  # 1 in the second round of a repeated hour
     #: What neither the stamps nor the user gave, of "zone", "year" and "day". If anything, the
@@ -90,8 +91,9 @@ class Calendar(Spelling):
             since_ns = shown.ns[rows] - LEAP_YEAR_NS
             absent = (march - january == LEAP_DAY) & (since_ns // DAY > LEAP_DAY)
             shown.ns[rows] = since_ns + (january - absent) * DAY
-        if self.midnights.positions:
-            shown.ns[:] += DAY * shown.having(LACKS_DAY) * self.midnights.at(spans.positions)
+        if self.day is not None:
+            days = self.day + self.midnights.at(spans.positions)
+            shown.ns[:] += DAY * shown.having(LACKS_DAY) * days
         return shown
 
     def read(self, spans: Spans) -> Times:
@@ -110,7 +112,7 @@ class Calendar(Spelling):
             unmoved_ns = (self.local(spans).ns - ns)[rows]
             shown.zone_ns[rows] = np.where(stays[rows], unmoved_ns, offsets_at(self.zone, ns[rows]))
         local_ns = ns + shown.zone_ns
-        if self.midnights.positions:
+        if self.day is not None:
             local_ns[shown.having(LACKS_DAY)] %= DAY
         return "unwarp_write_dates", local_ns, (ORDERS.index(self.order),)
 

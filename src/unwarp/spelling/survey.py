@@ -3,12 +3,14 @@
 from calendar import isleap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
+from unwarp.guesses import dates as guess
 from unwarp.model import Ints
 from unwarp.spelling import dates
 from unwarp.spelling.dates import DAY, LEAP_DAY, LEAP_YEAR, LEAP_YEAR_NS, Calendar, Steps, shown_by
@@ -45,6 +47,12 @@ _SKIPPED = _unclear(
     "They lie in the hour that it skips, so their writer did not follow its daylight saving.",
     "Give the writer's own zone or offset with --zone.",
 )
+_DAYLIGHT = _unclear(
+    "daylight-saving",
+    "Time jumps by an hour at night, as it does when daylight saving starts or ends.",
+    "The stamps have no zone, so they were read as they stand.",
+    "Give --zone, such as Europe/Berlin. If the jump is real, give an offset or UTC.",
+)
 _MIXED = _unclear(
     "some-zones",
     "Some times have a zone, and these have none.",
@@ -53,8 +61,13 @@ _MIXED = _unclear(
 )
 
 
-def calendar_of(path: Path, stamps: Stamps, options: Mapping[str, str]) -> Calendar:
-    """Return the calendar of a file, given the options `zone`, `year` and `date_order`."""
+def calendar_of(
+    path: Path, stamps: Stamps, options: Mapping[str, str], first_ns: int | None = None
+) -> Calendar:
+    """Return the calendar of a file, given the options `zone`, `year` and `date_order`.
+
+    `first_ns` is about the first stamp's time, if that is known. It then gives the year or the day.
+    """
     stated = stated_for(path, options)
     survey = _Survey(stamps, stated.date_order or ORDERS[0])
     if not stated.date_order and (order := survey.decided_order(path)) != survey.order:
@@ -62,14 +75,22 @@ def calendar_of(path: Path, stamps: Stamps, options: Mapping[str, str]) -> Calen
     given = {"zone": stated.zone, "year": stated.year, "day": None}
     lacks = tuple(name for name, flag in _LACKS.items() if survey.flags & flag and not given[name])
     findings: list[Finding] = []
-    year = survey.year(path, stated.year, findings)
+    known = stated.year
+    if first_ns is not None and survey.flags & dates.LACKS_YEAR:
+        july_ns = first_ns - (survey.first_ns - LEAP_YEAR_NS) + 183 * DAY
+        known = (date(1970, 1, 1) + timedelta(july_ns // DAY)).year
+    calendar = Calendar(
+        *(survey.order, stated.zone, survey.year(path, known, findings), survey.years.steps),
+        day=survey.day(first_ns),
+        midnights=survey.days.steps,
+        lacks=lacks,
+    )
     if "zone" in lacks and survey.has_zones:
         findings.append(_MIXED.at(Place(str(path), survey.first_local)))
-    calendar = Calendar(
-        survey.order, stated.zone, year, survey.years.steps, survey.days.steps, lacks=lacks
-    )
+    if "zone" in lacks and first_ns is None:
+        findings += [_DAYLIGHT.at(Place(str(path), position)) for position in survey.leaps]
     if stated.zone and survey.flags & dates.LACKS_ZONE:
-        if "year" in lacks and stated.zone.utcoffset(None) is None:
+        if "year" in lacks and not known and stated.zone.utcoffset(None) is None:
             cause = f"its dates have no year, on which the offset of {stated.zone} depends"
             raise UnwarpError(path, cause, "Give --year too.")
         calendar = replace(calendar, folds=_folds(path, stamps, calendar, findings))
@@ -102,6 +123,9 @@ class _Survey:
     def __init__(self, stamps: Stamps, order: str) -> None:
         self.order, self.flags, self.has_zones = order, 0, False
         self.first_local: int | None = None
+        self.leaps: list[int] = []  # where a zone may have changed its offset
+        self._firsts = self._lasts = np.zeros(0, np.int64)
+        self._longest_ns = 0  # of the stamps without a day
         self.years, self.days = _Turns(366 * DAY, 31 * DAY, DAY), _Turns(DAY, _HOUR, _HOUR // 60)
         self._fits = np.zeros(len(ORDERS), np.int64)  # how many stamps are dates in each order
         self._example = ""  # of a date that depends on the order
@@ -118,6 +142,15 @@ class _Survey:
         )
         if self.first_local is None and (local := shown.having(dates.LACKS_ZONE)).any():
             self.first_local = int(positions[local.argmax()])
+        if not len(self._firsts):
+            self._firsts = shown.ns[shown.resolution_ns > 0][:1]
+        self._longest_ns = int(
+            shown.ns[shown.having(dates.LACKS_DAY)].max(initial=self._longest_ns)
+        )
+        rows = shown.having(dates.LACKS_ZONE)
+        local_ns = np.append(self._lasts, shown.ns[rows])
+        self.leaps += positions[rows][_hour_leaps(local_ns) - len(self._lasts)].tolist()
+        self._lasts = local_ns[-2:]
         if (ordered := shown.having(dates.HAS_ORDER - 1)).any():
             self._fits += [shown.having(1 << bit).sum() for bit in range(len(ORDERS))]
             self._example = self._example or spans.text(int(ordered.argmax())).strip()
@@ -129,6 +162,17 @@ class _Survey:
         keys = 3 * years + np.sign(since_ns // DAY - LEAP_DAY) + 1
         for key, row in zip(*np.unique(keys, return_index=True), strict=True):
             self._seasons.setdefault(divmod(int(key), 3), int(positions[rows][row]))
+
+    @property
+    def first_ns(self) -> int:
+        return int(self._firsts.sum())
+
+    def day(self, first_ns: int | None) -> int | None:
+        """Return the first stamp's day, unless stamps count hours without end, as uptimes do."""
+        is_daily = self.flags & (dates.LACKS_DAY | dates.IS_ELAPSED) == dates.LACKS_DAY
+        if not is_daily or self._longest_ns >= DAY:
+            return None
+        return 0 if first_ns is None else (first_ns - self.first_ns + DAY // 2) // DAY
 
     def decided_order(self, path: Path) -> str:
         """Return the one order in which most stamps are dates. Dots never put the month first."""
@@ -152,6 +196,17 @@ class _Survey:
             passed = (s for s in seasons if s[1] == 2 and seasons[0] <= (s[0], 0))
             findings += [_FEBRUARY.at(Place(str(path), self._seasons[each])) for each in passed]
         return first
+
+
+def _hour_leaps(local_ns: Ints) -> Ints:
+    """Return the rows, from the third on, at which a busy log skips or repeats an hour at night."""
+    usual, steps = np.diff(local_ns[:-1]), np.diff(local_ns[1:])
+    rows = np.flatnonzero((abs(abs(steps) - _HOUR) <= guess.BUSY_NS) & (usual <= guess.BUSY_NS))
+    before, after = local_ns[rows + 1], local_ns[rows + 2]
+    months = after.astype("datetime64[ns]").astype("datetime64[M]").astype(np.int64) % 12 + 1
+    is_leap = np.isin(after // _HOUR - before // _HOUR, (0, 2)) & np.isin(months, guess.MONTHS)
+    found: Ints = rows[is_leap & np.isin(after // _HOUR % 24, guess.HOURS)] + 2
+    return found
 
 
 def _folds(path: Path, stamps: Stamps, calendar: Calendar, findings: list[Finding]) -> Steps:

@@ -1,0 +1,1 @@
+"""Text logs, and the JSON of `journalctl`."""
