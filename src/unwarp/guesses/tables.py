@@ -16,7 +16,7 @@ TIME_QUALIFIERS = frozenset(_QUALIFIERS.split())
 NAME_COLUMNS = ("event", "event_name", "name")
 #: A number without a unit counts from the Unix epoch if, in one of s, ms, us and ns, it lies in
 #: these years, and the first rows span no more than so many days. A counter's rarely do both.
-EPOCH_YEARS, EPOCH_SPAN_DAYS = (2010, 2050), 90
+EPOCH_YEARS, EPOCH_SPAN_DAYS = (2010, 2050), 7
 #: A column has fractions or dates if this share of its first cells has. Fewer may be damage.
 SPELLED_SHARE = 0.25
 #: If more than this share of some rows is unreadable, and more than one, the table is misread.

@@ -4,10 +4,15 @@ The first are hosts like any other trace. The others are devices, which keep the
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from unwarp.clock.settings import STATE_HZ, Readings
 from unwarp.errors import UnwarpError
 from unwarp.formats.bounds import saved_reading
 from unwarp.formats.find import claimant
@@ -76,6 +81,17 @@ def _as_device(host: TableHost) -> TableDevice:
     return TableDevice(host.path, **own, timing=timing, is_path=True, keeps_format=True)
 
 
+def _wraps(host: TableHost) -> bool:
+    """Whether whole numbers of a unit are a narrow counter's, as a microcontroller's `micros()`."""
+    timing = _as_device(host).timing
+    stamps = (stamps for _, stamps in timing.blocks())
+    if timing.is_spelled or not 0 <= (first := next(stamps, np.full(1, -1)))[0] < 2**32:
+        return False
+    with suppress(UnwarpError):  # at a fraction further down
+        return Readings(chain([first], stamps)).wraps
+    return False
+
+
 def with_tables(job: Job, settings: Settings, flagged: int) -> Job:
     """Return the job with its tables opened, and the counters among its hosts as first devices.
 
@@ -86,7 +102,7 @@ def with_tables(job: Job, settings: Settings, flagged: int) -> Job:
     named = (h for h in job.hosts if job.reference == (h.name or Path(h.path).name))
     reference = next(named, None) if job.reference else job.hosts[0]
     tables = [host for host in job.hosts if isinstance(host, TableHost) and not host.same_clock]
-    counters = [host for host in tables if host.timing.counts]
+    counters = [host for host in tables if host.timing.counts or _wraps(host)]
     if not (counters or flagged) and any(settings.values()):
         counters = [host for host in tables if host is not reference]
     unflagged, given = (job.devices[: (n := len(job.devices) - flagged)], job.devices[n:])
@@ -106,7 +122,6 @@ def with_tables(job: Job, settings: Settings, flagged: int) -> Job:
 
 def _as_reference(host: TableHost, device: Device, job: Job) -> TableHost:
     """A counter becomes a timeline at its nominal rate, or at the rate that the others show."""
-    from unwarp.clock.settings import STATE_HZ, Readings
     from unwarp.tables.timing import Timing
 
     table, tick_ns, limits = host.timing.table, host.timing.tick_ns, host.limits or job.limits

@@ -142,6 +142,7 @@ class DeviceStream(Stream):
     def _make_classes(self, shapes: Sequence[_Shape]) -> None:
         """Empty text is a value, for an event that has text in that column elsewhere."""
         is_text = np.array([isinstance(kind, String) for kind in self._types], bool)
+        is_text &= not isinstance(self.table, Edges)
         texts: dict[str, NDArray[np.bool_]] = {}
         for name, filled in shapes:
             texts[name] = texts.get(name, False) | (is_text & np.array(filled, bool))

@@ -35,9 +35,8 @@ def edges_of(timing: Timing) -> "Edges | None":
         return Edges(timing, signals, chosen)
     if table.analyser or (signals and all(each.is_bit for each in signals.values())):
         known = ", ".join(list(_chosen_among(signals, [], label).values())[:20]) or "none"
-        raise UnwarpError(
-            label, f'has no signal "{wanted}"' if wanted else "has no signal", f"It has: {known}."
-        )
+        cause = f'has no signal "{wanted}"' if wanted else "has no signal"
+        raise UnwarpError(label, cause, f"It has: {known}.")
     return None  # the signal is another file's
 
 
@@ -97,7 +96,8 @@ class Edges(Table):
         self.source, self.place = table.source, table.place
         others = () if isinstance(table, VcdTable) else signals.items()
         self._others = [at for at, each in others if at not in chosen and not each.is_bit]
-        self.names = ["event", "value", "real", "text", *(table.names[n] for n in self._others)]
+        plain = _chosen_among(signals, [], "") if self._others else {}
+        self.names = ["event", "value", "real", "text", *(plain[at] for at in self._others)]
         self.types = {2: Float(64), 3: String()}
         self._signals = [signals[at] for at in chosen]
 
@@ -117,9 +117,8 @@ class Edges(Table):
             order = np.argsort(signals.astype(np.min_scalar_type(len(is_bit))), kind="stable")
             is_known = ~matches(words, _UNKNOWN)[codes[order]]
             is_known |= order < len(held.rows)
-            order = order[
-                np.maximum.accumulate(np.where(is_known, signals[order], -1)) == signals[order]
-            ]
+            newest = np.maximum.accumulate(np.where(is_known, signals[order], -1))
+            order = order[newest == signals[order]]  # from each signal's first known value on
             follows = np.diff(signals[order], prepend=-1) == 0
             last = order[np.diff(signals[order], append=-1) != 0]
             held = Changes(0 * last, signals[last], words.take(to_arrow(codes[last])))
@@ -147,15 +146,12 @@ class Edges(Table):
             return Changes(rows[at], numbers[signals[at]], values.take(to_arrow(at)))
         found, parts = [], []
         for cells in (block.columns[at] for at in self._chosen):
-            found.append(
-                np.flatnonzero(np.append(True, to_numpy(pc.not_equal(cells[1:], cells[:-1]))))
-            )
+            differs = to_numpy(pc.not_equal(cells[1:], cells[:-1]))
+            found.append(np.flatnonzero(np.append(True, differs)))
             parts.append(cells.take(to_arrow(found[-1])).cast(pa.string()))
         rows = np.concatenate(found)
-        signals, at = (
-            np.repeat(np.arange(len(found)), [*map(len, found)]),
-            rows.argsort(kind="stable"),
-        )
+        signals = np.repeat(np.arange(len(found)), [*map(len, found)])
+        at = rows.argsort(kind="stable")
         return Changes(rows[at], signals[at], pa.concat_arrays(parts).take(to_arrow(at)))
 
 

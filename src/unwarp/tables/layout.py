@@ -83,11 +83,12 @@ def _headers(lines: list[str], separator: str, keys: set[str]) -> Iterator[Heade
         fits, leads = 2 * fitting >= len(below), not below or numeric[after]
         if known or (fits and (times or leads) and (any(numeric[after:]) or not any(numeric))):
             merit = (known > 0, fits, known, bool(times), leads, len(names) > 1, plain, len(names))
-            usual = {tuple(shape) for shape in shapes[after:] if max(shape) >= 0} if at else ()
+            data = [row for row in range(after, len(rows)) if numeric[row]]
+            usual = {tuple(shapes[row]) for row in data if rows[row][1] >= len(names)} if at else ()
             strays = [rows[row][0].start for row in range(at) if tuple(shapes[row]) in usual]
-            data = [rows[row][2] for row in range(after, len(rows)) if numeric[row]]
             above = "".join(lines[: span.start - 1])
-            yield Header(merit, separator, span, names, times, second, strays, above, data)
+            cells = [rows[row][2] for row in data]
+            yield Header(merit, separator, span, names, times, second, strays, above, cells)
 
 
 def _is_time(name: str) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from unwarp.decode.arrays import texts, to_arrow
 from unwarp.errors import UnwarpError
@@ -71,13 +70,13 @@ class ParquetTable(Container):
         with self._opened() as file:
             table, meta = file.read(), file.metadata
         parts = list(changes)
-        chosen = np.zeros(len(table), bool)
+        rows, done = np.arange(len(table)), len(table)  # in the old cells, and then the new
         for block, _ in parts:
-            chosen[block.offsets] = True
+            rows[block.offsets] = np.arange(done, done := done + len(block))
         for at in parts[0][1] if parts else ():
             new = self._typed(pa.concat_arrays([cells[at] for _, cells in parts]), table.field(at))
             old = table.column(at).combine_chunks().cast(new.type)
-            column = pc.replace_with_mask(old, to_arrow(chosen), new)
+            column = pa.concat_arrays([old, new]).take(to_arrow(rows))
             table = table.set_column(at, table.field(at).with_type(new.type), column)
         group = meta.row_group(0)
         codec = group.column(0).compression.replace("UNCOMPRESSED", "NONE").removesuffix("_RAW")

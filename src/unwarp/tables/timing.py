@@ -107,12 +107,7 @@ class Timing:
                 self._notes.append(_TAKEN.at(Place(self.table.source.label, detail=detail)))
         is_text = pa.types.is_string(block.columns[self.columns[0]].type)
         may_have = is_text and not (device or is_ns) and self.columns[0] not in self.table.radixes
-        if (
-            self.tick_ns
-            and self.tick_ns >= 1
-            and is_decimal(self.tick_ns)
-            and (has_fractions or may_have)
-        ):
+        if (has_fractions or may_have) and self.tick_ns and self.tick_ns >= 1 and not self.counts:
             mark = "," if cell.matches(cells, ".*,.*").any() else "."
             self._decimals, self.tick_ns = Decimals(int(self.tick_ns), mark), Fraction(1)
 
@@ -134,10 +129,7 @@ class Timing:
 
     def ticks_at(self, scale: Fraction) -> int:
         """Return for how many ticks a stamp stands, once it is `scaled`."""
-        return math.ceil(
-            (self.resolution * scale.numerator + scale.denominator - 1)
-            / Fraction(scale.denominator)
-        )
+        return math.ceil(self.resolution * scale + 1 - Fraction(1, scale.denominator))
 
     @cached_property
     def calendar(self) -> Calendar | None:

@@ -18,7 +18,7 @@ from unwarp.decode.arrays import texts, to_arrow, to_numpy
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Verdict
 from unwarp.model import Ints, Mask
-from unwarp.tables.cells import from_base, only, strings
+from unwarp.tables.cells import from_base, lengths, matches, only, strings
 from unwarp.tables.exports import Analyser
 from unwarp.tables.names import parse_tick
 from unwarp.tables.source import Text, Window
@@ -26,7 +26,7 @@ from unwarp.tables.table import Block, Skipped, TextBlock, TextTable
 
 _COMMAND = re.compile(rb"\$(\w+)\s(.*?)(?<!\S)\$end\b", re.DOTALL)
 _COMMENT = re.compile(rb"(?m)^\s*\$comment\s.*?(?:\$end\b|\Z)", re.DOTALL)
-_KEYWORDS = ["$end", "$dumpvars", "$dumpall", "$dumpon", "$dumpoff"]
+_KEYWORDS = ["", "$end", "$dumpvars", "$dumpall", "$dumpon", "$dumpoff"]
 _BAD_WORDS = Diagnosis(
     "corrupt/bad-change",
     Verdict.FAULT,
@@ -87,7 +87,8 @@ class VcdTable(TextTable):
                 cause = "the declarations are too long or too deep"
                 raise window.error(command.start(), cause, "Dump fewer signals.")
             self.commands[keyword] = span[0], span[1]
-        self.signals, self._codes = list(signals.values()), list(signals)
+        self.signals, self._codes = list(signals.values()), texts(list(signals))
+        self._is_pulse = np.array([each.is_pulse for each in self.signals], bool)
 
     def _declarations(self) -> Iterator[tuple[Window, re.Match[bytes]]]:
         for window in self.text.windows(Skipped()):
@@ -115,77 +116,104 @@ class VcdTable(TextTable):
 
     def _block(self, window: Window, first: int, found: Skipped) -> VcdBlock | None:
         """Read up to the window's last time, whose changes may go on in the next."""
-        text = window.data
-        if b"$comment" in text:
-            text = text[:first] + _COMMENT.sub(lambda each: b" " * len(each[0]), text[first:])
-        data = np.frombuffer(text, np.uint8)
-        solid = data > ord(" ")
-        solid[:first] = False
-        starts, stops = np.flatnonzero(np.diff(solid, prepend=False, append=False)).reshape(-1, 2).T
-        leads, count = data[starts], np.arange(len(starts))
-        # In a run of words that begin as the value of a vector does, every other one is a code.
-        may_be = np.isin(leads, np.frombuffer(b"bBrRsS", np.uint8))
-        is_vector = may_be & ((count - np.maximum.accumulate(np.where(may_be, -1, count))) % 2 == 1)
-        is_code = np.append(False, is_vector)[:-1]
-        is_time = (leads == ord("#")) & ~is_code
-        end = len(starts) if window.is_last else int(np.flatnonzero(is_time).max(initial=0))
-        if not window.is_last and not is_time[:end].any():
+        words = _Words(window.data, first)
+        end = len(words) if window.is_last else int(np.flatnonzero(words.is_time).max(initial=0))
+        if not window.is_last and not words.is_time[:end].any():
             return None
-        window.used = len(text) if window.is_last else int(starts[end])
-        if window.is_open and end and stops[-1] == len(text) - 1:
-            before = np.flatnonzero(is_time[:-1])[-1:]
-            last = text[starts[-1] :].decode().rstrip("\n")
-            if is_time[-1]:
-                is_cut = (len(last) < stops[before] - starts[before]).any() or last == "#"
-            else:
-                code = last[not is_code[-1] :]
-                is_cut = [each for each in self._codes if each.startswith(code)] != [code]
-            if (is_cut or is_vector[-1]) and last not in _KEYWORDS:
-                end -= 1 + int(is_code[-1])
-                found.cut(window, starts[end])
-        is_kept = count < end
+        window.used = len(window.data) if window.is_last else int(words.starts[end])
+        if window.is_open and end and self._is_cut(words):
+            end -= 1 + int(words.is_code[-1])
+            found.cut(window, words.starts[end])
 
-        def words(chosen: Mask | Ints, skipped: Ints | int = 1) -> pa.Array:
-            edges = np.column_stack([starts[chosen] + skipped, stops[chosen]]).ravel()
-            both = strings(data, edges if len(edges) else np.zeros(1, np.int64))
-            return both.take(to_arrow(np.arange(0, len(edges), 2)))
-
-        is_time &= is_kept
-        digits = words(is_time)
-        is_sound = to_numpy(pc.ascii_is_decimal(digits)) & ((stops - starts)[is_time] < 21)
+        rows = np.flatnonzero(words.is_time[:end])
+        digits = words.text(rows, 1)
+        is_sound = to_numpy(pc.ascii_is_decimal(digits)) & (lengths(digits) < 20)
         times = to_numpy(only(digits, is_sound).cast(pa.uint64())).view(np.int64)
-        is_sound[is_sound], times = times >= 0, times[times >= 0]
-        is_time[is_time] = is_sound
+        rows, times = rows[is_sound][times >= 0], times[times >= 0]
 
-        is_bit = np.isin(leads, np.frombuffer(b"01xXzZuUwWlLhH-", np.uint8)) & ~is_code & is_kept
-        at = np.flatnonzero(is_bit | (is_vector & (count + 1 < end)))
-        codes = pc.index_in(words(at + is_vector[at], 1 * is_bit[at]), texts(self._codes))
+        at = np.flatnonzero((words.is_bit | words.is_vector)[:end])
+        at = at[at + words.is_vector[at] < end]
+        codes = pc.index_in(words.text(at + words.is_vector[at], words.is_bit[at]), self._codes)
         at, signals = at[to_numpy(codes.is_valid())], to_numpy(codes.drop_null()).astype(np.int64)
 
-        is_bad = is_kept & ~is_time
-        is_bad[at] = is_bad[at + is_vector[at]] = False
-        is_bad[is_bad] = ~to_numpy(pc.is_in(words(is_bad, 0), texts(_KEYWORDS)))
-        if is_bad.any():
+        is_other = np.ones(end, bool)
+        is_other[rows] = is_other[at] = is_other[at + words.is_vector[at]] = False
+        others = np.flatnonzero(is_other)
+        keywords = to_numpy(pc.index_in(words.text(others, 0), texts(_KEYWORDS)))
+        if len(bad := others[keywords == 0]):
             if not self.salvages:
                 cause = "this is no time, and no change of a declared signal"
-                raise window.error(starts[is_bad.argmax()], cause, "Mend or remove it.")
-            found.damage(_BAD_WORDS, window, starts[is_bad], stops[is_bad])
-        if not len(times):
+                raise window.error(words.starts[bad[0]], cause, "Mend or remove it.")
+            found.damage(_BAD_WORDS, window, words.starts[bad], words.stops[bad])
+        if not len(rows):
             return None
-        begins, ends = starts[is_time] + 1, stops[is_time]
-        stops = np.where(is_bit, starts + 1, stops)
-        values = _values(words(at, 1 * is_vector[at]), leads[at] | 32)
-        changes = Changes((np.cumsum(is_time)[at] - 1).clip(0), signals, values)
-        rows = window.offsets(begins), window.lines(begins), window, begins, ends
-        return VcdBlock(self, [to_arrow(times + self.zero)], *rows, changes)
+        is_listed = np.append(False, keywords > 1)[others.searchsorted(at)]  # so nothing fired
+        is_kept = ~(is_listed & self._is_pulse[signals])
+        at, signals = at[is_kept], signals[is_kept]
+        changes = Changes((rows.searchsorted(at) - 1).clip(0), signals, words.values(at))
+        starts, stops = words.starts[rows] + 1, words.stops[rows]
+        places = window.offsets(starts), window.lines(starts), window, starts, stops
+        return VcdBlock(self, [to_arrow(times + self.zero)], *places, changes)
+
+    def _is_cut(self, words: "_Words") -> bool:
+        """Whether the last word of a file that has no last newline may be the start of another."""
+        (last,) = words.text(np.array([len(words) - 1]), 0).tolist()
+        if words.stops[-1] < len(words.data) - 1 or last in _KEYWORDS:
+            return False
+        if words.is_time[-1]:
+            sizes = (words.stops - words.starts)[words.is_time]
+            return len(last) < max([2, *sizes[-2:]])
+        code = last[not words.is_code[-1] :]
+        longer = to_numpy(pc.starts_with(self._codes, code)).sum()
+        return bool(words.is_vector[-1] or longer != 1 or code not in self._codes.tolist())
 
 
-def _values(written: pa.Array, leads: Ints) -> pa.Array:
-    """Return bits as decimal numbers, where all are known. VHDL's weak levels are levels."""
-    is_bits = (leads != ord("r")) & (leads != ord("s"))
-    encoded = only(written, is_bits).dictionary_encode()
-    bits = pc.ascii_lower(encoded.dictionary)
-    bits = pc.replace_substring(pc.replace_substring(bits, "h", "1"), "l", "0")
-    return pc.replace_with_mask(
-        written, to_arrow(is_bits), from_base(bits, 2).take(encoded.indices)
-    )
+class _Words:
+    """The words of some text from `first` on, without its comments."""
+
+    def __init__(self, text: bytes, first: int) -> None:
+        if b"$comment" in text:
+            text = text[:first] + _COMMENT.sub(lambda each: b" " * len(each[0]), text[first:])
+        self.data = np.frombuffer(text, np.uint8)
+        solid = self.data > ord(" ")
+        solid[:first] = False
+        edges = np.flatnonzero(np.diff(solid, prepend=False, append=False))
+        self.starts, self.stops = edges[::2], edges[1::2]
+        self._leads, count = self.data[self.starts], np.arange(len(self))
+        # In a run of words that begin as the value of a vector does, every other one is a code.
+        may_be = self._begin(b"bBrRsS")
+        self.is_vector = may_be & (
+            (count - np.maximum.accumulate(np.where(may_be, -1, count))) & 1 > 0
+        )
+        self.is_code = np.append(False, self.is_vector)[:-1]
+        self.is_time = self._begin(b"#") & ~self.is_code
+        self.is_bit = self._begin(b"01xXzZuUwWlLhH-") & ~self.is_code
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def _begin(self, marks: bytes) -> Mask:
+        return np.isin(np.arange(256), list(marks))[self._leads]
+
+    def _between(self, starts: Ints, stops: Ints) -> pa.Array:
+        edges = np.column_stack([starts, stops]).ravel()
+        both = strings(self.data, edges if len(edges) else np.zeros(1, np.int64))
+        return both.take(to_arrow(np.arange(0, len(edges), 2)))
+
+    def text(self, at: Ints, skipped: Mask | int) -> pa.Array:
+        """Return some words, by rising positions, without so many first characters."""
+        return self._between(self.starts[at] + skipped, self.stops[at])
+
+    def values(self, at: Ints) -> pa.Array:
+        """Return bits as decimal numbers, where all are known. VHDL's weak levels are levels."""
+        starts = self.starts[at]
+        stops = np.where(self.is_bit[at], starts + 1, self.stops[at])
+        encoded = self._between(starts, stops).dictionary_encode()
+        written = encoded.dictionary
+        bits = pc.ascii_ltrim(pc.ascii_lower(written), "b")
+        bits = from_base(pc.replace_substring(pc.replace_substring(bits, "h", "1"), "l", "0"), 2)
+        others = pc.replace_substring_regex(written, r"^[rR](-?\d+)$", r"r\1.0")
+        others = pc.utf8_slice_codeunits(others, 1)
+        return pc.if_else(to_arrow(matches(written, "[rRsS].*")), others, bits).take(
+            encoded.indices
+        )
