@@ -204,7 +204,10 @@ class Scene:
 
 
 def draw_merge(random, folder):
-    job, form = Job("merge device"), random.choice((Ctf, Ctf, Ctf2, Dat, Text, Ktrace))(random)
+    job, form = (
+        Job("merge device"),
+        random.choice((Ctf, Ctf, Ctf2, Dat, Text, Ktrace, tables.Timed))(random),
+    )
     kinds = ("sample file", "match", "arrivals")
     kinds += ("sample events", "sample events", "retime") * form.holds_samples
     host = Host.drawn(random, "host", form)
@@ -254,7 +257,9 @@ def draw_merge(random, folder):
         job.commands[0] += ["--retime", "sample(ticks)"]
         return job
     table = random.choice((tables.Csv, tables.JsonLines, tables.Binary))(random)
-    flags += ["--device", scene.write_log(folder, table), *table.flags]
+    log = scene.write_log(folder, table)
+    is_path = not table.flags and random.random() < 0.5  # then it keeps its format
+    flags += [log] if is_path else ["--device", log, *table.flags]
     if scene.fault == "wrong --layout" and table.flags:
         flags[flags.index("--layout") + 1] = table.mistaken_layout()
         job.blame(scene.fault, words=["--layout", "layout"])

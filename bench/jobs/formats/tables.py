@@ -1,9 +1,11 @@
-"""A device's log as CSV, JSON Lines or binary records, and files of evidence."""
+"""A device's log as CSV, JSON Lines or binary records, a host's table, and files of evidence."""
 
 import json
 import struct
+from datetime import UTC, datetime
 
-from jobs.formats.base import File, Format, seal
+from jobs.clocks import SECOND
+from jobs.formats.base import TODAY_NS, File, Format, Written, seal, stamps_of
 from jobs.traffic import Record
 
 NAMES = ("idle", "start", "done")
@@ -71,6 +73,42 @@ class Binary(Csv):
         layout = self.flags[1]
         other_order = "<>"[self.order == "<"] + layout[1:]
         return self.random.choice((other_order, layout.replace("ticks:u64", "ticks:u32")))
+
+
+class Timed(Format):
+    """A host's events as a table whose times are whole numbers, decimal seconds or dates."""
+
+    most_cpus = 1
+
+    def __init__(self, random):
+        super().__init__(random)
+        self._text = random.choice((Csv, Csv, JsonLines))(random)
+        self.name, self.digits = self._text.name, random.choice((6, 6, 9))
+        self.hz, self.spelling = 10**self.digits, random.choice(("whole", "seconds", "date"))
+        self.origin_ns = TODAY_NS if self.spelling == "date" else random.choice((0, TODAY_NS))
+
+    def _time(self, stamp):
+        count = self.origin_ns * self.hz // SECOND + stamp
+        seconds, part = divmod(count, self.hz)
+        if self.spelling == "whole":
+            return {"time_us" if self.digits == 6 else "time_ns": count}
+        if self.spelling == "date" and seconds < 2**33:
+            day = datetime.fromtimestamp(seconds, UTC)
+            return {"time": f"{day:%Y-%m-%dT%H:%M:%S}.{part:0{self.digits}d}Z"}
+        return {
+            "time" if self.spelling == "date" else "Time [s]": f"{seconds}.{part:0{self.digits}d}"
+        }
+
+    def write(self, path, streams):
+        (records,) = streams
+        rows = [
+            {"event": r.kind, "ident": r.ident, "key": r.key, "seal": seal(r.ident)}
+            | self._time(r.stamp)
+            for r in records
+        ]
+        head, lines = self._text.encoded(rows)
+        file = File.of_lines(path.with_suffix(self._text.suffix), head, records, lines)
+        return Written(file.path, [file], self.origin_ns, stamps_of(streams))
 
 
 def write_evidence(random, path, rows):

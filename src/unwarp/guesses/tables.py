@@ -12,8 +12,8 @@ COUNTER_WORDS = frozenset({"tick", "ticks", "cycle", "cycles", "tsc", "counter",
 _QUALIFIERS = """abs absolute board clock date dev device elapsed epoch event fpga frame host hw in
 iso local log mono monotonic raw rel relative rx start sys system tx unit unix uptime utc wall"""
 TIME_QUALIFIERS = frozenset(_QUALIFIERS.split())
-#: The first of these that a table has names its events.
-NAME_COLUMNS = ("event", "event_name", "name")
+#: The first of these that a table has names its events, unless its first rows have more values.
+NAME_COLUMNS, MOST_NAMES = ("event", "event_name", "name"), 1024
 #: A number without a unit counts from the Unix epoch if, in one of s, ms, us and ns, it lies in
 #: these years, and the first rows span no more than so many days. A counter's rarely do both.
 EPOCH_YEARS, EPOCH_SPAN_DAYS = (2010, 2050), 7

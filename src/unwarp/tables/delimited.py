@@ -63,7 +63,7 @@ class DelimitedTable(TextTable):
         self._gap = f"{blank}*[ \t]{blank}*" if mark == " " else f"{blank}*[{mark}]{blank}*"
         self._opening = f'{blank}*(?:{self._cell}{self._gap})*"(?:[^"]|"")*'
 
-    def blocks(self) -> Iterator[Block]:
+    def _read(self) -> Iterator[Block]:
         found = Skipped(self.source.findings)
         for window in self.text.windows(found):
             columns, starts, stops = self._plain(window) or self._any(window, found)

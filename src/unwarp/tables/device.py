@@ -18,7 +18,7 @@ from unwarp.clock.ticks import plain_tick
 from unwarp.decode.arrays import to_numpy
 from unwarp.decode.rows import batch_of
 from unwarp.errors import UnwarpError
-from unwarp.guesses.tables import NAME_COLUMNS
+from unwarp.guesses.tables import MOST_NAMES, NAME_COLUMNS
 from unwarp.model import EVENT, Batch, Catalog, Ints, Records, Request, Stream
 from unwarp.schema import Clock, EventClass, StreamClass, String, Struct
 from unwarp.tables.binary import BinaryTable
@@ -82,6 +82,7 @@ class DeviceStream(Stream):
         #: The nanoseconds that a new stamp counts, in a copy of its file.
         self.written_ns = tick_ns or Fraction(1)
         self._names = {number % 2**64: text for number, text in (names or {}).items()}
+        self._known: dict[str, str] = {}  # the names that cells have given
         self._name_column = (
             table.column(name_column or "event", "Name the events' column with --name-column.")
             if (name_column or names) and table is timing.table
@@ -178,9 +179,14 @@ class DeviceStream(Stream):
         codes, cells = distinct(block.columns[column])
         if len(cells) > MAX_CLASSES:
             raise self._too_many_classes()
+        written = spelled(cells)
+        if all(cell in self._known for cell in written):
+            return codes, [self._known[cell] for cell in written]
         names = []
-        for at, (cell, kind, value) in enumerate(zip(spelled(cells), *numbers(cells), strict=True)):
+        for at, (cell, kind, value) in enumerate(zip(written, *numbers(cells), strict=True)):
             numbered, wrong = kind & WHOLE.value, None
+            if self.timing.table.salvages:
+                cell = cell.replace("\0", "\\x00") or self._event
             if not cell or "\0" in cell:
                 wrong = "an event's name", ""
             elif self._names and numbered and int(value) not in self._names:
@@ -191,6 +197,7 @@ class DeviceStream(Stream):
                 raise block.refuse(int(np.argmax(codes == at)), column, *wrong)
             unnamed = f"{self.table.names[column]}_{cell}"
             names.append(self._names.get(int(value), unnamed) if numbered else cell.strip())
+        self._known = {**self._known, **dict(zip(written, names, strict=True))}
         return codes, names
 
     def _shapes(self, block: Block) -> tuple[Ints, list[_Shape]]:
@@ -233,5 +240,9 @@ def stem_of(path: str | PathLike[str]) -> str:
 
 def name_column_of(timing: Timing) -> str | None:
     """Return the column that names the events of a table that is a trace."""
-    known = (name for name in NAME_COLUMNS if timing.table.find(name) is not None)
-    return timing.options.get("name_column") or next(known, None)
+    table = timing.table
+    for name in () if "name_column" in timing.options else NAME_COLUMNS:
+        at, first = table.find(name), table.first
+        if at is not None and not (first and len(first.columns[at].unique()) > MOST_NAMES):
+            return name
+    return timing.options.get("name_column")

@@ -56,7 +56,7 @@ class JsonLinesTable(TextTable):
         """Those of the rows that have been read."""
         return [key.strip() for key in self._keys]
 
-    def blocks(self) -> Iterator[Block]:
+    def _read(self) -> Iterator[Block]:
         found = Skipped(self.source.findings)
         for window in self.text.windows(found):
             for columns, *rows in filter(None, (self._flat(window), self._any(window, found))):

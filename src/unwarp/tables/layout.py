@@ -43,7 +43,8 @@ def find_header(head: str, expected: Collection[str]) -> Header | None:
     found = re.finditer(r"[^\r\n]*(?:\r\n?|\n)|.+", head)
     lines = [line[0].replace("\u00a0", " ") for line in islice(found, 4 * HEADER_ROWS)]
     keys = set(map(column_key, expected))
-    headers = (header for mark in _SEPARATORS for header in _headers(lines, mark, keys))
+    marks = [mark for mark in _SEPARATORS if mark == "," or any(mark in line for line in lines)]
+    headers = (header for mark in marks for header in _headers(lines, mark, keys))
     return max(headers, key=lambda header: header.merit, default=None)
 
 

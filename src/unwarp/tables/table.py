@@ -1,7 +1,9 @@
 """Rows under named columns, whatever the file's form, read a block at a time."""
 
 import re
+import weakref
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -21,6 +23,8 @@ from unwarp.tables.exports import Analyser
 from unwarp.tables.source import Source, Text, Window
 
 _SPREADSHEET_DIGITS = 15
+_KEPT_BYTES, _KEPT_TABLES = 16 << 20, 3
+_KEEPING: deque["weakref.ref[TextTable]"] = deque()
 ROUNDED = "A spreadsheet may have rounded it. Export the counter again as an integer."
 
 NOTES = Diagnosis(
@@ -207,7 +211,7 @@ class Table(ABC):
         return self._first[0]
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_first": ()}
+        return vars(self) | {"_first": (), "_kept": ()}
 
     def spares(self, bad: int, rows: int) -> bool:
         """Whether it goes on without so many of some rows."""
@@ -236,6 +240,25 @@ class TextTable(Table):
     """A table whose cells can be replaced where they stand."""
 
     text: Text
+    _kept: Sequence[Block] = ()
+
+    def blocks(self) -> Iterator[Block]:
+        """A merge reads a table many times, so the last few small and sound ones stay parsed."""
+        if self._kept:
+            yield from self._kept
+            return
+        kept, is_small = [], self.source.size <= _KEPT_BYTES
+        for block in self._read():
+            kept += [block] * is_small
+            yield block
+        if not self.holes and len({len(block.columns) for block in kept}) == 1:
+            _KEEPING.append(weakref.ref(self))
+            self._kept = kept
+            if len(_KEEPING) > _KEPT_TABLES and (oldest := _KEEPING.popleft()()):
+                oldest._kept = ()
+
+    @abstractmethod
+    def _read(self) -> Iterator[Block]: ...
 
     @abstractmethod
     def spans(self, block: Block, column: int) -> tuple[Ints, Ints]:

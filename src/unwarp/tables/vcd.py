@@ -99,7 +99,7 @@ class VcdTable(TextTable):
                     return
         raise UnwarpError(self.source.label, "ends within its declarations, before any time")
 
-    def blocks(self) -> Iterator[Block]:
+    def _read(self) -> Iterator[Block]:
         found, begin = Skipped(self.source.findings), self.commands["enddefinitions"][1]
         for window in self.text.windows(found):
             first = 0
