@@ -214,3 +214,27 @@ def test_without_evidence_the_offered_command_keeps_the_table_a_path(tmp_path, h
         UnwarpError, match=r"unwarp merge \S*host.csv \S*fpga.csv --hz 125e6 --match"
     ):
         unwarp.merge(host, device(tmp_path), hz="125e6", output=tmp_path / "m")
+
+
+def test_a_host_s_table_may_hold_the_samples(tmp_path):
+    rows = ((at + 900, "read", own_ns(at) // 8, at - 400, at + 400) for at in TRUE_NS[::3])
+    header = f"time_ns,event,ticks,before_ns,after_ns\n{START_NS},begin,,,"
+    host, samples = write(tmp_path / "host.csv", header, rows), "read(ticks,before_ns,after_ns)"
+
+    assert unwarp.merge(host, device(tmp_path), samples=samples, output=tmp_path / "m").ok
+    assert_placed(tmp_path / "m")
+
+
+@pytest.mark.parametrize("command", ["merge", "fix"])
+def test_a_table_that_is_saved_into_an_output_is_neither_read_nor_replaced(tmp_path, host, command):
+    def again():
+        stated = {"match": RULE} if command == "merge" else {}
+        getattr(unwarp, command)(host, path, output=tmp_path / "m", force=True, **stated)
+
+    path = device(tmp_path)
+    again(), again()
+    write(tmp_path / "m/mine.csv", "time_s,event", [(1, "note")])
+
+    assert unwarp.open(tmp_path / "m").names == ["complete", "start", "submit"]
+    with pytest.raises(UnwarpError, match=r"mine\.csv"):
+        again()

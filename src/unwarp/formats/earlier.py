@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unwarp.errors import UnwarpError
-from unwarp.formats import is_trace_folder
-from unwarp.formats.find import open_traces
+from unwarp.formats import REGISTRY, is_trace_folder
+from unwarp.formats.find import open_traces, was_written
 from unwarp.output import SIDE_FILE, SIDE_FOLDER
 
 _EDIT_LOG = re.compile(rb'\{"format": "unwarp-edits"')
@@ -68,4 +68,6 @@ def _traces_at(path: Path, is_repair: bool) -> set[Path]:
         traces = open_traces([path])
     except UnwarpError:
         return set()
+    loose = {entry.name for entry in REGISTRY if entry.is_loose}  # users save those anywhere
+    traces = [each for each in traces if each.format not in loose or was_written(each.path)]
     return {file for trace in traces if is_repair or trace.is_ours for file in trace.files}

@@ -1,8 +1,10 @@
 """Find the traces under some paths, telling formats by their content."""
 
+import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from unwarp import formats
@@ -82,8 +84,7 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
     unread = None
     for path in _walk(root, set()) if is_folder else [root]:
         if entry := claimant(path):
-            is_ours = (path.parent / SIDE_FOLDER).is_dir()  # `merge` or `fix` put it there
-            (loose if entry.is_loose and not is_ours else found).append((path, entry))
+            (loose if entry.is_loose and not was_written(path) else found).append((path, entry))
             continue
         head = head_of(path, HEAD_BYTES)
         first_head = head if first_head is None else first_head
@@ -99,6 +100,21 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
         yield root, None
     else:
         raise _unsupported(root, first_head or b"")
+
+
+def was_written(file: Path) -> bool:
+    """Whether `merge` or `fix` put a file into its folder, as the folder beside it says."""
+    side = file.parent / SIDE_FOLDER
+    if not side.is_dir():
+        return False
+    if (side / f"{file.name}.0.bounds").is_file():
+        return True
+    for log in side.glob("edits*.jsonl"):
+        with suppress(OSError, ValueError, LookupError, TypeError), log.open("rb") as lines:
+            inputs = list(map(Path, json.loads(lines.readline())["inputs"]))
+            if any(each.name == file.name or (each / file.name).is_file() for each in inputs):
+                return True
+    return False
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:

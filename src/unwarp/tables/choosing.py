@@ -10,7 +10,7 @@ from unwarp.schema import column_key
 from unwarp.spelling.dates import are_dates
 from unwarp.spelling.spans import Spans
 from unwarp.spelling.stated import Stated, items_for
-from unwarp.tables.cells import matches, spans_of
+from unwarp.tables.cells import is_filled, matches, spans_of
 from unwarp.tables.exports import ROW
 from unwarp.tables.names import is_counter, tick_in, time_rank
 from unwarp.tables.table import Table
@@ -53,30 +53,25 @@ def _hold(table: Table, column: int, pattern: str | None = None) -> bool:
     return bool(found.mean() > SPELLED_SHARE)
 
 
-def _plain(table: Table) -> tuple[int, ...]:
-    ranks = {
-        at: rank for at, name in enumerate(table.names) if (rank := time_rank(name)) is not None
-    }
+def _candidates(table: Table) -> list[int]:
+    """Return the columns that are most plainly the time."""
+    columns, first = range(len(table.names)), table.first
+    ranks = {at: rank for at in columns if (rank := time_rank(table.names[at])) is not None}
     if table.analyser:  # a probe that counts time also counts it between windows
-        probes = [
-            at
-            for at in table.analyser.signals
-            if ranks.get(at) == 0 and not _hold(table, at, "(0x)?[01]")
-        ]
-        ranks = dict.fromkeys(probes or [table.analyser.time], 0)
+        named = (at for at in table.analyser.signals if ranks.get(at) == 0)
+        return [at for at in named if not _hold(table, at, "(0x)?[01]")] or [table.analyser.time]
+    # One that only some events have is a field, such as the ticks of a clock's sample.
+    ranks = {at: ranks[at] for at in ranks if first and is_filled(first.columns[at]).all()} or ranks
     best = [at for at, rank in ranks.items() if rank == min(ranks.values())]
-    best = best or [
-        at for at in range(len(table.names)) if at in table.ticks_ns or _hold(table, at)
-    ]
-    if len(best) == 1:
+    return best or [at for at in columns if at in table.ticks_ns or _hold(table, at)]
+
+
+def _plain(table: Table) -> tuple[int, ...]:
+    if len(best := _candidates(table)) == 1:
         return (best[0],)
     listed = ", ".join([table.names[at] for at in best or range(len(table.names))][:20])
-    cause = f"no column is plainly the time; its columns are {listed}"
-    raise UnwarpError(
-        table.source.label,
-        f"several columns may be the time: {listed}" if best else cause,
-        _NAME_IT,
-    )
+    cause = "several columns may be the time:" if best else "no column is plainly the time:"
+    raise UnwarpError(table.source.label, f"{cause} {listed}", _NAME_IT)
 
 
 def own_options(
@@ -109,8 +104,8 @@ def own_options(
             for value, _ in items_for(path, options.get(key))[:1]:
                 own[key] = value
         for unit, item in items_for(path, options.get("time_unit"))[: "time_unit" not in own]:
-            usual = "ticks" if table.find("ticks") is not None else None
-            at = time_columns(table, own.get("time_column") or usual)[-1]
+            named = _named(table, own["time_column"]) if "time_column" in own else ()
+            at = next(iter([*named[-1:], *_candidates(table)]), ROW)
             name = "" if at == ROW else table.names[at]
             if "=" in item:
                 own["time_unit"] = unit

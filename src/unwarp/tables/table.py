@@ -211,7 +211,7 @@ class Table(ABC):
         return self._first[0]
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_first": (), "_kept": ()}
+        return vars(self) | {"_first": (), "_kept": None}
 
     def spares(self, bad: int, rows: int) -> bool:
         """Whether it goes on without so many of some rows."""
@@ -240,12 +240,12 @@ class TextTable(Table):
     """A table whose cells can be replaced where they stand."""
 
     text: Text
-    _kept: Sequence[Block] = ()
+    _kept: tuple[Text, list[Block]] | None = None
 
     def blocks(self) -> Iterator[Block]:
         """A merge reads a table many times, so the last few small and sound ones stay parsed."""
-        if self._kept:
-            yield from self._kept
+        if (last := self._kept) and last[0] is self.text:
+            yield from last[1]
             return
         kept, is_small = [], self.source.size <= _KEPT_BYTES
         for block in self._read():
@@ -253,9 +253,9 @@ class TextTable(Table):
             yield block
         if not self.holes and len({len(block.columns) for block in kept}) == 1:
             _KEEPING.append(weakref.ref(self))
-            self._kept = kept
+            self._kept = self.text, kept
             if len(_KEEPING) > _KEPT_TABLES and (oldest := _KEEPING.popleft()()):
-                oldest._kept = ()
+                oldest._kept = None
 
     @abstractmethod
     def _read(self) -> Iterator[Block]: ...

@@ -1,5 +1,6 @@
 """The entry points of tables."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -45,14 +46,21 @@ def _is_timed(header: Header) -> bool:
     return 2 * timed > len(header.rows)
 
 
+def _keys(text: str) -> list[str]:
+    """Return the keys of the first row, if the text is lines of objects or a list of them."""
+    if start := re.search(r'(?m)^[\x1e \t]*(?=\{[ \t]*")|\A\s*\[\s*(?=\{)', text):
+        with suppress(ValueError, RecursionError):
+            return list(json.JSONDecoder().raw_decode(text, start.end())[0])
+    return []
+
+
 class Tables(Format):
     def claim(self, head: bytes) -> float:
         if head.startswith((PARQUET, ZIP)):
             return SURE * (head.startswith(PARQUET) or b"xl/w" in head)
         text, expected = _text(head), stated_names(formats.stated().get("time_column"))
         if is_json(text):
-            keys = re.findall(r'"([^"\\]{1,80})"\s*:\s*"?[\w+-]', text[:4096])
-            return _JSON_LINES * any(key in expected or time_rank(key) is not None for key in keys)
+            return _JSON_LINES * any(k in expected or time_rank(k) is not None for k in _keys(text))
         header = find_header(text, expected)
         return _DELIMITED * bool(header and _is_timed(header))
 
@@ -67,9 +75,8 @@ class Tables(Format):
         with suppress(OSError):
             text = _text(head_of(path, 16 * HEAD_BYTES))
             header = None if is_table or is_json(text) else find_header(text, ())
-            is_table |= bool(
-                header and header.separator != " " and header.names[1:] and header.rows
-            )
+            if header and header.separator != " " and header.names[1:] and header.rows:
+                is_table = True
         return list(self.open([path], options)) if is_table or options.get("time_column") else ()
 
     def open(self, paths: Sequence[Path], options: Options) -> Iterable[Trace]:
