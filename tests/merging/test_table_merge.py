@@ -221,7 +221,8 @@ def test_a_host_s_table_may_hold_the_samples(tmp_path):
     header = f"time_ns,event,ticks,before_ns,after_ns\n{START_NS},begin,,,"
     host, samples = write(tmp_path / "host.csv", header, rows), "read(ticks,before_ns,after_ns)"
 
-    assert unwarp.merge(host, device(tmp_path), samples=samples, output=tmp_path / "m").ok
+    job = {"samples": samples, "limits": unwarp.Limits(no_daemon=True), "output": tmp_path / "m"}
+    assert unwarp.merge(host, device(tmp_path), **job).ok
     assert_placed(tmp_path / "m")
 
 
