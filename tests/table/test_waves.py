@@ -197,3 +197,12 @@ def test_damage_is_found_and_fix_leaves_it_out(file, tmp_path, body, codes):
 
     assert [each.code for each in repair.before.findings] == codes
     assert (times(tmp_path / "out"), repair.findings) == ([10], [])
+
+
+def test_an_old_export_without_radixes_shows_them_by_its_digits(file):
+    head = "Sample in Buffer,Sample in Window,TRIGGER,u/count[11:0],u/n[7:0]\n"
+
+    with unwarp.reading(time_column="count"):
+        found = events(file(head + "0,0,0,010,10\n1,1,0,120,20\n"))
+
+    assert [(time_ns, fields["u/n[7:0]"]) for time_ns, _, fields in found] == [(16, 10), (288, 20)]

@@ -170,7 +170,7 @@ def write(
         reports = (each.report for name, each in checked.items() if hosts.wholes[name] is whole)
         findings = [finding for report in reports for finding in report.findings]
         copy = _Copy(_way(movers), movers, folder.absolute() / whole.name, trace, findings)
-        (away if executor else here).append(copy)
+        (away if executor and not movers[0].node.is_device else here).append(copy)
     if executor and away:
         _write_away(away, executor, counted.task)
     list(map_in_order(lambda part: part.write(counted), here))

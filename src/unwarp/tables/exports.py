@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from unwarp.tables.layout import Header
-from unwarp.tables.names import tick_in
+from unwarp.tables.names import tick_in, width_in
 from unwarp.time import SECOND, parse_frequency
 
 #: In place of a column: the time is the row's number.
@@ -34,7 +34,8 @@ def export_of(header: Header) -> Export:
     radixes = _radixes({at: cell.removeprefix("Radix - ") for at, cell in below.items()})
     plain = Export(names, radixes, {at: t for at, cell in below.items() if (t := tick_in(cell))})
     if names[:2] == ["Sample in Buffer", "Sample in Window"]:  # Vivado
-        return plain._replace(analyser=Analyser(0, rest[1:]))
+        unstated = {at: 16 for at in rest if not below and _is_hexadecimal(header, at)}
+        return plain._replace(radixes=radixes or unstated, analyser=Analyser(0, rest[1:]))
     if names[0].startswith("time unit:"):  # SignalTap
         groups = dict(re.findall(r"(?m)^([^,\n]+) =,.*, *(\w+)\s*$", header.above))
         radixes = _radixes({at: groups.get(name, "") for at, name in enumerate(names)})
@@ -49,6 +50,14 @@ def export_of(header: Header) -> Export:
 
 def _radixes(words: Mapping[int, str]) -> dict[int, int]:
     return {at: _BASES[word.lower()] for at, word in words.items() if word.lower() in _BASES}
+
+
+def _is_hexadecimal(header: Header, column: int) -> bool:
+    """Older versions give no radixes, but all the digits of a bus."""
+    digits = -(-(width_in(header.names[column]) or 0) // 4)
+    cells = [row[column] for row in header.rows[:-1] or header.rows if column < len(row)]
+    is_full = all(re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", cell) for cell in cells)
+    return is_full and any(re.search(r"^0.|[a-fA-F]", cell) for cell in cells)
 
 
 def _sigrok(header: Header) -> Export:

@@ -30,9 +30,13 @@ def width_in(name: str) -> int | None:
     return abs(int(match[1]) - int(match[2])) + 1 if match else None
 
 
+def leaf_of(name: str) -> str:
+    """Return `ts` for `top/ts[47:0]`."""
+    return re.split(r"[/|]", without_range(name))[-1]
+
+
 def _words(name: str) -> list[str]:
-    leaf = re.split(r"[/|]", without_range(name))[-1]
-    leaf = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", leaf)
+    leaf = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", leaf_of(name))
     return re.findall(r"[^\W_]+", leaf.casefold())
 
 

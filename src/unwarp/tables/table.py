@@ -20,6 +20,7 @@ from unwarp.model import Ints, Mask
 from unwarp.schema import FieldType, column_key
 from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers, only, spelled
 from unwarp.tables.exports import Analyser
+from unwarp.tables.names import leaf_of
 from unwarp.tables.source import Source, Text, Window
 
 _SPREADSHEET_DIGITS = 15
@@ -87,11 +88,14 @@ class Block:
         arrays = {k: v[chosen] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, columns=[only(each, chosen) for each in self.columns], **arrays)  # type: ignore[arg-type]
 
+    def note(self, chosen: Mask, found: Skipped, diagnosis: Diagnosis = NOTES) -> None:
+        """Report some rows as left out."""
+        places = (Place(self.table.source.label, detail=f"Row {n}.") for n in self.numbers[chosen])
+        found.add(diagnosis.at_many(places, int(chosen.sum()), None))
+
     def skip(self, chosen: Mask, found: Skipped) -> None:
         """Report some rows as damaged."""
-        label, count = self.table.source.label, int(chosen.sum())
-        places = (Place(label, detail=f"Row {number}.") for number in self.numbers[chosen])
-        found.add(BAD_ROW.at_many(places, count, None))
+        self.note(chosen, found, BAD_ROW)
 
     def refuse(self, row: int, column: int, wanted: str, advice: str = "") -> UnwarpError:
         """Return the error for a cell that does not hold what its column must."""
@@ -222,6 +226,8 @@ class Table(ABC):
         found = [at for at, own in enumerate(self.names) if own == name] or [
             at for at, own in enumerate(self.names) if column_key(own) == column_key(name)
         ]
+        if self.analyser and not found:  # a probe needs no path
+            found = [at for at, own in enumerate(self.names) if leaf_of(own) == name]
         if len(found) > 1:
             cause = f'columns {found[0] + 1} and {found[1] + 1} are both called "{name}"'
             raise UnwarpError(self.source.label, cause, "Rename one of them.")

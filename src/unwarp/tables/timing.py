@@ -29,7 +29,7 @@ from unwarp.tables import cells as cell
 from unwarp.tables.choosing import time_columns
 from unwarp.tables.exports import ROW
 from unwarp.tables.names import is_counter, is_decimal, parse_tick, tick_in, width_in
-from unwarp.tables.table import NOTES, ROUNDED, Block, Skipped, Table
+from unwarp.tables.table import ROUNDED, Block, Skipped, Table
 from unwarp.time import OPEN_LATE, SECOND
 
 _UNITS = {SECOND: "seconds", 10**6: "milliseconds", 10**3: "microseconds", 1: "nanoseconds"}
@@ -175,17 +175,22 @@ class Timing:
         else:
             kinds = np.array([cell.numbers(each, cell.MARKS)[0] for each in cells])
             bad = (kinds & cell.WHOLE.value == 0).any(axis=0)
-        empty = cell.matches(cells[0], "X+h?") & bool(
-            self.table.analyser
-        )  # before its first sample
-        if empty.any():
-            places = (Place(self.table.source.label, at) for at in block.offsets[empty].tolist())
-            found.add(NOTES.at_many(places, int(empty.sum()), None))
-        if (damaged := bad & ~empty).any():
+        notes = bad.copy()
+        notes[bad] = self._are_notes(block.only(bad))
+        if notes.any():
+            block.note(notes, found)
+        if (damaged := bad & ~notes).any():
             if error.advice == ROUNDED or not self.table.spares(int(damaged.sum()), len(block)):
-                self.stamps(block.only(~empty))
+                self.stamps(block.only(~notes))
             block.skip(damaged, found)
         return block.only(~bad)
+
+    def _are_notes(self, block: Block) -> Mask:
+        """Tell which rows without a time are prose, rulers, or an analyser's empty samples."""
+        parts = [each.cast(pa.string()) for each in block.columns]
+        rows = pc.binary_join_element_wise(*parts, *texts([","]))
+        found = cell.matches(rows, r"\D* \D*|[-=:+,]*-[-=:+,]*")
+        return found | cell.matches(self._text(block), "X+h?") & bool(self.table.analyser)
 
     def stamps(self, block: Block) -> Ints:
         """Return the stamps of some rows, or refuse the first that has none."""
