@@ -2,6 +2,8 @@
 
 import csv
 import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from random import Random
 
@@ -9,6 +11,7 @@ import pytest
 
 import unwarp
 from support.command import run
+from support.needs import ROOT
 from unwarp import UnwarpError
 
 START_NS, RULE = 1_800_000_000 * 10**9, "submit < start < complete by id"
@@ -239,3 +242,28 @@ def test_a_table_that_is_saved_into_an_output_is_neither_read_nor_replaced(tmp_p
     assert unwarp.open(tmp_path / "m").names == ["complete", "start", "submit"]
     with pytest.raises(UnwarpError, match=r"mine\.csv"):
         again()
+
+
+def test_a_device_s_rate_is_not_taken_for_that_of_a_reference_without_a_unit(tmp_path):
+    host = write(tmp_path / "host.csv", "time,event", [(5_000_000, "begin")])
+
+    with pytest.raises(UnwarpError, match=r"--time-unit host\.csv=ns"):
+        unwarp.merge(host, device(tmp_path), hz=125e6, output=tmp_path / "m")
+
+
+def test_a_merged_table_of_the_first_version_opens_without_flags():
+    first, *rest = unwarp.open(ROOT / "tests/merging/table-version-1")
+
+    assert (first.time_ns, first.earliest_ns) == (1800000000019145072, 1800000000019140096)
+    assert (len(rest), first.fields) == (7, {"id": 1})
+
+
+def test_a_table_of_ticks_is_written_here_when_hosts_go_to_workers(tmp_path, host):
+    class Pickling(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            return super().submit(function, *pickle.loads(pickle.dumps(arguments)))
+
+    path = device(tmp_path, stamp=lambda ns: ns // 8 % 2**26)
+    with Pickling(1) as executor:
+        assert unwarp.merge(host, path, match=RULE, output=tmp_path / "m", executor=executor).ok
+    assert_placed(tmp_path / "m")

@@ -46,8 +46,8 @@ def merge(
     in `.toml` is a job file, to which the other arguments add. `html` names a report to write.
     `to` is "ctf" or "same", for one format of all the traces. `reference` names another clock.
     `counter` is as for `fix`. Links are fitted and hosts are written on `executor`, whose workers
-    must see the same files. Other keywords, such as `hz`, are those of `Device`, for the tables
-    of ticks among the paths and then the `devices`: one value for all, or a list.
+    must see the same files. `hz`, `samples`, `arrival_column`, `names` and `start` are for the
+    tables of ticks among the paths, and then the `devices`: one value for all, or a list.
     """
     hosts = [path if isinstance(path, Host) else Host(path) for path in paths]
     if not hosts:

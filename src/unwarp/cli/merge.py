@@ -99,9 +99,9 @@ def command(
 ) -> int:
     """Write the traces and the devices' events on the clock of the first PATH.
 
-    Each moved event gets the earliest and the latest time that the evidence allows. Packet
-    captures keep their format, and are lined up by the packets that they share. All else is
-    written as CTF. One PATH ending in .toml is a job file that states all of this.
+    Each moved event gets the earliest and the latest time that the evidence allows. CTF,
+    ktrace, ftrace and --device inputs are written as CTF, and all others in their own format.
+    One PATH ending in .toml is a job file that states all of this.
 
     A table of ticks is a device, as a PATH too. Give a device's flags once for all devices, or
     once for each, in order: those PATHs, then --device, then --retime.

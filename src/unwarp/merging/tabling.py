@@ -12,17 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from unwarp.clock.settings import STATE_HZ, Readings
+from unwarp.clock.settings import Readings
 from unwarp.errors import UnwarpError
 from unwarp.formats.bounds import saved_reading
 from unwarp.formats.find import claimant
 from unwarp.merging.devices import rate_of
 from unwarp.merging.inputs import open_inputs
 from unwarp.merging.job import Device, Host, Job, TableDevice, TableHost
+from unwarp.tables.names import is_counter
 from unwarp.time import SECOND
 
 #: What describes a counter: one value for all, or one for each in order.
 Settings = Mapping[str, Sequence[Any]]
+_SETTINGS = ("hz", "samples", "arrival_column", "names", "start")
 _OF_HOSTS = ("name", "samples", "host", "limits")
 
 
@@ -30,8 +32,6 @@ def shared_out(devices: Sequence[Device], settings: Settings) -> list[Device]:
     """An empty value leaves that device's default."""
     for name, values in settings.items():
         flag = f"--{name.replace('_', '-')}"
-        if name not in vars(Device()):
-            raise TypeError(f"merge() got an unexpected keyword argument {name!r}")
         if values and not devices:
             advice = "Add a table of ticks, --device or --retime."
             raise UnwarpError(None, f"{flag} describes a device", advice)
@@ -98,6 +98,9 @@ def with_tables(job: Job, settings: Settings, flagged: int) -> Job:
     `settings` are for those and for its last `flagged` devices. If there are none, they make
     devices of all the tables that are to be moved.
     """
+    for name in settings.keys() - set(_SETTINGS):
+        advice = "State how tables are read with unwarp.reading."
+        raise UnwarpError(None, f'"{name}" is none of {", ".join(_SETTINGS)}', advice)
     job = _opened(job)
     named = (h for h in job.hosts if job.reference == (h.name or Path(h.path).name))
     reference = next(named, None) if job.reference else job.hosts[0]
@@ -105,14 +108,19 @@ def with_tables(job: Job, settings: Settings, flagged: int) -> Job:
     counters = [host for host in tables if host.timing.counts or _wraps(host)]
     if not (counters or flagged) and any(settings.values()):
         counters = [host for host in tables if host is not reference]
-    unflagged, given = (job.devices[: (n := len(job.devices) - flagged)], job.devices[n:])
-    devices = shared_out([*map(_as_device, counters), *given], settings)
+    split = len(job.devices) - flagged
+    devices = shared_out([*map(_as_device, counters), *job.devices[split:]], settings)
     own = dict(zip(map(id, counters), devices, strict=False))
     first = own.pop(id(reference), None)
+    if first and len(devices) > 1:  # what is given once is meant for the devices that move
+        single = [name for name, values in settings.items() if len(values) == 1]
+        is_alike = isinstance(first, TableDevice) and is_counter(first.timing.name)
+        unset: dict[str, Any] = {name: None for name in single if not (is_alike and name == "hz")}
+        first = replace(first, **unset)
     job = replace(
         job,
         hosts=[host for host in job.hosts if id(host) not in own],
-        devices=[*own.values(), *unflagged, *devices[len(counters) :]],
+        devices=[*own.values(), *job.devices[:split], *devices[len(counters) :]],
     )
     if first and isinstance(reference, TableHost):
         timed = _as_reference(reference, first, job)
@@ -135,7 +143,8 @@ def _as_reference(host: TableHost, device: Device, job: Job) -> TableHost:
         probe = replace(job, hosts=others, devices=[device], reference=None)
         if not (others and job.match):
             cause = "gives the reference clock, and the rate of its ticks is not stated"
-            raise UnwarpError(host.path, cause, STATE_HZ)
+            advice = f"State it, as in --time-unit {Path(host.path).name}=ns, or with --hz."
+            raise UnwarpError(host.path, cause, advice)
         (node,) = open_inputs(probe).devices
         tick_ns, limits = SECOND / node.hz, node.limits
         notes.append(f"Its ticks were taken as {float(node.hz):,.9g} Hz, which the others show.")
