@@ -151,7 +151,9 @@ UNTIDY = {
     "its header again": "".join([HEAD, UNITS, *ROWS[:4], HEAD, UNITS, *ROWS[4:]]),
     "its title again": "".join(["Run,7\n", HEAD, UNITS, *ROWS[:4], "Run,7\n", HEAD, *ROWS[4:]]),
     "stray lines": "".join([HEAD, UNITS, *ROWS[:4], "uart: retry 2, ok\n", *ROWS[4:], "Done.\n"]),
-    "prose that fits": "".join([HEAD, UNITS, "---,---,---\n", *ROWS[:4], "Oh,no more,bye\n", *ROWS[4:]]),
+    "prose that fits": "".join(
+        [HEAD, UNITS, "---,---,---\n", *ROWS[:4], "Oh,no more,bye\n", *ROWS[4:]]
+    ),
     "zeros": HEAD + UNITS + "".join(ROWS) + "\0" * 5_000_000,
     "erased flash": (HEAD + UNITS + "".join(ROWS)).encode() + b"\xff" * 4096,
     "decimal commas": (HEAD + UNITS + "".join(ROWS)).replace(",", ";").replace(".", ","),
