@@ -267,3 +267,16 @@ def test_a_table_of_ticks_is_written_here_when_hosts_go_to_workers(tmp_path, hos
     with Pickling(1) as executor:
         assert unwarp.merge(host, path, match=RULE, output=tmp_path / "m", executor=executor).ok
     assert_placed(tmp_path / "m")
+
+
+def test_times_of_day_keep_their_form_and_a_reference_without_a_zone_is_asked_for_it(
+    tmp_path, host
+):
+    path = device(tmp_path, "time", lambda ns: f"23:59:{seconds(ns + 10**10)}")
+
+    assert unwarp.merge(host, path, match=RULE, output=tmp_path / "m").findings == []
+    assert (tmp_path / "m/fpga.csv").read_text().split()[1].startswith("08:00:00.")
+    assert_placed(tmp_path / "m")
+    path = device(tmp_path, "time", lambda ns: f"2027-01-15 09:00:{seconds(ns + 10**10)}")
+    with pytest.raises(UnwarpError, match="--zone"):
+        unwarp.merge(path, host, match=RULE, output=tmp_path / "n")

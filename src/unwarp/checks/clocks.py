@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.guesses import evidence as guess
-from unwarp.model import COUNTS_KEY, TIMELINE_KEY, Trace
+from unwarp.model import COUNTS_KEY, TICKS, TIMELINE_KEY, Trace
 from unwarp.schema import Clock
 from unwarp.spelling import LACKS_KEY
 from unwarp.time import format_seconds
@@ -72,6 +72,14 @@ RAW_COUNTS = Diagnosis(
     "Every time and duration shown is in counts, although labelled as seconds or ns; order is "
     "not affected. Record with trace-cmd record -C mono, or with --tsc2nsec for cycles.",
 )
+RAW_TICKS = Diagnosis(
+    "clock-unit/ticks",
+    Verdict.BENIGN,
+    "The times are a counter's ticks, not nanoseconds",
+    "The table does not say how long one is.",
+    "Every time and duration shown is in ticks; order is not affected. State the tick, as in "
+    "--time-unit 125MHz, or let `unwarp merge` find it.",
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +116,8 @@ def disagreements(traces: Sequence[Trace]) -> Iterator[Disagreement]:
     for trace, clock in dict(clocks).items():
         if unit := trace.environment.get(COUNTS_KEY):
             place = Place(str(trace.files[0]), detail=f"It counts {unit}.")
-            yield Disagreement(trace, clock, None, RAW_COUNTS.at(place))
+            diagnosis = RAW_TICKS if unit == TICKS else RAW_COUNTS
+            yield Disagreement(trace, clock, None, diagnosis.at(place))
     absolute = {clock.identity for _, clock in clocks if clock.absolute and clock.identity}
     # Where one copy of a clock is absolute, only its offset is known to reach the epoch.
     clocks.sort(key=lambda pair: not pair[1].absolute)

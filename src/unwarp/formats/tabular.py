@@ -6,10 +6,11 @@ from pathlib import Path
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Place, Verdict
 from unwarp.formats import Options
-from unwarp.formats.bounds import saved_reading
+from unwarp.formats.bounds import first_saved_ns, saved_reading
 from unwarp.guesses.kernels import DATE_NS
 from unwarp.model import COUNTS_KEY, TICKS, Ints, Records, Trace
 from unwarp.schema import Clock, ClockKind
+from unwarp.spelling import LACKS_KEY
 from unwarp.tables import open_table
 from unwarp.tables.choosing import own_options
 from unwarp.tables.device import ROWS, DeviceStream, name_column_of, parse_names, stem_of
@@ -81,6 +82,9 @@ def opened(path: Path, time_column: str | None) -> Table:
 def timed_trace(timing: Timing) -> Trace:
     trace = TableTrace.of(stream := TableStream(timing), timing.table.source.path.name)
     trace.findings, trace.environment = stream.findings, {} if stream.hz else {COUNTS_KEY: TICKS}
+    lacks = timing.calendar.lacks if timing.calendar else ()
+    if lacks and "day" not in lacks:
+        trace.environment = {LACKS_KEY: " and ".join(lacks)}
     return trace
 
 
@@ -91,7 +95,9 @@ def open_tables(paths: Sequence[Path], options: Options) -> Iterator[Trace]:
     others = [path for path in paths if path not in saved]
     owns = dict(zip(others, own_options([tables[path] for path in others], options), strict=True))
     for path, table in tables.items():
-        trace = timed_trace(Timing(table, own := (owns | saved)[path]))
+        timing = Timing(table, own := (owns | saved)[path])
+        timing.near_ns = first_saved_ns(Path(str(path))) if path in saved else None
+        trace = timed_trace(timing)
         packing = unpacked(Path(str(path)))[1]  # which `find` reports
         trace.findings = [each for each in trace.findings if each not in packing]
         if (

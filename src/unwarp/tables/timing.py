@@ -61,6 +61,8 @@ class Timing:
     For a device, whole numbers are a counter's readings, whatever their size or unit.
     """
 
+    near_ns: int | None = None  # its first time, if a merge has said what its dates leave out
+
     def __init__(
         self, table: Table, options: Mapping[str, str] = MappingProxyType({}), device: bool = False
     ) -> None:
@@ -136,7 +138,8 @@ class Timing:
         def stamps() -> Iterator[Spans]:
             return (self._spans(block) for block in self.table.blocks())
 
-        return calendar_of(self.table.source.path, stamps, self.options) if self._is_date else None
+        path = self.table.source.path
+        return calendar_of(path, stamps, self.options, self.near_ns) if self._is_date else None
 
     @property
     def _spelling(self) -> Spelling:
