@@ -310,6 +310,15 @@ def test_a_repaired_folder_counts_what_is_left_and_one_file_comes_alone(recordin
     assert not (tmp_path / "alone" / "metadata.yaml").exists()
 
 
+@pytest.mark.parametrize("text", ["", "a:\n\tb: 1\n"])
+def test_a_listing_that_is_not_yaml_is_reported(recording, text):
+    (recording / "metadata.yaml").write_text(text)
+
+    report = unwarp.check(recording)
+
+    assert (report.events, [each.id for each in report.findings]) == (300, ["corrupt/bag-listing"])
+
+
 def repaired(path):
     repair = unwarp.fix(path, output=path.with_name("fixed"), force=True)
     return repair, bags.log_times(path.with_name("fixed")).tolist()

@@ -8,9 +8,19 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from unwarp.finding import Diagnosis, Finding, Place, Verdict
+
 NAME = "metadata.yaml"
 _LONGEST = 1 << 24
 _LOCK = Lock()  # a recording's files are written on several threads
+
+_UNREADABLE = Diagnosis(
+    "corrupt/bag-listing",
+    Verdict.FAULT,
+    f"A bag's {NAME} cannot be read.",
+    "It is not YAML, so nothing says which files are one recording.",
+    "Each file is read on its own, and a copy has no listing. `ros2 bag reindex` makes a new one.",
+)
 
 
 class Totals(NamedTuple):
@@ -39,14 +49,18 @@ class Listing:
 
     def __init__(self, folder: Path) -> None:
         self.path, self.text, self._root = folder / NAME, "", None
+        self.findings: list[Finding] = []
         self._written: dict[str, Totals] = {}
         try:
             if self.path.is_file() and self.path.stat().st_size < _LONGEST:
                 self.text = self.path.read_bytes().decode()
                 whole = yaml.compose(self.text, yaml.SafeLoader)
                 self._root = _under(whole, "rosbag2_bagfile_information")
-        except (OSError, UnicodeError, RecursionError, yaml.YAMLError):
-            pass
+                if whole is None:
+                    raise ValueError("it is empty")
+        except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+            detail = " ".join(str(error).split())[:200]
+            self.findings.append(_UNREADABLE.at(Place(str(self.path), detail=f"{detail}.")))
         self.names = list(map(_name, _items(_under(self._root, "relative_file_paths"))))
 
     def add(self, name: str, totals: Totals, folder: Path) -> None:

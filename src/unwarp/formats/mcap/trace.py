@@ -70,10 +70,14 @@ class Bag(Trace):
         return streams
 
 
+def _listing_of(path: Path, listings: Callable[[Path], Listing]) -> Listing:
+    return listings(Path(str(path)).resolve().parent)
+
+
 def open_bags(paths: Sequence[Path], stated: Stated) -> Iterator[Bag]:
     listings, recordings = cache(Listing), defaultdict(list)
     for path in paths:
-        listing = listings(Path(str(path)).resolve().parent)
+        listing = _listing_of(path, listings)
         recordings[listing if path.name in listing.names else path].append(Contents(path))
     for key, files in recordings.items():
         if isinstance(key, Listing):
@@ -86,7 +90,8 @@ def open_bags(paths: Sequence[Path], stated: Stated) -> Iterator[Bag]:
         for each in files:
             parts = each.path.name, each.path, "mcap"
             bag = Bag(*parts, (), contents=each, recording=recording, listing=own)
-            bag.streams, bag.findings = bag.arranged(), each.findings.worst_first()
+            bag.findings = each.findings.worst_first() + _listing_of(each.path, listings).findings
+            bag.streams = bag.arranged()
             yield bag
 
 
