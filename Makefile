@@ -8,13 +8,13 @@ SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
 BIOME := build/biome/node_modules/.bin/biome
 PYTEST := $(BIN)/python -m pytest -q -n auto
-TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools tcpdump trace-cmd tshark
+TEST_PACKAGES := babeltrace2 chromium g++ liblttng-ust-dev lttng-tools nodejs tcpdump trace-cmd tshark
 TEST_PACKAGES += chromium-driver firefox-esr
 TEST_PACKAGES += iverilog sigrok-cli
 TEST_PACKAGES += cmake pkgconf gcc-arm-none-eabi qemu-system-arm
 TEST_PACKAGES += gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
-	tests/jsonscan tests/read tests/spelling tests/pcap tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
+	tests/jsonscan tests/profiles tests/read tests/spelling tests/pcap tests/dump tests/writers $(wildcard tests/*/test_*salvage.py) \
 	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py \
 	tests/ftrace/test_ftrace_writer.py
 

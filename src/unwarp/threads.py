@@ -22,8 +22,13 @@ def thread_count() -> int:
 
 @contextmanager
 def offering(executor: Executor | None) -> Iterator[None]:
-    """Let the formats that read whole files in `open` do that on an executor, within this block."""
-    token = _offered.set(executor)
+    """Let the formats that read whole files in `open` do that on an executor, within this block.
+
+    On this machine threads do as well, and their memory can be limited.
+    """
+    from concurrent.futures import ProcessPoolExecutor
+
+    token = _offered.set(None if isinstance(executor, ProcessPoolExecutor) else executor)
     try:
         yield
     finally:

@@ -6,6 +6,7 @@ Later passes read the rows and not the JSON. Those of a large file wait in a tem
 import re
 import shutil
 import tempfile
+import threading
 import weakref
 from collections import defaultdict
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ ROW = np.dtype(
     + [("class_id", "u2"), ("lane", "u2"), ("is_dur", "?"), ("digits", "u1"), ("unused", "V2")]
 )
 _SUFFIXES = ("", ".begin", ".end", ".flow_start", ".flow_step", ".flow_end", ".flow_next")
+#: A file that is being read or written takes up to three times its size in memory.
+AT_ONCE = threading.Semaphore(4)
 _HELD_BYTES = 1 << 20
 _LONGEST_UPTIME_NS = 10**18  # 31 years; as a date, 2001
 _BASE, _FARTHEST_BASE_NS = re.compile(r"-?\d{1,19}(\.\d{1,19})?([eE]\+?\d\d?)?"), 2**62 - 2**32
@@ -200,6 +203,11 @@ def _within(ends: Ends, rows: range) -> Ends:
 
 
 def index(path: Path) -> tuple[Profile, Rows]:
+    with AT_ONCE:
+        return _index(path)
+
+
+def _index(path: Path) -> tuple[Profile, Rows]:
     records, parts = read_records(path), []
     base_ns, launch_of = _base_ns(records), evidence.launches(records)
     collectives = evidence.Collectives(records, launch_of)

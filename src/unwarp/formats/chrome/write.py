@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from unwarp.checks.times import TIMES_ONLY
-from unwarp.formats.chrome.index import Profile
+from unwarp.formats.chrome.index import AT_ONCE, Profile
 from unwarp.formats.chrome.records import MICROSECONDS
 from unwarp.formats.chrome.stream import ProfileStream, ProfileTrace
 from unwarp.formats.splice import Edits, replacing, splice
@@ -22,6 +22,13 @@ _WINDOW_BYTES = 1 << 20
 
 def write_profile(trace: Trace, target: Path) -> None:
     assert isinstance(trace, ProfileTrace)
+    for stream in trace.streams:  # a worker reads the file first, which takes a turn of its own
+        next(stream.original.batches(TIMES_ONLY))
+    with AT_ONCE:
+        _write(trace, target)
+
+
+def _write(trace: ProfileTrace, target: Path) -> None:
     source, profile, tables = unpacked(trace.path)[0], trace.profile, list[Ints]()
     for stream in trace.streams:
         if isinstance(stream, ProfileStream) and stream.is_moved:
