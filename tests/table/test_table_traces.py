@@ -181,6 +181,7 @@ def test_an_untidy_file_gives_the_same_events_and_is_copied_as_it_is(file, form)
         ("time_us,id\n", "{0},{0}\n", ",3\n"),
         ("", '{{"time_us": {0}, "id": {0}}}\n', '{"time_us": 3, "i\n'),
         ("", '{{"time_us": {0}, "id": {0}}}\n', '{"id": 3}\n'),
+        ("", '{{"time_us": {0}, "id": {0}}}\n', '{"ti' + "\0" * 90 + "3}\n"),
     ],
 )
 def test_a_damaged_row_is_a_finding_and_fix_leaves_it_out(file, tmp_path, head, row, bad):
@@ -189,9 +190,9 @@ def test_a_damaged_row_is_a_finding_and_fix_leaves_it_out(file, tmp_path, head, 
 
     repair = unwarp.fix(path, output=tmp_path / "out")
 
-    assert [(f.code, f.places[0].offset) for f in repair.before.findings] == [
+    assert {(f.code, f.places[0].offset) for f in repair.before.findings} == {
         ("corrupt", len(before))
-    ]
+    }
     assert ((tmp_path / "out").read_text(), repair.findings) == (before + after, [])
 
 

@@ -19,6 +19,7 @@ from unwarp.formats.find import claimant
 from unwarp.merging.devices import rate_of
 from unwarp.merging.inputs import open_inputs
 from unwarp.merging.job import Device, Host, Job, TableDevice, TableHost
+from unwarp.tables import is_named_as_table
 from unwarp.tables.names import is_counter
 from unwarp.time import SECOND
 
@@ -53,7 +54,10 @@ def _is_table(host: Host) -> bool:
     path = Path(host.path)
     if not path.is_file() or saved_reading(path)[0]:
         return False
-    return bool(host.time_column or ((entry := claimant(path)) and entry.name in ("table", "vcd")))
+    entry = claimant(path)
+    return bool(host.time_column) or (
+        entry.name in ("table", "vcd") if entry else is_named_as_table(path)
+    )
 
 
 def _opened(job: Job) -> Job:

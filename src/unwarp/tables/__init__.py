@@ -18,6 +18,17 @@ PARQUET, ZIP = b"PAR1", b"PK\3\4"
 #: A comment, or the fence around pasted text.
 COMMENT = r"(?:#|//|```)[^\r\n]*"
 _FIRST_LINES = 20
+_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+
+
+def is_text(head: str) -> bool:
+    """A serial line may add a few zeros, and damage a long run of them."""
+    rest = re.sub("\0{16,}", "", head) if "\n" in head else head
+    return 100 * rest.count("\0") <= len(rest)
+
+
+def is_named_as_table(path: str | PathLike[str]) -> bool:
+    return str(path).lower().removesuffix(".gz").endswith(_SUFFIXES)
 
 
 def is_vcd(head: str) -> bool:

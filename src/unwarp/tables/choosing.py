@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from unwarp.errors import UnwarpError
@@ -33,9 +34,9 @@ def _named(table: Table, name: str) -> tuple[int, ...]:
 def time_columns(table: Table, name: str | None) -> tuple[int, ...]:
     """Return the columns that are named, or else those that are plainly the time."""
     found = (_named(table, name) or (table.column(name, _NAME_IT),)) if name else _plain(table)
-    if table.analyser and found == (table.analyser.time,) and table.first:
-        first = table.first.columns
-        if table.names[1:2] == ["Sample in Window"] and not first[0].equals(first[1]):
+    if found == (0,) and table.names[:2] == ["Sample in Buffer", "Sample in Window"]:
+        numbers = np.concatenate([[-1], *(block.integers(1) for block in table.blocks())])
+        if (np.diff(numbers) <= 0).any():
             cause = "holds several windows, and their samples' numbers skip the time between them"
             advice = "Name a probe that counts time with --time-column, or capture one window."
             raise UnwarpError(table.source.label, cause, advice)

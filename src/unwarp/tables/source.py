@@ -21,6 +21,7 @@ from unwarp.encoding import encoding_of
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Verdict
 from unwarp.model import Ints
+from unwarp.tables import is_text
 from unwarp.tables.cells import strings
 from unwarp.unpack import unpacked
 
@@ -113,8 +114,7 @@ class Text:
         self.unit = len("e".encode(self.encoding))
         self.size = min(-(-used // self.unit) * self.unit, source.size)
         self.head = head[self._start : self.size].decode(self.encoding, "replace")
-        start = self.head[:4096]
-        if 100 * start.count("\0") > len(start):  # a serial line may add a few
+        if not is_text(self.head[:4096]):
             raise UnwarpError(
                 source.label,
                 f"is not text: byte {head.index(0)} is zero",

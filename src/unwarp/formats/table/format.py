@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from unwarp import formats
@@ -12,14 +13,13 @@ from unwarp.formats import Options
 from unwarp.formats.base import HEAD_BYTES, SURE, Format, Rewrite
 from unwarp.model import Trace
 from unwarp.spelling.stated import stated_for
-from unwarp.tables import PARQUET, ZIP, is_json
+from unwarp.tables import PARQUET, ZIP, is_json, is_named_as_table, is_text
 from unwarp.tables.layout import NUMBER, Header, find_header
 from unwarp.tables.names import parse_tick, stated_names, time_rank
 from unwarp.unpack import head_of
 
 # Logs are claimed between the two, and other kinds of JSON above them.
 _DELIMITED, _JSON_LINES = 0.5, 0.2
-_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
 _DIGIT = re.compile(r"\d")
 
 
@@ -28,7 +28,7 @@ def _text(head: bytes) -> str:
     is_plain = head.isascii() and b"\0" not in head
     encoding, start = ("ascii", 0) if is_plain else encoding_of(head)
     text = head[start:].decode(encoding, "replace").rstrip("\0")
-    return "" if 100 * text.count("\0") > len(text) else text
+    return text if is_text(text) else ""
 
 
 def _is_timed(header: Header) -> bool:
@@ -47,8 +47,8 @@ def _is_timed(header: Header) -> bool:
 
 
 def _keys(text: str) -> list[str]:
-    """Return the keys of the first row, if the text is lines of objects or a list of them."""
-    if start := re.search(r'(?m)^[\x1e \t]*(?=\{[ \t]*")|\A\s*\[\s*(?=\{)', text):
+    """Return the keys of the first whole row, if the text is lines of objects or a list of them."""
+    for start in islice(re.finditer(r'(?m)^[\x1e \t]*(?=\{[ \t]*")|\A\s*\[\s*(?=\{)', text), 8):
         with suppress(ValueError, RecursionError):
             return list(json.JSONDecoder().raw_decode(text, start.end())[0])
     return []
@@ -71,7 +71,7 @@ class Tables(Format):
 
     def search(self, path: Path, options: Options) -> Sequence[Trace]:
         """What is named like a table, or has numbers under a header, is told what it lacks."""
-        is_table = Path(str(path).lower().removesuffix(".gz")).suffix in _SUFFIXES
+        is_table = is_named_as_table(path)
         with suppress(OSError):
             text = _text(head_of(path, 16 * HEAD_BYTES))
             header = None if is_table or is_json(text) else find_header(text, ())
