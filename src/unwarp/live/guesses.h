@@ -30,8 +30,11 @@
 /* One that is so many times wider than usual waits for better rows, but no longer than this. */
 #define SLOW_POINT 2
 #define PATIENCE_NS 16e9
+/* Even the quickest point is in doubt by these shares of the widths' spread, and of its width. */
+#define SPREAD_SHARE 0.3
+#define WIDTH_SHARE 0.02
 /* A curve is judged by how it foretold about so many points. */
-#define JUDGED_POINTS 32
+#define JUDGED_POINTS 6
 /* A point that is missed by so many times the usual follows a kink. */
 #define KINK_MISSES 8
 

@@ -7,8 +7,8 @@
 /* By rising number of points. A parabola through fewer than six is left a line. */
 static const struct {
     int points, bends;
-} SHAPES[CURVES] = {{2, 0},  {4, 0},  {8, 0},  {8, 1},  {12, 1}, {16, 0},
-                    {16, 1}, {24, 1}, {40, 1}, {64, 0}, {64, 1}};
+} SHAPES[CURVES] = {{2, 0},  {4, 0},  {10, 1}, {13, 1}, {16, 1}, {20, 1},
+                    {24, 1}, {30, 1}, {40, 1}, {64, 0}, {64, 1}};
 enum { FEWEST_TO_BEND = 6 };
 
 void unwarp_live_trend_start(struct trend *trend, double tick_ns)
@@ -41,9 +41,10 @@ static double width_of(const struct trend *trend, const struct point *p)
 {
     double ticks, miss = trend->count > 1 ? miss_of(p, &trend->blend, &ticks) : 0;
     if (!is_two_sided(p))
-        return trend->usual_miss_ns + larger(0, signed_for(p->has[LATE], miss));
-    return fabs(apart(p->ns[LATE], p->ns[EARLY]) -
-                apart(p->at[LATE], p->at[EARLY]) * trend->blend.pace);
+        return larger(0, signed_for(p->has[LATE], miss));
+    double lean_ns = apart(p->at[LATE], p->at[EARLY]) * trend->blend.pace;
+    double unknown_ns = trend->count > 1 ? 0 : fabs(lean_ns) * CRYSTAL_PPM * 1e-6;
+    return fabs(apart(p->ns[LATE], p->ns[EARLY]) - lean_ns) + unknown_ns;
 }
 
 /* Whether the gathering point is as good as the others. */
@@ -69,9 +70,25 @@ static int64_t smooth_points(const struct trend *trend)
     return is_kink && (is_two_sided(p) || trend->count >= FEWEST_TO_BEND) ? 2 : trend->count + 1;
 }
 
-/* Weighted least squares, from the sums of w x^n and of w y x^n. `firmness` holds the pace. */
-static void solve(struct curve *c, const double x[5], const double y[3], double firmness, int bends)
+/* The sums of w x^n and of w y x^n. */
+struct sums {
+    double x[5], y[3];
+};
+
+/* Adding the sums so far at each point tapers the weights, from the newest point to the oldest. */
+static void add(struct sums *plain, struct sums *tapered, double x, double y, double weight)
 {
+    for (int n = 0; n < 5; n++, weight *= x) {
+        tapered->x[n] += plain->x[n] += weight;
+        if (n < 3)
+            tapered->y[n] += plain->y[n] += weight * y;
+    }
+}
+
+/* Weighted least squares. `firmness` holds the curve to the pace that it has. */
+static void solve(struct curve *c, const struct sums *sums, double firmness, int bends)
+{
+    const double *x = sums->x, *y = sums->y;
     double mean = x[1] / x[0], square = x[2] / x[0], level = y[0] / x[0];
     double xx = x[2] - x[1] * mean + firmness, xq = x[3] - x[1] * square;
     double xy = y[1] - x[1] * level, qq = x[4] - x[2] * square - xq * xq / xx;
@@ -87,28 +104,28 @@ static struct curve fit(const struct trend *trend, const struct table *table, co
 {
     int side = p->has[LATE];
     struct curve line = {p->at[side], p->ns[side], 0, trend->blend.pace, 0, 0}, blend = line;
-    double x[5] = {0}, y[3] = {0}, usual = trend->usual_width_ns, best = INFINITY, total = 0;
+    struct sums plain = {0}, tapered = {0};
+    double least = INFINITY, best = INFINITY, total = 0;
     double range = smaller(table->slopes.rise[LATE] + table->slopes.rise[EARLY], trend->tick_ns);
     double ticks = 0;
     for (int i = 0; i < CURVES; i++)
         best = smaller(best, trend->misses[i]);
+    for (int i = 0; i < count; i++)
+        least = smaller(least, p[i].width_ns);
+    double doubt = (trend->usual_width_ns - least) * SPREAD_SHARE + least * WIDTH_SHARE;
+    doubt = larger(trend->usual_miss_ns, doubt) + trend->tick_ns;
     blend.pace = *spanned = 0;
     for (int i = 0, used = 0; i < CURVES; i++) {
         for (; used < SHAPES[i].points && used < count; used++) {
-            /* Part of every width is the least latency, which hides nothing. */
-            double doubt = larger(p[used].width_ns - usual / 2, usual / 4) + trend->tick_ns;
-            double miss = miss_of(p + used, &line, &ticks), term = 1 / (doubt * doubt);
-            for (int n = 0; n < 5; n++, term *= ticks) {
-                x[n] += term;
-                if (n < 3)
-                    y[n] += term * miss;
-            }
+            /* What a point took longer than the quickest, it may have spent on either leg. */
+            double excess = p[used].width_ns - least, miss = miss_of(p + used, &line, &ticks);
+            add(&plain, &tapered, ticks, miss, 1 / (excess * excess + doubt * doubt));
         }
         curves[i] = line;
         curves[i].reach = fabs(ticks) / 2;
-        solve(curves + i, x, y, 1 / (range * range), SHAPES[i].bends && used >= FEWEST_TO_BEND);
+        solve(curves + i, &tapered, 1 / (range * range), SHAPES[i].bends && used >= FEWEST_TO_BEND);
         double share = (best + 1e-9) / (trend->misses[i] + 1e-9);
-        share *= share, share *= share, share *= share;
+        share = share * share * share * share;
         total += share;
         blend.time += share * curves[i].time;
         blend.pace += share * curves[i].pace;
@@ -124,7 +141,7 @@ static struct curve fit(const struct trend *trend, const struct table *table, co
     return blend;
 }
 
-/* The newer half of a curve's points are nearer to its middle than to that of any before it. */
+/* Knots take the curve from its middle on: no later curve is centred on those before that. */
 static struct curve draw(const struct trend *trend, struct table *table, int is_newest_used,
                          struct curve *curves)
 {
@@ -134,7 +151,7 @@ static struct curve draw(const struct trend *trend, struct table *table, int is_
     struct curve c = fit(trend, table, p, count, curves, &spanned);
     int is_whole = spanned > count - 0.5;
     int is_first = is_whole && count == trend->finished + is_newest_used;
-    const struct point *from = p + (is_whole ? count - 1 : (int64_t)(spanned / 2));
+    const struct point *from = p + (is_whole ? count - 1 : (int64_t)(spanned / 3 + 0.5));
     struct knot *last = table->knots + table->count - 1;
     for (struct knot *k = last; k == last || is_first || k->at >= from->at[from->has[LATE]]; k--) {
         k->time = time_on(&c, apart(k->at, c.at)) + apart(c.base_ns, k->base_ns);
@@ -166,10 +183,10 @@ static void finish_point(struct trend *trend, struct table *table)
     if (count > 2) {
         for (int i = 0; i < CURVES; i++) {
             double miss = miss_of(p, trend->foretold + i, &ticks) / doubt;
-            trend->misses[i] += (smaller(miss * miss, 4) - trend->misses[i]) / JUDGED_POINTS;
+            trend->misses[i] += (smaller(4, miss * miss) - trend->misses[i]) / JUDGED_POINTS;
         }
         double miss = fabs(miss_of(p, &trend->blend, &ticks)), usual = trend->usual_miss_ns;
-        trend->usual_miss_ns += (smaller(miss, 4 * doubt) - usual) / (usual > 0 ? 8 : 1);
+        trend->usual_miss_ns += (smaller(4 * doubt, miss) - usual) / (usual > 0 ? 8 : 1);
     }
     if (count == 1 || !is_two_sided(p))
         trend->usual_width_ns = is_two_sided(p) ? p->width_ns : 0;
