@@ -25,7 +25,9 @@ def test_readers_see_true_bounds_while_the_sampler_runs(tmp_path, compiler, flag
     include, files = unwarp.sources("live")
     command = [program(compiler), "-std=c11", "-pthread", *STRICT, "-O1", flags, f"-I{include}"]
     built = tmp_path / "readers"
-    subprocess.run([*command, Path(__file__).with_name("readers.c"), *files, "-o", built], check=True)
+    subprocess.run(
+        [*command, Path(__file__).with_name("readers.c"), *files, "-o", built], check=True
+    )
 
     done = play(runnable(built, compiler), samples)
 
