@@ -1,15 +1,18 @@
-"""The recorder's stored formats: recovery of its buffers, and the samples beside a trace.
+"""The recorder's stored formats: its buffers, followed and recovered, and a trace's samples.
 
 The first byte of an input picks one file of the frozen folders, and the rest replaces it.
 """
 
 import shutil
 import tempfile
+from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from harness import read_fully
 
 from support.needs import ROOT
+from unwarp import UnwarpError, follow
 from unwarp.formats.find import open_traces
 from unwarp.native.recorder import recover
 
@@ -27,5 +30,7 @@ def run(data, folder):
         trace = shutil.copytree(FROZEN / path.parts[0], Path(scratch, path.parts[0]))
         Path(scratch, path).write_bytes(data[1:])
         if path.parts[0] == "unfinished":
+            with suppress(UnwarpError):
+                deque(follow(trace), 0)
             recover(trace, trace := trace.with_name("recovered"))
         read_fully(*open_traces([trace]))

@@ -18,8 +18,9 @@ _EXAMPLES = 3
 
 @click.command("demo", short_help="See the whole job on a simulated device.")
 @click.argument("folder", default=".", type=click.Path(file_okay=False))
+@click.option("--live", is_flag=True, help="Show merge --follow instead. This leaves no file.")
 @options.force
-def command(folder: str, force: bool) -> int:
+def command(folder: str, live: bool, force: bool) -> int:
     """Record a host and a simulated FPGA whose clock drifts, and put them on one timeline.
 
     Leaves demo-input/, merged/ and report.html in FOLDER, which is the current one by default.
@@ -28,7 +29,12 @@ def command(folder: str, force: bool) -> int:
     Examples:
       unwarp demo
       unwarp demo first-try/
+      unwarp demo --live
     """
+    if live:
+        from unwarp.cli.live_demo import show_live
+
+        return show_live()
     from unwarp.api.demo import demo
 
     done = demo(folder, force=force)

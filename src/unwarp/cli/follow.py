@@ -14,7 +14,7 @@ from unwarp.finding import Finding
 from unwarp.following.session import Session, json_pages
 from unwarp.formats.earlier import stranger_in
 from unwarp.merging.job import Job
-from unwarp.merging.result import result_text
+from unwarp.merging.result import MergeResult, result_text
 from unwarp.output import check_target
 from unwarp.report.html.target import Target
 from unwarp.report.text import counted, finding_text
@@ -47,40 +47,48 @@ def follow(job: Job, delay_ns: int, idle_ns: int, html: str | None, force: bool)
     if html and job.output:
         Target.checked(html, force, job.files, job.output)
     with closing(session := Session(job, delay_ns, idle_ns, _Warner())):
-        with stopping(session.stop):
-            for page in json_pages(session.outputs()):
-                try:
-                    sys.stdout.buffer.write(page)  # type: ignore[arg-type]
-                    sys.stdout.buffer.flush()
-                except BrokenPipeError:
-                    if not job.output:
-                        raise
-                    discard_output()
-                    session.stop()
-        for error in session.follower.unknown_names():
-            warn(str(error))
-        texts = list(map(finding_text, session.findings.worst_first()))
-        why = "it was stopped" if session.is_stopped else "its sources had ended"
-        _say("\n\n".join([*texts, f"Followed {counted(session.events, 'event')}, until {why}."]))
-        if job.output:
-            _say(f"\n{_merged(session, html, force)}")
+        try:
+            _print_events(session)
+            _sum_up(session)
+            if job.output:
+                _say(f"\n{result_text(_merged(session.follower.job, html, force))}")
+        except BaseException:
+            if folder := session.spare_rows():  # a pipe cannot be read again
+                warn(f"The rows that were read are in {folder}")
+            raise
     return 0
 
 
-def _merged(session: Session, html: str | None, force: bool) -> str:
-    job = session.follower.job
-    try:
-        result = merge(
-            *job.hosts,
-            output=job.output,
-            devices=job.devices,
-            match=job.match,
-            rules=job.rules,
-            limits=job.limits,
-            html=html,
-            force=force,
-            to=job.to,
-        )
-    except UnwarpError as error:
-        raise session.keeping_rows(error) from None
-    return result_text(result)
+def _print_events(session: Session) -> None:
+    with stopping(session.stop):
+        for page in json_pages(session.outputs()):
+            try:
+                sys.stdout.buffer.write(page)
+                sys.stdout.buffer.flush()
+            except BrokenPipeError:
+                if not session.follower.job.output:
+                    raise
+                discard_output()
+                session.stop()
+
+
+def _sum_up(session: Session) -> None:
+    for error in session.follower.unknown_names():
+        warn(str(error))
+    texts = map(finding_text, session.findings.worst_first())
+    why = "it was stopped" if session.is_stopped else "its sources had ended"
+    _say("\n\n".join([*texts, f"Followed {counted(session.events, 'event')}, until {why}."]))
+
+
+def _merged(job: Job, html: str | None, force: bool) -> MergeResult:
+    return merge(
+        *job.hosts,
+        output=job.output,
+        devices=job.devices,
+        match=job.match,
+        rules=job.rules,
+        limits=job.limits,
+        html=html,
+        force=force,
+        to=job.to,
+    )

@@ -53,6 +53,7 @@ class _Run:
     anchor: Anchor | None = None  # its ticks are unwrapped
     former: "tuple[_Run, int] | None" = None  # while its fall is in doubt: from which run and count
     read_ns: int = 0
+    first: int = 0  # its first count
     until_ns: int = OPEN_EARLY  # how far the evidence went while its first row was due
 
 
@@ -65,6 +66,9 @@ class _Held:
     read_ns: int
     floor_ns: int = OPEN_EARLY  # it was in time for all that has been printed up to here
     span: tuple[object, int, int] = (None, 0, 0)  # the clock's state, its least time and its last
+
+    def __post_init__(self) -> None:
+        self.least = int(self.counts.min())
 
 
 class LiveDevice:
@@ -123,7 +127,7 @@ class LiveDevice:
                 own = None if arrivals is None else arrivals[rows]
                 self._newest = held = _Held(batch.take(rows), counts[rows], own, run, now_ns)
                 if self._printed and self._printed[0] is run:
-                    is_next = held.counts.min() >= self._printed[1].ticks
+                    is_next = held.least >= self._printed[1].ticks
                     held.floor_ns = self._printed[1].time_ns if is_next else OPEN_EARLY
                 self._held.append(held)
                 self._unframed += [held] * (own is not None)
@@ -151,7 +155,7 @@ class LiveDevice:
         for at in marks:
             run, former = self._run, self._run.former
             if falls[at]:
-                self._run = _Run(None, (run, int(levels[at])), now_ns)
+                self._run = _Run(None, (run, int(levels[at])), now_ns, int(counts[at]))
             elif former and counts[at] >= former[1]:
                 self._run, run.former, run.anchor = former[0], former[0].former, former[0].anchor
             if self._run is not run and at > begin:
@@ -191,15 +195,20 @@ class LiveDevice:
         assert run.former
         return int(self._placed(run.former[0], np.array([run.former[1]]), None).time_ns[0])
 
+    def _nominal_ns(self, anchor: Anchor, counts: Ints) -> Ints:
+        elapsed_ns = ((counts - anchor.ticks) * self._tick_ns).clip(-(2**61), 2**61)
+        times_ns: Ints = anchor.time_ns + elapsed_ns.astype(np.int64)
+        return times_ns
+
     def _placed(self, run: _Run, counts: Ints, arrivals: Ints | None) -> Placed:
         clock, near_ns = self.clock, arrivals
         assert clock.live
         if near_ns is None and run.anchor and not self._is_lost:
-            elapsed_ns = ((counts - run.anchor.ticks) * self._tick_ns).clip(-(2**61), 2**61)
-            near_ns = run.anchor.time_ns + elapsed_ns.astype(np.int64)
+            near_ns = self._nominal_ns(run.anchor, counts)
         time_ns, earliest_ns, latest_ns = placed = clock.live.place(counts, near_ns)
         if run.former:  # a reset that no sample has shown came after the last one
-            after_ns = max(self._fell_ns(run), min(clock.fed_ns, run.until_ns))
+            begin_ns = max(self._fell_ns(run), min(clock.fed_ns, run.until_ns))
+            after_ns = self._nominal_ns(Anchor(run.first, begin_ns), counts)
             time_ns[:], latest_ns[:] = (
                 (after_ns, OPEN_LATE) if arrivals is None else (arrivals,) * 2
             )
@@ -224,16 +233,20 @@ class LiveDevice:
     def passed_ns(self, since_ns: int) -> int:
         if not (self.has_spoken and self._newest and self._newest.read_ns > since_ns):
             return OPEN_LATE
-        return self._span(self._newest)[1]
+        is_adrift = self._run.former and self._run.read_ns <= since_ns and not self._frame
+        return OPEN_LATE if is_adrift else self._span(self._newest)[1]
 
     def youngest_ns(self, since_ns: int) -> int:
         young = (held for held in self._held if held.read_ns > since_ns and self.has_spoken)
-        return min((self._span(held)[0] for held in young), default=OPEN_LATE)
+        firsts = {held.run: held for held in sorted(young, key=lambda held: -held.least)}
+        return min((self._span(held)[0] for held in firsts.values()), default=OPEN_LATE)
 
     def take(self, limit_ns: int, printed_ns: int) -> Sequence[Batch]:
-        taken, kept = [], deque[_Held]()
+        taken, kept, beyond = [], deque[_Held](), dict[_Run, int]()  # counts that are not due
         for held in self._held if self.has_spoken else ():
-            if self._span(held)[0] <= limit_ns:
+            if held.least >= beyond.get(held.run, OPEN_LATE) or self._span(held)[0] > limit_ns:
+                beyond[held.run] = min(held.least, beyond.get(held.run, OPEN_LATE))
+            else:
                 is_due = self._stamp(held, printed_ns) <= limit_ns
                 if is_due.any():
                     taken.append(held.batch.take(is_due))

@@ -13,7 +13,7 @@ from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.following.clock import PacedClock
 from unwarp.following.feed import Feed
 from unwarp.following.hosts import Reference
-from unwarp.following.keys import DONE, Texts, Wanted, Window, mixed
+from unwarp.following.keys import Texts, Wanted, Window, mixed
 from unwarp.following.pool import Pool
 from unwarp.guesses.evidence import FAR_FROM_EVENT_NS, SAMPLING_NS
 from unwarp.guesses.live import KEY_WINDOW
@@ -107,33 +107,37 @@ class Matches:
 
     def __init__(self, link: Rule, reference: Reference, pool: Pool) -> None:
         self._link, self._reference, self._pool = link, reference, pool
-        texts, self._window = Texts(), Window(len(link.keys))
+        texts, self._window, self._due_ns = Texts(), Window(len(link.keys)), OPEN_LATE
         self._sides = [Wanted.keyed(pool, e, link.keys, texts, str(link)) for e in link.events]
 
-    def see(self, batch: Batch, held: int) -> None:
+    def see(self, batch: Batch, held: int, now_ns: int) -> None:
         """With many events `held`, both sides keep one share of the keys, so that they meet."""
-        share = np.uint64((2**64 - 1) >> (2 * held // KEY_WINDOW).bit_length())
+        share = np.uint64((2**64 - 1) >> (held // KEY_WINDOW).bit_length())
         for is_second, wanted in enumerate(self._sides):
             for rows, keys in wanted.found_in(batch):
                 kept = mixed(keys) <= share
-                self._window.add(bool(is_second), batch, rows[kept], keys[kept])
+                self._window.add(bool(is_second), batch, rows[kept], keys[kept], now_ns)
 
-    def give(self, clocks: Sequence[PacedClock]) -> list[Finding]:
-        """Give each device the pairs that are new."""
-        if not (self._window.new_events and self._reference.clock):
+    def give(self, clocks: Sequence[PacedClock], now_ns: int, wait_ns: int) -> list[Finding]:
+        """Give each device its new pairs. They wait a while, since a key may yet come again."""
+        has_old = self._due_ns <= now_ns or (not wait_ns and self._due_ns != OPEN_LATE)
+        if not ((self._window.new_events or has_old) and self._reference.clock):
             return []
-        events, firsts, is_reused = self._window.look()
-        rows = np.flatnonzero(events["is_second"] & (events["state"] != DONE) & (firsts >= 0))
-        events["state"][rows] = DONE
-        first, second = events[firsts[rows]], events[rows]
-        names = [each.name for each in clocks]
-        owners = np.array(
-            [names.index(s.trace_name) if s.trace_name in names else -1 for s in self._pool.streams]
-        )
-        senders, receivers = owners[first["stream"]], owners[second["stream"]]
-        ends = set(owners[events["stream"]].tolist())
-        if 2 * is_reused.sum() > len(events) and len(ends) > 1 and -1 in ends:
+        events, firsts, is_reused, is_answered_twice = self._window.look()
+        numbers = {each.name: at for at, each in enumerate(clocks)}
+        streams = np.array([numbers.get(each.trace_name, -1) for each in self._pool.streams])
+        owners, is_reused = streams[events["stream"]], is_reused | is_answered_twice
+        if 2 * is_reused.sum() > len(events) and owners.min() < 0 <= owners.max():
+            self._due_ns = OPEN_LATE
             return [_REUSED.at(Place(f"rule '{self._link}'"))]
+        rows = np.flatnonzero(events["is_second"] & ~events["is_done"] & (firsts >= 0) & ~is_reused)
+        times, pairs = events["time_ns"], np.array([firsts[rows], rows])  # a device's have no time
+        read_ns = events["read_ns"][pairs].max(axis=0)
+        is_past = times[pairs].max(axis=0) <= int(times.max(initial=0)) - wait_ns
+        is_due = is_past | (read_ns <= now_ns - wait_ns)
+        self._due_ns = now_ns + wait_ns // 4 if not is_due.all() else OPEN_LATE
+        (first, second), (senders, receivers) = events[pairs[:, is_due]], owners[pairs[:, is_due]]
+        events["is_done"][rows[is_due]] = True
         for at, clock in enumerate(clocks):
             out = (senders < 0) & (receivers == at) & (first["earliest_ns"] != OPEN_EARLY)
             back = (senders == at) & (receivers < 0) & (second["latest_ns"] != OPEN_LATE)

@@ -39,11 +39,12 @@ class Feed:
         self._copy, self._rest = copy and copy.open("wb"), Rest(self._path)
         self._offset, self._mark = 0, b""  # the last bytes that were read
         self._last_offset: int | None = None  # where to stop, once that is asked for
-        self.has_more = self._is_closed = False
+        self.has_more = self._is_closed = self._has_rested = False
         self._rest.saw(status)
 
     def has_ended(self, idle_ns: int) -> bool:
-        return self._is_closed or (not self.is_pipe and self._rest.lasts(idle_ns))
+        self._has_rested = not self.is_pipe and self._rest.lasts(idle_ns)
+        return self._is_closed or self._has_rested
 
     def close(self) -> None:
         os.close(self._fd)
@@ -54,7 +55,6 @@ class Feed:
         """Return the new rows. With `is_last`, what is written from now on is not waited for."""
         if self._is_closed:
             return None, []
-        was_ended = is_last and self.has_ended(0)
         status = os.fstat(self._fd)
         if is_last and self._last_offset is None:
             is_file = stat.S_ISREG(status.st_mode)
@@ -68,7 +68,7 @@ class Feed:
         table = None
         if data or self._is_closed or is_done:
             # Only a writer that has gone can have left out the last newline on purpose.
-            table = self._pieces.add(data, self._is_closed or (is_done and was_ended))
+            table = self._pieces.add(data, self._is_closed or (is_done and self._has_rested))
             if self._copy:
                 self._copy.write(self._pieces.whole)
                 self._copy.flush()

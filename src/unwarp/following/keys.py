@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from unwarp.decode.columns import by_class
 from unwarp.errors import UnwarpError
-from unwarp.following.pool import Named, Pool
+from unwarp.following.pool import Pool
+from unwarp.formats.growing import Named
 from unwarp.guesses.live import KEY_WINDOW
 from unwarp.model import Batch, Catalog, Ints, Mask, Records, Stream, concatenated
 from unwarp.rules.fields import find_classes, find_fields, find_keys
@@ -17,7 +18,6 @@ from unwarp.rules.occurrences import KeyReader, Keys, Words
 
 _WHOLE = re.compile(r"\d{1,19}|0[xX][0-9a-fA-F]{1,16}")
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-NEW, OLD, DONE = range(3)
 
 
 class Texts(Words):
@@ -88,26 +88,27 @@ class Window:
     """The latest events of the two sides of one `<`."""
 
     def __init__(self, width: int) -> None:
-        times = [(name, "i8") for name in ("time_ns", "earliest_ns", "latest_ns")]
-        marks = [("stream", "u4"), ("is_second", "?"), ("state", "u1")]
+        times = [(name, "i8") for name in ("time_ns", "earliest_ns", "latest_ns", "read_ns")]
+        marks = [("stream", "u4"), ("is_second", "?"), ("is_done", "?")]
         keys = [("mixed", "u8"), ("keys", "u8", (width,))]
         self._type = np.dtype([*times, ("ticks", "u8"), *keys, *marks], align=True)
         self._sides: tuple[list[Records], list[Records]] = [], []
         self.new_events = 0
 
-    def add(self, is_second: bool, batch: Batch, rows: Ints, keys: Keys) -> None:
+    def add(self, is_second: bool, batch: Batch, rows: Ints, keys: Keys, now_ns: int) -> None:
         own, events = np.zeros(len(rows), self._type), batch.events.take(rows)
         for name in ("time_ns", "earliest_ns", "latest_ns", "ticks"):
             own[name] = events[name]
         own["mixed"], own["keys"], own["is_second"] = mixed(keys), keys, is_second
-        own["stream"] = batch.packets["stream"][0]
+        own["stream"], own["read_ns"] = batch.packets["stream"][0], now_ns
         self._sides[is_second].append(own)
         self.new_events += len(own)
 
-    def look(self) -> tuple[Records, Ints, Mask]:
-        """Return its events, the row of the first event with each key, and where that repeats.
+    def look(self) -> tuple[Records, Ints, Mask, Mask]:
+        """Return its events, and the row of the one first event with each one's key, or -1.
 
-        The row is -1 unless there is exactly one. What the caller marks in `state` is kept.
+        Two masks say which have a key that several first events have, or several second ones.
+        What the caller marks in `is_done` is kept.
         """
         events = concatenated([*self._sides[0], *self._sides[1]], self._type)
         split = sum(map(len, self._sides[0]))
@@ -117,4 +118,5 @@ class Window:
         counts = np.bincount(groups[:split], minlength=len(events))[groups]
         firsts = np.full(len(events), -1)
         firsts[groups[:split]] = np.arange(split)
-        return events, np.where(counts == 1, firsts[groups], -1), counts > 1
+        others = np.bincount(groups[split:], minlength=len(events))[groups]
+        return events, np.where(counts == 1, firsts[groups], -1), counts > 1, others > 1

@@ -3,24 +3,14 @@
 Sources make new streams and catalogs as they go. Equal ones get one number here.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from unwarp.model import EVENT, PACKET, Batch, Catalog, Request, Stream, concatenated
-from unwarp.schema import Clock, EventClass, Scope
-
-
-class Named(Stream):
-    """All that is kept of a stream once its events have been read."""
-
-    def __init__(self, trace_name: str, name: str, clock: Clock | None, catalog: Catalog) -> None:
-        self.trace_name, self.name, self.files = trace_name, name, ()
-        self.clock, self.catalog = clock, catalog
-
-    def read(self, request: Request) -> Iterator[Batch]:
-        return iter(())
+from unwarp.formats.growing import Named
+from unwarp.model import EVENT, PACKET, Batch, Catalog, Stream, concatenated
+from unwarp.schema import EventClass, Scope
 
 
 class Pool:

@@ -1,6 +1,7 @@
 """A device's new rows as batches. A row that cannot be read is a finding, and the rest go on."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from fractions import Fraction
@@ -29,6 +30,7 @@ from unwarp.tables.table import BAD_ROW, Block, Table
 from unwarp.tables.timing import TimeColumn, Timing
 
 _WITH_TICKS = StreamClass(common_context=Struct(((RAW_TICKS, Integer(64)),)))
+_READS = 3  # in one step of a backlog, which then costs less for each row
 _MOST_TRIES = 200  # at telling bad rows from good ones, in one piece
 _NOTHING = texts([""]).cast(pa.large_binary())[0]
 
@@ -52,11 +54,16 @@ class DeviceRows:
         return self._arrivals.resolution_ns if self._arrivals else 1
 
     def read(self, is_last: bool) -> tuple[list[Rows], list[Finding]]:
-        table, findings = self.feed.read(is_last)
-        if not table:
-            return [], findings
-        self._timing, self._tries = self._timing or self._learn(table), 0
-        return [r for b in table.blocks() for r in self._sound(table, b, findings)], findings
+        rows, findings, self._tries = list[Rows](), list[Finding](), 0
+        for _ in range(_READS):
+            table, found = self.feed.read(is_last)
+            findings += found
+            if table:
+                self._timing = self._timing or self._learn(table)
+                rows += [each for b in table.blocks() for each in self._sound(table, b, findings)]
+            if not self.feed.has_more:
+                break
+        return rows, findings
 
     def _learn(self, table: Table) -> Timing:
         """What is wrong with the first row is wrong with the flags, and so is refused."""
@@ -82,12 +89,23 @@ class DeviceRows:
         column = timing.options.get("name_column")
         return DeviceStream(timing, self._name, column, self._names, self.hz)
 
+    def _typed(self, table: Table, block: Block) -> Table:
+        """Read the columns of plain numbers once, where a stream would read them twice."""
+        columns, types = list(block.columns), dict(table.types)
+        for at, cells in enumerate(columns):
+            if pa.types.is_string(cells.type) and cells[0].as_py().isdigit():
+                with suppress(pa.ArrowInvalid):
+                    columns[at], types[at] = cells.cast(pa.uint64()), Integer(64)
+        own = holding(table, [replace(block, columns=columns)])
+        own.types = types
+        return own
+
     def _sound(self, table: Table, block: Block, findings: list[Finding]) -> Iterator[Rows]:
         """Yield a block's rows, halving it until the bad ones stand alone."""
         column = self._arrivals
         assert self._timing
         try:
-            stream = self._stream(self._timing, holding(table, [block]))
+            stream = self._stream(self._timing, self._typed(table, block))
             arrivals = [column.ns(b) for b, _ in stream.stamped()] if column else repeat(None)
             rows = list(zip(stream.read(Request()), arrivals, strict=False))
         except UnwarpError as error:

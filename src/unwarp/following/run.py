@@ -66,7 +66,7 @@ class Follower:
             for texts in (job.match, job.rules)
         )
         self._matches = [Matches(link, self._reference, self._pool) for link in matched]
-        self._checks = [Check(link, self._pool) for link in matched | others]
+        self._checks = [Check(link, self._pool, link in matched) for link in matched | others]
         self._sources: list[LiveHost | LiveDevice] = [*self._hosts, *self._devices]
         self._unchecked = [each.wanted for each in self._events]
         self._started_ns: int | None = None
@@ -169,12 +169,13 @@ class Follower:
                 for each in self._events if isinstance(source, LiveHost) else ():
                     self.findings += each.see(batch)
                 for link in self._matches:
-                    link.see(batch, max(each.count for each in self._sources))
+                    link.see(batch, max(each.count for each in self._sources), now_ns)
         for file in self._files:
             self.findings += file.read(is_last)
             self.is_behind |= file.feed.has_more
+        clocks = [device.clock for device in self._devices]
         for link in self._matches:
-            self.findings += link.give([device.clock for device in self._devices])
+            self.findings += link.give(clocks, now_ns, 0 if is_last else self._delay_ns // 2)
         return is_all_read and not self.is_behind
 
     def _limit(self, now_ns: int, is_last: bool) -> int:
@@ -222,7 +223,7 @@ class Follower:
             return
         for check in self._checks:
             for batch in batches:
-                check.see(batch)
+                check.see(batch, now_ns)
         batch = self._pool.in_order(batches)
         times = batch.events["time_ns"]
         if late := int(times.searchsorted(self._printed_ns)):

@@ -44,10 +44,10 @@ class Session:
             while not follower.is_done:
                 yield from self._told(follower.step(time.monotonic_ns(), self.is_stopped))
                 time.sleep(0 if follower.is_behind or follower.is_done else _POLL_S)
-        except UnwarpError as error:
+        except UnwarpError:
             if self.events:  # before the first, it is the flags that are wrong
                 yield from self._told(follower.flush(time.monotonic_ns()))
-            raise self.keeping_rows(error) from None
+            raise
 
     def _told(self, outputs: Iterable[Output]) -> Iterator[Output]:
         for output in outputs:
@@ -58,12 +58,12 @@ class Session:
             self.findings.add(finding)
             self._tell(finding)
 
-    def keeping_rows(self, error: UnwarpError) -> UnwarpError:
-        """A pipe cannot be read again, so after a failure the copy stays."""
+    def spare_rows(self) -> Path | None:
+        """Return the folder of copies if it holds rows, and then leave it at the close."""
         if not (self._keep and any(file.stat().st_size for file in self._keep.glob("*/*"))):
-            return error
-        advice, self._keep = f"{error.advice} The rows that were read are in {self._keep}.", None
-        return UnwarpError(error.place, error.cause, advice.strip())
+            return None
+        folder, self._keep = self._keep, None
+        return folder
 
     def _discard(self) -> None:
         if self._keep:
@@ -74,7 +74,7 @@ class Session:
         self._discard()
 
 
-def json_pages(outputs: Iterable[Output]) -> Iterator[bytes | Bytes]:
+def json_pages(outputs: Iterable[Output]) -> Iterator[bytes | memoryview]:
     """Yield lines as `dump` prints them. A late event has one more key."""
     lines, known = None, None
 
@@ -88,4 +88,4 @@ def json_pages(outputs: Iterable[Output]) -> Iterator[bytes | Bytes]:
             lines = Lines(batch.streams, batch.catalog, Style.JSONL)
         for page in pages(batch.take(slice(late))):
             yield page.tobytes().replace(b"}\n", b', "late": true}\n')
-        yield from pages(batch.take(slice(late, None)))
+        yield from (page.data for page in pages(batch.take(slice(late, None))))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unwarp.finding import Finding
-from unwarp.model import Batch, Request, Stream
+from unwarp.model import Batch, Catalog, Request, Stream
 from unwarp.schema import Clock
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
 
@@ -37,6 +37,17 @@ class News:
         self.clocks += other.clocks
         self.passed_ns |= other.passed_ns
         self.unread_ns = min(self.unread_ns, other.unread_ns)
+
+
+class Named(Stream):
+    """A stream whose events are handed out as they come, so that it only names them."""
+
+    def __init__(self, trace_name: str, name: str, clock: Clock | None, catalog: Catalog) -> None:
+        self.trace_name, self.name, self.files = trace_name, name, ()
+        self.clock, self.catalog = clock, catalog
+
+    def read(self, request: Request) -> Iterator[Batch]:
+        return iter(())
 
 
 class Growing(ABC):
@@ -98,7 +109,7 @@ class Rest:
         now_ns = time.monotonic_ns()
         if self._changed_ns == OPEN_EARLY or now_ns - self._changed_ns < idle_ns:
             return False
-        if now_ns - self._held_ns > SECOND:
+        if self._held_ns <= self._changed_ns or (self._is_held and now_ns - self._held_ns > SECOND):
             self._is_held, self._held_ns = is_held(self._path), now_ns
         return not self._is_held
 

@@ -1,4 +1,4 @@
-"""What `merge --follow` guesses. None of these enters a bound."""
+"""What `merge --follow` guesses. None of these narrows a bound."""
 
 #: An event is placed once the clock has so many samples after it, or all that there are. The
 #: live clock's own curve looks back over about as many.
@@ -16,3 +16,5 @@ PATIENCE_NS = 3_000_000_000
 KEY_WINDOW = 1 << 14
 #: A reversed pair waits this long for another use of its key, which would explain it.
 REUSE_NS = 200_000_000
+#: A recorder's device hands its events in sooner than this, as a rule.
+HANDED_IN_NS = 10_000_000

@@ -93,6 +93,14 @@ static void *consume(void *argument)
 int unwarp_consumer_start(struct unwarp_recorder *recorder)
 {
     struct consumer *consumer = &recorder->consumer;
+    /* A follower opens these at once, since the close may remove them at any time. */
+    const struct unwarp_options *options = &recorder->timebase.options;
+    for (uint32_t cpu = 0; options->mode == UNWARP_DISCARD && cpu < options->cpu_count; cpu++) {
+        struct file spool;
+        unwarp_file_open(&spool, O_WRONLY | O_CREAT, "%s/%s/cpu-%u", recorder->folder,
+                         UNFINISHED_FOLDER, cpu);
+        unwarp_file_close(&spool);
+    }
     consumer->wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (consumer->wakeup < 0 ||
         (errno = start_thread(&consumer->thread, ANY_CPU, consume, recorder)))

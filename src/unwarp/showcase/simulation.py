@@ -17,7 +17,7 @@ from unwarp.time import SECOND
 HZ = 125_000_000
 RATE_PPM, WANDER_PPM, _WANDER_PERIOD_S = 100, 2, 3  # fast: --retime wants no stamp before its event
 REQUESTS, _PAUSE_S = 400, 0.004
-_STEP_NS = 15_000, 25_000  # the least and the most from one event of a request to the next
+STEP_NS = 15_000, 25_000  # the least and the most from one event of a request to the next
 
 SUBMIT, START, DONE, COMPLETE = "app:submit", "fpga:dma_start", "fpga:dma_done", "app:complete"
 #: What `unwarp merge` is told. It is never told the drift.
@@ -30,7 +30,7 @@ Truth = dict[tuple[str, int], int]
 
 
 @dataclass(frozen=True)
-class _Crystal:
+class Crystal:
     started_ns: int
 
     def ticks(self, time_ns: int) -> int:
@@ -47,7 +47,7 @@ def record(folder: Path) -> Truth:
         submit, complete = (recorder.event(name, id="u32") for name in (SUBMIT, COMPLETE))
         on_device = [recorder.event(name, id="u32", ticks="u64") for name in (START, DONE)]
         sample = recorder.event("app:clock_sample", ticks="u64", before_ns="u64", after_ns="u64")
-        crystal = _Crystal(now_ns())
+        crystal = Crystal(now_ns())
 
         def read_counter() -> None:
             before_ns, after_ns = now_ns(), now_ns()
@@ -59,11 +59,11 @@ def record(folder: Path) -> Truth:
             true_ns = now_ns()
             submit.at(true_ns, id=request)
             for event in on_device:
-                true_ns += chance.randint(*_STEP_NS)
+                true_ns += chance.randint(*STEP_NS)
                 ticks = crystal.ticks(true_ns)
                 event.at(crystal.started_ns + ticks * SECOND // HZ, id=request, ticks=ticks)
                 truth[event.name, request] = true_ns + recorder.epoch_offset_ns
-            seen_ns = true_ns + chance.randint(*_STEP_NS)
+            seen_ns = true_ns + chance.randint(*STEP_NS)
             while (polled_ns := now_ns()) < seen_ns:
                 pass
             complete.at(polled_ns, id=request)

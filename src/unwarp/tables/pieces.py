@@ -10,10 +10,12 @@ from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings, Place
 from unwarp.guesses.tables import HEADER_ROWS
+from unwarp.schema import column_key
 from unwarp.tables import PARQUET, ZIP, is_json, is_vcd
 from unwarp.tables.binary import BinaryTable
 from unwarp.tables.delimited import DelimitedTable
 from unwarp.tables.json_lines import JsonLinesTable
+from unwarp.tables.layout import find_header
 from unwarp.tables.source import Source, Text, Window
 from unwarp.tables.table import BAD_ROW, CUT_ROW, Block, Table, TextTable
 
@@ -58,6 +60,7 @@ class Pieces:
         self._text: TextTable | None = None
         self._decoder: codecs.IncrementalDecoder | None = None
         self._rest, self._line, self._offset, self._starts_file = b"", 1, 0, True
+        self._may_have_header = self._has_cr = False
         self.findings: list[Finding] = []  # for the caller to take
         self.whole = b""  # the bytes that the last call has used up
 
@@ -69,12 +72,16 @@ class Pieces:
         self._rest += self._decoder.decode(data).encode() if self._decoder else data
         if self._starts_file and (len(self._rest) >= len(ZIP) or is_last):
             self._begin_file()
-        # A CR at the very end may be half of a CRLF.
-        end = max(self._rest.rfind(b"\n"), self._rest.rfind(b"\r", 0, -1)) + 1
+        if self._has_cr and self._rest:
+            self._rest, self._has_cr = self._rest.removeprefix(b"\n"), False
+        end = max(self._rest.rfind(b"\n"), self._rest.rfind(b"\r")) + 1
         if len(self._rest) - end > limits.ROW_BYTES:
             cause = f"this row does not end within {limits.ROW_BYTES >> 20} MiB"
             raise UnwarpError(self._label, cause, "Describe binary records with --layout.")
         lines = self._rest if is_last else self._rest[:end]
+        if self._text and self._may_have_header and lines.strip():
+            self._may_have_header = False
+            self._require_same(self._text, lines)
         self._text = self._text or self._opened(lines, is_last)
         return self._rows(self._text, lines) if self._text and lines else None
 
@@ -95,7 +102,7 @@ class Pieces:
         return holding(table, list(table.blocks())) if end else None
 
     def _begin_file(self) -> None:
-        self._starts_file = False
+        self._starts_file, self._may_have_header = False, bool(self._text)
         if self._rest.startswith(_WHOLE_FILES):
             cause = "is packed, Parquet or a workbook, which cannot be followed"
             raise UnwarpError(self._label, cause, "Give plain text, or records with --layout.")
@@ -103,6 +110,19 @@ class Pieces:
             self._decoder = codecs.getincrementaldecoder("utf-16")("replace")
             self._rest = self._decoder.decode(self._rest).encode()
         self._rest = self._rest.removeprefix(codecs.BOM_UTF8)
+
+    def _require_same(self, table: Table, lines: bytes) -> None:
+        """Refuse a later file that starts with the names of other columns."""
+        keys = set(map(column_key, table.names))
+        header = find_header(lines[: 1 << 16].decode(errors="replace"), table.names)
+        own = (
+            list(map(column_key, header.names))
+            if isinstance(table, DelimitedTable) and header
+            else []
+        )
+        if keys.intersection(own) and own != list(map(column_key, table.names)):
+            cause = f"its columns have changed from {', '.join(table.names)}"
+            raise UnwarpError(self._label, cause, "Follow the new file with another command.")
 
     def _opened(self, lines: bytes, is_last: bool) -> TextTable | None:
         """Titles may come long before the header, so a refusal waits for enough lines."""
@@ -117,6 +137,7 @@ class Pieces:
             table = DelimitedTable(text, self._expected)
             table.salvages = True
             if table.first and any(re.search(r"\d", str(c[0])) for c in table.first.columns):
+                table.salvages = False
                 return table
         except UnwarpError:
             if is_last or lines.count(b"\n") > HEADER_ROWS:
@@ -126,6 +147,7 @@ class Pieces:
     def _rows(self, table: TextTable, lines: bytes) -> Table | None:
         is_open = not lines.endswith((b"\n", b"\r"))
         data = _in_utf8(lines)
+        self._has_cr = self._rest.endswith(b"\r")  # it may be half of a CRLF
         data += b"\n" * data.endswith(b"\r")
         table.text = piece = _Piece(self._label, data, self._line, self._offset, is_open)
         vars(table)["spares"] = lambda *_: True

@@ -34,7 +34,7 @@ _HEAD = np.dtype(
     + [(name, "f8") for name in ("hz", "rate_error_ppm", "rate_change_ppb_s", "min_speed")]
     + [(name, "i8") for name in ("read_ahead_ns", "earliest_ns", "latest_ns", "slack_ns", "resets")]
 )
-_SAMPLE = np.dtype([(name, "i8") for name in ("ticks", "before_ns", "after_ns", "estimate_ns")])
+SAMPLE = np.dtype([(name, "i8") for name in ("ticks", "before_ns", "after_ns", "estimate_ns")])
 
 _STRETCH, _OVERLAP = 16_384, 128  # in samples
 _ROUNDING_NS = 1.5  # the recorder cut off a fraction; the half keeps clear of the lines' ends
@@ -72,13 +72,13 @@ def _load(path: Path) -> tuple[np.void, Records]:
         data = file.read(_HEAD.itemsize)
     order = "=" if np.frombuffer(data, _HEAD, 1)[0]["byte_order"] == _BYTE_ORDER_MARK else "S"
     head = np.frombuffer(data, _HEAD.newbyteorder(order))[0]  # type: ignore[arg-type]
-    sample = _SAMPLE.newbyteorder(order)  # type: ignore[arg-type]
+    sample = SAMPLE.newbyteorder(order)  # type: ignore[arg-type]
     if path.stat().st_size == _HEAD.itemsize:
         return head, np.empty(0, sample)
     return head, np.asarray(np.memmap(path, sample, "r", _HEAD.itemsize))
 
 
-def _limits_of(head: np.void, unstated: Limits) -> Limits:
+def limits_of(head: np.void, unstated: Limits) -> Limits:
     # A counter this slow has as good as stopped, and saying so keeps the arithmetic in range.
     speed, error = float(head["min_speed"]), float(head["rate_error_ppm"])
     limits = replace(unstated, min_speed=0.0 if speed * (1 - error * 1e-6) < _STOPPED else speed)
@@ -95,7 +95,7 @@ def is_readable(path: Path) -> bool:
         return False
     try:
         head, samples = _load(path)
-        _limits_of(head, Limits())
+        limits_of(head, Limits())
     except (OSError, ValueError, UnwarpError):
         return False
     if head["magic"] == _MAGIC and head["version"] > _VERSION:
@@ -146,7 +146,7 @@ class RecordedClock:
         return replace(evidence, row=evidence.row + max(first, 0), source=str(self._path))
 
     def _fit(self, first: int, stop: int) -> ClockMap:
-        limits = _limits_of(self._head, Limits(no_daemon=self._kind is not ClockKind.STEERED))
+        limits = limits_of(self._head, Limits(no_daemon=self._kind is not ClockKind.STEERED))
         return fit(self._evidence(first, stop), limits, float(self._head["hz"]))
 
     def counter(self, unstated: Limits) -> Counter | None:
@@ -164,7 +164,7 @@ class RecordedClock:
             rows = replace(
                 rows, before_ns=rows.before_ns - blur_ns, after_ns=rows.after_ns + blur_ns
             )
-        return hz, _limits_of(self._head, unstated), rows, self._nearest_ticks
+        return hz, limits_of(self._head, unstated), rows, self._nearest_ticks
 
     def _nearest_ticks(self, time_ns: Ints) -> Ints:
         low, high = (self._ticks(time_ns - self._offset_ns, side) for side in (-1, 1))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from unwarp.formats.ctf.recorded_clock import Counter, RecordedClock
 
 _VERSION = 1
-_BUFFERS = Path(SIDE_FOLDER, "unfinished", "buffers")
+BUFFERS = Path(SIDE_FOLDER, "unfinished", "buffers")
 _COUNTER_STREAMS = ("cpu_", "device_")
 
 _NOT_FINISHED = Diagnosis(
@@ -52,7 +52,7 @@ _NO_SAMPLES = Diagnosis(
 
 
 def is_unfinished(folder: Path) -> bool:
-    return (folder / _BUFFERS).is_file() and not (folder / METADATA).exists()
+    return (folder / BUFFERS).is_file() and not (folder / METADATA).exists()
 
 
 class Unfinished(Trace):

@@ -19,7 +19,8 @@ from unwarp.formats.ctf.read.index import Walker, identify
 from unwarp.formats.ctf.read.scanner import declares_size
 from unwarp.formats.ctf.read.stream import CtfStream
 from unwarp.formats.ctf.read.trace import METADATA, RECORDING_KEY, is_stray_text
-from unwarp.formats.find import open_traces
+from unwarp.formats.ctf.recording import is_unfinished
+from unwarp.formats.find import claimant, open_traces
 from unwarp.formats.growing import READ_BYTES, Finished, Growing, News, Rest
 from unwarp.model import Catalog
 from unwarp.output import SIDE_FOLDER
@@ -51,6 +52,11 @@ class _File:
     offset: int = 0
     listing: int = 0  # the last that showed it
     undeclared: tuple[int, Catalog] | None = None  # since when, and in which catalog
+
+
+def _refuse_other_trace(path: Path) -> None:
+    if (entry := claimant(path)) and not entry.is_loose:
+        raise UnwarpError(path, "cannot be followed: only CTF can", "Merge it without --follow.")
 
 
 class GrowingFolder(Growing):
@@ -123,6 +129,13 @@ class GrowingFolder(Growing):
 
     def _walk(self, folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
         """Yield the files of the folders that have metadata."""
+        if folder not in self._recordings and is_unfinished(folder):
+            from unwarp.formats.ctf.follow.recording import GrowingRecording
+
+            try:
+                self._recordings[folder] = GrowingRecording(folder, self._name_of(folder))
+            except FileNotFoundError:
+                return
         if folder in self._recordings:
             return
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -130,10 +143,14 @@ class GrowingFolder(Growing):
                 entries = list(listing)
             is_trace = any(entry.name == METADATA for entry in entries)
             for entry in entries:
+                path = folder / entry.name
                 if entry.is_dir() and not (is_trace and entry.name in ("index", SIDE_FOLDER)):
-                    yield from self._walk(folder / entry.name)
+                    if not (entry.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+                        yield from self._walk(path)
                 elif is_trace and entry.is_file() and entry.name[0] != ".":
-                    yield folder / entry.name, entry.stat()
+                    yield path, entry.stat()
+                elif self._listings == 1 and entry.is_file():
+                    _refuse_other_trace(path)
 
     def _name_of(self, folder: Path) -> str:
         return "/".join((self._name, *folder.relative_to(self.path).parts))
@@ -167,7 +184,7 @@ class GrowingFolder(Growing):
     def _look(self, path: Path, news: News, is_last: bool) -> bool:
         """Take note of a stream file that has changed, if it can be told which it is."""
         if not (trace := self._folders.get(path.parent)):
-            return False
+            return path.parent in self._recordings
         with path.open("rb", buffering=0) as opened:
             if not os.fstat(opened.fileno()).st_size:
                 # Its first packet may begin before all that has been read.
@@ -213,11 +230,11 @@ class GrowingFolder(Growing):
         try:
             opened = file.path.open("rb", buffering=0)
         except FileNotFoundError:
-            return self._lost_sight(file)
+            return self._lost_sight(file, is_last)
         with opened:
             walker, key, _ = self._open(trace, file.path, opened.fileno())
             if self._files.get(key) is not file:
-                return self._lost_sight(file)
+                return self._lost_sight(file, is_last)
             packets, end, findings = whole_packets(walker, file.offset, is_last)
             if len(packets):
                 kind, environment = walker.stream_class, trace.metadata.environment
@@ -239,9 +256,9 @@ class GrowingFolder(Growing):
             file.undeclared = None
         return size
 
-    def _lost_sight(self, file: _File) -> int:
+    def _lost_sight(self, file: _File, is_last: bool) -> int:
         """A file was moved, and the next listing will show where. Or else it was removed."""
         self._list_at_ns = 0
-        if file.listing < self._listings - 2:
+        if is_last or file.listing < self._listings - 2:
             del self._unread[file]
         return 0
