@@ -11,6 +11,8 @@ from jobs.run import Answer, Event, Outcome, run
 from jobs.truth import Job
 from jobs.worker import Worker
 
+FAMILIES = ("check, fix", "merge hosts", "merge device", "sync")
+
 
 def finding(code, verdict="fault", advice=""):
     return {"code": code, "verdict": verdict, "summary": "", "cause": "", "advice": advice}
@@ -23,16 +25,16 @@ def played(tmp_path_factory):
     with Worker() as worker:
         for seed in range(100):
             job = families.draw(seed, folder := tmp_path_factory.mktemp("job"))
-            if job.family not in found and not job.causes:
+            if job.family in FAMILIES and job.family not in found and not job.causes:
                 outcome = run(job, folder, worker)
                 if judge(job, outcome).kind is Class.RIGHT:
                     found[job.family] = job, outcome
-            if len(found) == 4:
+            if len(found) == len(FAMILIES):
                 break
     return found
 
 
-@pytest.fixture(params=["check, fix", "merge hosts", "merge device", "sync"])
+@pytest.fixture(params=FAMILIES)
 def case(request, played):
     job, outcome = played[request.param]
     return job, deepcopy(outcome)
