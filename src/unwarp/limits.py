@@ -21,6 +21,7 @@ CAPTURE_INTERFACES = 256  # in one section; each is read apart
 CAPTURE_HOLES = 100_000  # damaged places in one section
 KTRACE_PAYLOAD_BYTES = 8 << 20  # of one record; a longer one is taken for damage
 LOG_NAMES = 4096  # of events, each with one list of fields; further ones are called "line"
+LOG_RECORD_LINES = 65_536  # a message with more may be shown cut, as one past ROW_BYTES is
 LOG_FIELDS = 60  # groups of --line, or fields of a journal
 LOG_HOSTS = 256  # in one log; each is read apart
 JSON_DEPTH = 256  # as `DEEPEST` in jsonscan/scan.c

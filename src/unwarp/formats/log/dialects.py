@@ -24,6 +24,10 @@ class Dialect(NamedTuple):
     is_firmware: bool = False  # so its clock is a bare crystal
     is_own: bool = False  # the user's
 
+    @property
+    def guesses_names(self) -> bool:
+        return _NAME in self.pattern
+
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _WEEKDAY = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?"

@@ -15,6 +15,7 @@ from unwarp.unpack import head_of
 
 #: A log may quote a trace as text, which is then what is wanted; but not if --line fits.
 _LINES, _JOURNAL, _OWN = 0.25, 0.55, 0.7
+_ADVICE = r"The group `time` must hold a date or a number, as in '(?P<time>\S+) (?P<event>\w+)'."
 _ENTRY = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?(?:\{.*|\t)"__REALTIME_TIMESTAMP" ?: ?"\d')
 
 
@@ -31,16 +32,20 @@ def _own(head: bytes, options: Options) -> Dialect | None:
 
     from unwarp.formats.log.lines import cut_out
     from unwarp.formats.log.text import matched
+    from unwarp.spelling.dates import are_dates
+    from unwarp.spelling.decimals import Decimals
+    from unwarp.spelling.spans import Spans
 
     dialect = own_dialect(options["line"])
     lines = bare_lines(head, HEAD_BYTES) or [b""]
     sizes = np.array([len(line) for line in lines])
     data = np.frombuffer(b"".join(lines), np.uint8)
-    groups = matched(cut_out(data, sizes.cumsum() - sizes, sizes), dialect.pattern)
+    groups = matched(cut_out(data, starts := sizes.cumsum() - sizes, sizes), dialect.pattern)
     if "time" not in groups or len(groups) > limits.LOG_FIELDS:
         cause = f"must have a group called time, and at most {limits.LOG_FIELDS} groups"
-        raise UnwarpError("--line", cause, r"Write it like '(?P<time>\S+) (?P<event>\w+)'.")
-    return dialect if (groups["time"][1] > 0).any() else None
+        raise UnwarpError("--line", cause, _ADVICE)
+    stamps = Spans(data, starts + groups["time"][0], groups["time"][1])
+    return dialect if (are_dates(stamps) | ~Decimals(1).read(stamps).is_bad).any() else None
 
 
 class Logs(Format):
@@ -75,7 +80,7 @@ class Logs(Format):
             dialect = dialect_of(head[:HEAD_BYTES]) or dialect_of(head, is_named=True)
         if not (dialect or is_json):
             if "line" in options:
-                raise UnwarpError(path, "--line fits none of its first lines, nor is it a trace")
+                raise UnwarpError(path, "--line fits none of its first lines", _ADVICE)
             return ()
         from unwarp.formats.log.trace import open_json, open_text
 

@@ -32,6 +32,7 @@ _WALL, _SENT, _STEADY = (
     "__MONOTONIC_TIMESTAMP",
 )
 _MESSAGE, _BOOT, _MACHINE = "MESSAGE", "_BOOT_ID", "_MACHINE_ID"
+_BYTES = r"^\[\s*\d{1,3}(?:\s*,\s*\d{1,3})*\s*\]$"
 _NO_FIELDS = ("__CURSOR", _WALL, _SENT)  # they hold times, which a copy changes or outdates
 
 
@@ -65,9 +66,6 @@ def _text(values: Values) -> pa.Array:
     plain = [ESCAPE.sub(b"", bytes(n & 255 for n in each)) for each in lists]
     spelled = texts([each.decode(errors="backslashreplace") for each in plain]).cast(pa.binary())
     return pc.replace_with_mask(text, to_arrow(is_list), spelled)
-
-
-_BYTES = r"^\[\s*\d{1,3}(?:\s*,\s*\d{1,3})*\s*\]$"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class Lines:
     hosts: pa.Array | None = None  # whose clock stamped each, where the lines say so
     twins: Spans | None = None  # a second stamp of that clock; empty where there is none
     findings: Sequence[Finding] = ()
-    holes: Sequence[tuple[int, int]] = field(default=())  # what a copy leaves out
+    holes: Sequence[tuple[int, int]] = ()  # what a copy leaves out
 
     def __len__(self) -> int:
         return len(self.starts)

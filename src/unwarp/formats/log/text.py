@@ -104,7 +104,7 @@ class Text(Source):
 
     @property
     def guesses_names(self) -> bool:  # type: ignore[override]
-        return "(?P<event>[A-Za-z_](?:" in self.dialect.pattern
+        return self.dialect.guesses_names
 
     def read(self, begin: int, end: int | None, window_bytes: int) -> Iterator[Lines]:
         size = self.path.stat().st_size
@@ -117,7 +117,7 @@ class Text(Source):
                 raise UnwarpError(self.path, "became shorter while it was read")
             window = _Window(self, raw, begin)
             stop = window.count if begin + len(raw) == end else window.last_record()
-            if not stop and wanted < limits.ROW_BYTES:
+            if not stop and wanted < limits.ROW_BYTES and window.count < limits.LOG_RECORD_LINES:
                 wanted *= 4
                 continue
             lines = window.lines(stop or max(window.count - 1, 1), begin + len(raw) == size)

@@ -51,9 +51,7 @@ def open_text(path: Path, dialect: Dialect, head: bytes, options: Options) -> Lo
     source = Text(path, dialect, ord("\r" if b"\r" in head and b"\n" not in head else "\n"))
     first = next(filter(len, source.read(0, None, WINDOW_BYTES)), None)
     if first is None:
-        example = r"--line '(?P<time>\S+ \S+) (?P<event>\w+)'"
-        advice = f"The group `time` must hold a date or a number, as in {example}."
-        raise UnwarpError(path, "no line has a time that can be read", advice)
+        raise UnwarpError(path, "no line has a time that can be read")
     has_dates = 2 * are_dates(first.stamps).sum() > len(first)
     if has_dates:
         options = {"date_order": "ymd", **options} if dialect.name == "esp-idf" else options
