@@ -122,6 +122,7 @@ def test_dates_are_read_and_written_as_strftime_spells_them(form):
         "2024-05-22",
         "2024-05-22 24:00:00",
         "12:30",
+        "May  2 05:152024",
         "1716398122",
         "13/13/2024 1:00",
     ],

@@ -65,7 +65,8 @@ static bool is_hour(const Cursor *c) { return peek(c, digits_at(c, 0)) == ':'; }
 /* "May 22", "May  2" or "May 22, 2024", after the month. */
 static bool take_named_day(Cursor *c, Part *p) {
     if (!take_any(c, " -/")) return false;
-    bool is_padded = take(c, ' ');
+    bool is_padded = peek(c, 0) == ' ';
+    skip_blanks(c);
     if (!take_digits(c, 1, 2, &p[DAY])) return false;
     if (is_padded && p[DAY].size == 1) p[DAY].at--, p[DAY].size++;
     Cursor ahead = *c;
@@ -98,7 +99,7 @@ static void take_fraction(Cursor *c, Date *d) {
     Part *fraction = &d->parts[FRACTION];
     *fraction = (Part){c->at, 0, 0};
     if (!is_digit(peek(c, 1)) || !take_any(c, ".,:")) return;
-    d->is_grouped = digits_at(c, 0) == 3 && peek(c, 3) == ',' && digits_at(c, 4) == 3;
+    d->is_grouped = digits_at(c, 0) == 3 && peek(c, 3) == ',' && digits_at(c, 4) >= 3;
     for (; is_digit(peek(c, 0)) || (d->is_grouped && d->decimals == 3 && take(c, ',')); c->at++)
         if (d->decimals++ < 9) fraction->value = fraction->value * 10 + (*c->at - '0');
     fraction->value *= (int)power_of_ten(9 - d->decimals);
@@ -114,6 +115,7 @@ static bool take_time(Cursor *c, Date *d) {
         if (!take_digits(c, 2, 2, &p[MINUTE])) return false;
         if (take(c, ':') ? !take_digits(c, 2, 2, &p[SECOND]) : !p[DAY].at) return false;
     }
+    if (is_digit(peek(c, 0))) return false;
     if (p[SECOND].at) take_fraction(c, d);
     else p[FRACTION] = (Part){c->at, 0, 0};
     Cursor ahead = *c;
