@@ -12,11 +12,12 @@ from jobs.formats.captures import Capture
 from jobs.formats.ctf import Ctf, Ctf2, KernelTcp
 from jobs.formats.ftrace import Dat, Text
 from jobs.formats.ktrace import Ktrace
+from jobs.formats.logs import Log
 from jobs.formats.tables import Timed
 from jobs.traffic import RECEIVE, SEND
 from jobs.truth import Job
 
-_FORMATS = (Ctf, Ctf, Ctf2, Dat, Text, Ktrace, Timed)
+_FORMATS = (Ctf, Ctf, Ctf2, Dat, Text, Ktrace, Timed, Log)
 _FAULTS = (
     *faults.CLOCK_FAULTS,
     *faults.LIMIT_FAULTS,

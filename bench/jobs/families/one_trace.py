@@ -11,11 +11,12 @@ from jobs.formats.captures import Capture
 from jobs.formats.ctf import Ctf, Ctf2
 from jobs.formats.ftrace import Dat, Text
 from jobs.formats.ktrace import Kdump, Ktrace
+from jobs.formats.logs import Log
 from jobs.formats.tables import Timed
 from jobs.traffic import RECEIVE, SEND
 from jobs.truth import Job
 
-_FORMATS = (Ctf, Ctf, Ctf, Ctf2, Ctf2, Dat, Text, Ktrace, Kdump, Capture, Timed)
+_FORMATS = (Ctf, Ctf, Ctf, Ctf2, Ctf2, Dat, Text, Ktrace, Kdump, Capture, Timed, Log)
 _FAULTS = (
     *("step back", "step back", "step forward", "reset", "wrap", "wrap", "wrap", "long silence"),
     *("skew", "swap", "wrong stamp", "cut", "garble", "garble"),
