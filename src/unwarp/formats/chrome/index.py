@@ -33,8 +33,8 @@ ROW = np.dtype(
     + [("class_id", "u2"), ("lane", "u2"), ("is_dur", "?"), ("digits", "u1"), ("unused", "V2")]
 )
 _SUFFIXES = ("", ".begin", ".end", ".flow_start", ".flow_step", ".flow_end", ".flow_next")
-#: A file that is being read or written takes up to three times its size in memory.
-AT_ONCE = threading.Semaphore(4)
+#: A file that is being read or written takes up to four times its size in memory.
+AT_ONCE = threading.Semaphore(3)
 _HELD_BYTES = 1 << 20
 _LONGEST_UPTIME_NS = 10**18  # 31 years; as a date, 2001
 _BASE, _FARTHEST_BASE_NS = re.compile(r"-?\d{1,19}(\.\d{1,19})?([eE]\+?\d\d?)?"), 2**62 - 2**32
