@@ -1,9 +1,10 @@
 """Size, opening time and frame time of reports: reports.py [CASE...] [--browser firefox].
 
 Hosts exchange messages, and are merged with `--html`. *Extra* is the processor time that the report
-adds to the merge. *Opening* runs from the start of navigation until every chart is drawn. A *frame*
-is one step of a pan, drawn and read back; the figure is the median of 60, at the slowest of six
-zooms. It exits with 1 if a page is over 15 MB, opens in over 2 s, or takes over 33 ms a frame.
+adds to the merge. *Opening* runs from the start of navigation until every chart is drawn, and its
+*CPU* is that of all the browser's processes. A *frame* is one step of a pan, drawn and read back;
+the figure is the median of 60, at the slowest of six zooms. It exits with 1 if a page is over
+15 MB, opens in over 2 s, or takes over 33 ms a frame.
 """
 
 import argparse
@@ -63,12 +64,17 @@ def main():
     asked, is_missed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as folder:
         pages = {name: written(Path(folder, name), CASES[name]) for name in asked.cases or CASES}
-        print("case      events     MB  extra s  browser   opening ms  frame ms")
+        print("case      events     MB  extra s  browser   opening ms  its CPU ms  frame ms")
+        blank = Path(folder, "blank.html")
+        blank.write_text("<meta charset=utf-8><body data-ready=1>")
         for browser in asked.browser or PROGRAMS:
             with started(browser, shutil.which) as tab:
                 tab.open(next(iter(pages.values()))[0])  # the browser's own start is not the page's
                 for name, (report, events, extra_s) in pages.items():
+                    tab.open(blank)
+                    start_s = tab.processor_s()
                     tab.open(report)
+                    used_ms = 1000 * (tab.processor_s() - start_s)
                     size, opening_ms = (
                         report.stat().st_size,
                         tab.value("+one('body').dataset.ready"),
@@ -76,7 +82,7 @@ def main():
                     frame_ms = max(tab.value(FRAMES))
                     print(
                         f"{name:<6}{events:>10,}{size / 1e6:>7.1f}{extra_s:>9.1f}  "
-                        f"{browser:<10}{opening_ms:>10}{frame_ms:>10.1f}"
+                        f"{browser:<10}{opening_ms:>10}{used_ms:>12.0f}{frame_ms:>10.1f}"
                     )
                     is_missed |= size > 15e6 or opening_ms > 2000 or frame_ms > 1000 / 30
     return int(is_missed)

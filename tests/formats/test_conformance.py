@@ -11,8 +11,10 @@ import pytest
 
 import unwarp
 from formats.samples import ctf
+from support.ctf import Trace, packet
 from support.ktrace import T0
 from support.needs import ROOT
+from support.report import data_of, fields_of
 from unwarp.finding import Diagnosis
 from unwarp.formats import REGISTRY
 from unwarp.formats.base import HEAD_BYTES, Rewrite
@@ -156,3 +158,19 @@ def test_merge_places_it_with_bounds_in_either_format(sample, path, tmp_path, to
         assert event.earliest_ns <= time_ns + D_NS <= event.latest_ns
         assert event.earliest_ns < event.latest_ns
         assert abs(event.time_ns - time_ns - D_NS) <= 2000
+
+
+def test_its_report_has_every_event_as_stamped_and_as_placed(path, tmp_path):
+    Trace(tmp_path / "reference").stream(packet([T0 - D_NS]))
+    rows = (f"{ns},{ns - D_NS - 500},{ns - D_NS + 500}\n" for ns in TIMES[::21])
+    (tmp_path / "samples.csv").write_text("ticks,before_ns,after_ns\n" + "".join(rows))
+    host, report = unwarp.Host(path, samples=tmp_path / "samples.csv"), tmp_path / "report.html"
+
+    unwarp.merge(tmp_path / "reference", host, output=tmp_path / "out", html=report)
+
+    shown = data_of(report)["events"]
+    placed = [(e.time_ns, e.earliest_ns, e.latest_ns) for e in unwarp.open(tmp_path / "out")]
+    columns = (shown[name].tolist() for name in ("time", "earliest", "latest"))
+    assert sorted(zip(*columns, strict=True)) == sorted(placed)
+    assert sorted(shown["stamped"]) == [T0 - D_NS, *TIMES]
+    assert len(fields_of(report)) == len(placed)

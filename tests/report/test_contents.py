@@ -205,6 +205,21 @@ def test_a_repair_shows_the_times_of_its_input_and_of_its_copy(tmp_path, name):
     assert "mended" in text_of(tmp_path / "r.html")
 
 
+def test_rows_that_are_no_events_are_still_placed_and_reported(tmp_path, stepped_job):
+    (tmp_path / "unnamed.csv").write_text("ticks,event\n5000000000,\n")
+    (tmp_path / "signal.csv").write_text("Time [s],ready\n5.0,0\n5.5,0\n6.0,1\n7.0,0\n")
+
+    for name in ("unnamed", "signal"):
+        flags = "--hz", "1e9", "--bits", "64", "--html", tmp_path / f"{name}.html"
+        done = typed(
+            "sync", stepped_job / "samples.csv", *flags, "--apply", tmp_path / f"{name}.csv"
+        )
+
+    assert "The events are not shown" in text_of(tmp_path / "unnamed.html")
+    printed = [int(line.split(",")[2]) for line in done.stdout.splitlines()[1:]]
+    assert data_of(tmp_path / "signal.html")["events"]["time"].tolist() == printed[2:]
+
+
 def test_messages_show_their_offset_and_how_many_went_backwards(tmp_path):
     sent_ns = np.arange(100) * 10 * MS  # the device is 5 s ahead, and a message takes 1 ms
     rows = [

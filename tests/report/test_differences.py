@@ -9,6 +9,7 @@ import network
 import unwarp
 from support import needs
 from support.ctf import Trace, packet
+from support.report import in_one_browser
 from unwarp.formats.find import open_traces
 from unwarp.report.html import origins
 from unwarp.rules import Rule
@@ -17,7 +18,7 @@ from unwarp.rules.occurrences import collect
 from unwarp.rules.ordering import Ordering, verdicts_within
 from unwarp.rules.pairs import Pairs
 
-PAIRS = 1500
+PAIRS = 600
 
 
 def merged_hosts(folder, routes):
@@ -93,6 +94,7 @@ def test_they_agree_to_the_nanosecond(tab, pages):
     assert {0, 1, 2} == {verdict for *_, own in pages.values() for verdict in own[:, 0]}
 
 
+@in_one_browser
 def test_a_page_without_room_for_the_maps_claims_less_and_says_so(tab, tmp_path, monkeypatch):
     monkeypatch.setattr(origins, "_MOST_STEPS", 400)
     paths = merged_hosts(tmp_path, network.chain(4))

@@ -8,7 +8,7 @@ import pytest
 import unwarp
 from support import needs
 from support.ctf import Trace, packet, packets_of
-from support.report import data_of, typed
+from support.report import data_of, in_one_browser, typed
 from unwarp.report.html import stretches
 
 MS, LANES = 1_000_000, "#lanes canvas"
@@ -157,6 +157,7 @@ def test_a_finding_far_down_leads_to_its_event_and_back(tab, tmp_path):
 
 
 @pytest.mark.parametrize("most", [200_000, 100])
+@in_one_browser
 def test_steady_streams_are_drawn_level(tab, tmp_path, monkeypatch, most):
     monkeypatch.setattr(stretches, "MOST_EVENTS", most)
     trace = Trace(tmp_path / "trace")
@@ -217,6 +218,7 @@ def test_a_wild_timestamp_keeps_every_nanosecond(tab, tmp_path):
     assert "4611686018.427387905" in tab.text(".event")
 
 
+@in_one_browser
 def test_events_are_found_by_name_and_field(tab, fpga_job):
     tab.open(fpga_job / "report.html")
     tab.click("#search input")
@@ -230,6 +232,7 @@ def test_events_are_found_by_name_and_field(tab, fpga_job):
     assert tab.text("#matches p").startswith("Found 1 event,")
 
 
+@in_one_browser
 def test_a_stretch_that_is_not_embedded_is_one_command_away(tab, tmp_path, monkeypatch):
     monkeypatch.setattr(stretches, "MOST_EVENTS", 100)
     monkeypatch.chdir(tmp_path)

@@ -5,6 +5,7 @@ import pytest
 import unwarp
 from support import needs
 from support.ctf import Event, Trace, packet
+from support.report import in_one_browser
 
 HOSTILE = "</script><b>&amp;"
 BRIGHTNESS = """(() => {
@@ -53,6 +54,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(tab, stepped_job):
         is_dark = not is_dark
 
 
+@in_one_browser
 def test_the_device_job_shows_its_true_rate_and_its_mended_rule(tab, fpga_job):
     tab.open(fpga_job / "report.html")
 
@@ -65,6 +67,7 @@ def test_the_device_job_shows_its_true_rate_and_its_mended_rule(tab, fpga_job):
     assert ", bounds " in tab.value("all('[data-link] .tip')[1].innerText")
 
 
+@in_one_browser
 def test_a_map_alone_leads_from_its_finding_to_its_chart(tab, stepped_job, tmp_path):
     unwarp.sync(stepped_job / "samples.csv", hz=1e9, no_daemon=True, html=tmp_path / "report.html")
     tab.open(tmp_path / "report.html")
@@ -78,6 +81,7 @@ def test_a_map_alone_leads_from_its_finding_to_its_chart(tab, stepped_job, tmp_p
     assert 14e9 < begin < 16e9 < end < 18e9
 
 
+@in_one_browser
 def test_pages_with_nothing_to_draw_say_so(tab, tmp_path):
     Trace(tmp_path / "none").stream()
     Trace(tmp_path / "hollow").stream(packet([], 5, 9))
@@ -93,6 +97,22 @@ def test_pages_with_nothing_to_draw_say_so(tab, tmp_path):
         unwarp.check(tmp_path / name, html=tmp_path / f"{name}.html")
         tab.open(tmp_path / f"{name}.html")
         assert words in tab.text("body").replace("\n", " ")
+
+
+@in_one_browser
+def test_spans_of_many_clocks_are_named_and_their_lanes_brought_together(tab, tmp_path):
+    unwarp.check(needs.shared("other/zipkin-production.json"), html=tmp_path / "report.html")
+    tab.open(tmp_path / "report.html")
+    tab.click("#search input")
+
+    tab.press(*"server.b 283e42f5", "Enter")
+
+    tab.until("view.focus.length > 1")
+    tab.drawn()
+    mark = tab.value("view.marks.get(view.picked[0])")
+    assert mark["name"] == "server.begin post pages/install/page"
+    tops = tab.value("view.focus.map((row) => view.topOf(view.events.lane[row]))")
+    assert 0 < min(tops) < max(tops) < tab.box("#lanes")["height"]
 
 
 def test_a_notebook_shows_a_result_as_its_page(tab, tmp_path):

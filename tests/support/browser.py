@@ -47,7 +47,7 @@ _FIREFOX_SETTINGS = {
 
 @contextmanager
 def _running(words, folder, announcement):
-    """Yield the port on which a program says that it listens. Then end it, with its children."""
+    """Yield a program's session, and the port that it announces. Then end it and its children."""
     log, environment = Path(folder, "log"), os.environ | {"HOME": folder, "TMPDIR": folder}
     with log.open("wb") as file:
         process = subprocess.Popen(
@@ -57,7 +57,7 @@ def _running(words, folder, announcement):
         while not (found := re.search(announcement, log.read_text(errors="replace"))):
             assert process.poll() is None, log.read_text(errors="replace")
             time.sleep(0.05)
-        yield int(found[1])
+        yield process.pid, int(found[1])
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -66,7 +66,7 @@ def _running(words, folder, announcement):
 
 @contextmanager
 def _chromium(folder, program, driver):
-    with _running([driver, "--port=0"], folder, r"successfully on port (\d+)\.") as port:
+    with _running([driver, "--port=0"], folder, r"successfully on port (\d+)\.") as (session, port):
         options = {"binary": program, "args": _CHROMIUM_FLAGS}
         wanted = {"alwaysMatch": {"webSocketUrl": True, "goog:chromeOptions": options}}
         server = HTTPConnection("127.0.0.1", port, timeout=_PATIENCE_S)
@@ -74,7 +74,7 @@ def _chromium(folder, program, driver):
         answer = json.load(server.getresponse())["value"]
         server.close()
         assert "capabilities" in answer, answer
-        yield answer["capabilities"]["webSocketUrl"]
+        yield session, answer["capabilities"]["webSocketUrl"]
 
 
 @contextmanager
@@ -82,8 +82,8 @@ def _firefox(folder, program):
     lines = (f"user_pref({json.dumps(list(each))[1:-1]});\n" for each in _FIREFOX_SETTINGS.items())
     Path(folder, "user.js").write_text("".join(lines))
     words = [program, "--headless", "--no-remote", "--profile", folder, "--remote-debugging-port=0"]
-    with _running(words, folder, r"listening on ws://127.0.0.1:(\d+)\n") as port:
-        yield f"ws://127.0.0.1:{port}/session"
+    with _running(words, folder, r"listening on ws://127.0.0.1:(\d+)\n") as (session, port):
+        yield session, f"ws://127.0.0.1:{port}/session"
 
 
 @contextmanager
@@ -92,16 +92,17 @@ def started(name, find):
     start = _firefox if name == "firefox" else _chromium
     with (
         TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        start(folder, *map(find, PROGRAMS[name])) as address,
+        start(folder, *map(find, PROGRAMS[name])) as (session, address),
         connect(address, max_size=None, proxy=None, ping_interval=None, close_timeout=1) as socket,
     ):
-        yield Tab(name, socket)
+        yield Tab(name, socket, session)
 
 
 class Tab:
     """`problems` gathers what its pages log as errors, and all that they ask a network for."""
 
-    def __init__(self, name, socket):
+    def __init__(self, name, socket, session):
+        self._session = session
         self.name, self.problems, self._socket, self._sent = name, [], socket, 0
         if name == "firefox":
             self.send("session.new", capabilities={})
@@ -120,6 +121,15 @@ class Tab:
                 self.problems.append(told["request"]["url"])
         assert message["type"] == "success", message
         return message["result"]
+
+    def processor_s(self):
+        """Return the processor time that the browser's living processes have used."""
+        ticks = 0
+        for file in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = file.read_text().rpartition(")")[2].split()
+                ticks += sum(map(int, fields[11:15])) * (int(fields[3]) == self._session)
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def open(self, report, width=1240, height=900, scale=1):
         self.problems.clear()

@@ -8,17 +8,26 @@ import zlib
 from base64 import b64decode
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 from unwarp.cli.main import unwarp
+
+#: For a test of the script's own logic, which a second browser would only repeat.
+in_one_browser = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 def _unpacked(table):
     for name, packed in table.items():
         if isinstance(packed, dict) and "planes" in packed:
-            planes = np.frombuffer(zlib.decompress(b64decode(packed["planes"])), np.uint8)
-            steps = planes.reshape(8, -1).T.copy().view("<i8").ravel()
-            table[name] = steps.cumsum() + table.get(packed.get("plus"), 0)
+            used = np.frombuffer(zlib.decompress(b64decode(packed["planes"])), np.uint8)
+            planes = np.zeros((8, packed["count"]), np.uint8)
+            planes[packed["used"]] = used.reshape(len(packed["used"]), packed["count"])
+            folded = planes.T.copy().view("<u8").ravel()
+            own = (folded >> 1).astype(np.int64) ^ -(folded & 1).astype(np.int64)
+            table[name] = (own.cumsum() if packed["isSummed"] else own) + table.get(
+                packed["plus"], 0
+            )
     return table
 
 

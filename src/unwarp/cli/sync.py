@@ -104,14 +104,14 @@ def command(
         if bits and bits < clock_map.limits.bits:
             narrower, found = replace(clock_map.limits, bits=bits), {*clock_map.found, "bits"}
             clock_map = replace(clock_map, limits=narrower, found=tuple(sorted(found)))
-    facts, gauge, far, times = figures(clock_map), Gauge(), Findings(), Spool(3)
+    facts, gauge, far, times = figures(clock_map), Gauge(), Findings(), Spool(4)
     span_ns = facts["first_ns"], facts["last_ns"]
     start_ns = parse_instant(start, span_ns[0]) if start else None
 
     def see(offsets: "Ints", placed: "Placed") -> None:
         gauge.add(placed)
         if report:
-            times.add(np.column_stack(placed))
+            times.add(np.column_stack([offsets, *placed]))
         far.extend(far_rows(table.source.label, offsets, placed.time_ns, span_ns))
 
     placer = clock_map.placer((ticks for _, ticks in rows.stamped()), start_ns)

@@ -13,13 +13,15 @@ from unwarp.errors import UnwarpError
 from unwarp.escapes import plain
 from unwarp.model import Batch, Ints, Records, Request, Stream, concatenated
 from unwarp.progress import Task
-from unwarp.report.html.packing import Packed, beside, deflated, small, wide
+from unwarp.report.html.packing import Packed, deflated, small, wide
 from unwarp.report.html.stretches import Stretch, inside
 from unwarp.rules.occurrences import OCCURRENCE, stored_raw_ticks
 from unwarp.writers.text import text_pages
 from unwarp.writers.text_programs import Style
 
 _POSITION_BITS = 44
+#: Merged events have this in their context. The page shows it as their stamp.
+_RAW_TICKS = re.compile(rb'(?m)^([^{\n]*)(?: \{raw_ticks=\d+}|(\{[^}"\n]*?) raw_ticks=\d+)')
 _LONGEST_LINE, _SHORTEST_LINE, _TEXT_BYTES = 4096, 16, 64 << 20
 
 
@@ -50,9 +52,9 @@ class Events:
         table, times_ns = self.table, self.table["time_ns"]
         return {
             "time": wide(times_ns),
-            "earliest": beside(table["earliest_ns"], times_ns, "time"),
-            "latest": beside(table["latest_ns"], times_ns, "time"),
-            "raw": wide(table["raw_ticks"]),
+            "earliest": wide(table["earliest_ns"], time=times_ns),
+            "latest": wide(table["latest_ns"], time=times_ns),
+            "raw": wide(table["raw_ticks"], time=times_ns),
             **{name: small(table[name]) for name in ("stream", "position", "file", "offset")},
             "name": small(self.name),
         }
@@ -111,7 +113,9 @@ class _Reader:
         start, lines, batches = len(self.tables), 0, self._chosen(stream, number)
         with suppress(UnwarpError):  # fields that cannot be decoded leave their lines empty
             for page in text_pages(batches, Style.TEXT):
-                self.texts.append(_cut(before_name.sub(b"", page.tobytes()), self._width))
+                text = before_name.sub(b"", page.tobytes())
+                text = _RAW_TICKS.sub(rb"\1\2", text) if stream.catalog.has_bounds else text
+                self.texts.append(_cut(text, self._width))
                 lines += self.texts[-1].count(b"\n")
         for _ in batches:
             pass

@@ -11,7 +11,7 @@ import numpy as np
 from unwarp.errors import UnwarpError
 from unwarp.model import Records, Trace
 from unwarp.report.html.events import Events
-from unwarp.report.html.packing import Packed, beside, small, wide
+from unwarp.report.html.packing import Packed, small, wide
 from unwarp.rules import Joined, Rule, join
 from unwarp.rules.matching import offered_by
 from unwarp.rules.ordering import Latency, Ordering, verdicts_within
@@ -121,4 +121,4 @@ def arrows(links: Sequence[Link], events: Events) -> tuple[dict[str, Packed], in
             room -= tables[-1].shape[1]
     *numbers, least_ns, most_ns = np.hstack(tables)
     columns = dict(zip(("first", "second", "link", "verdict"), map(small, numbers), strict=True))
-    return columns | {"least": wide(least_ns), "most": beside(most_ns, least_ns, "least")}, left_out
+    return columns | {"least": wide(least_ns), "most": wide(most_ns, least=least_ns)}, left_out

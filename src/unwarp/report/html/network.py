@@ -1,9 +1,9 @@
-"""Many clocks as a drawing: the reference in the middle, and each other a ring past its parent."""
+"""Many clocks as a drawing of their links, and what would narrow the weakest."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,10 @@ from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import figures
 from unwarp.time import format_duration
 
+#: Where each clock is drawn, from -1 to 1. The reference comes first.
+Spots = dict[str, tuple[float, float]]
+
+ROOMY = 12  # so many clocks have room for their names and their round trips
 _MOST_EDGES = 2000
 _SPARSE = 2  # bounds that are so many round trips wide have grown between the rows of evidence
 
@@ -39,21 +43,29 @@ class Edge:
         return sum(self.clock_map.rows.values())
 
     @cached_property
+    def _delays_ns(self) -> tuple[list[int], list[int]]:
+        """To the child, and from it. Bare pairs and orders that are only usual bound nothing."""
+        rows = [r for r in self.clock_map.evidence if r.used and r.kind not in ("pair", "usual")]
+        there = [-row.before_ns for row in rows if row.before_ns is not None]
+        return there, [row.after_ns for row in rows if row.after_ns is not None]
+
+    @property
     def round_trip_ns(self) -> int | None:
         """The quickest way there plus the quickest back, in the map's sample of its evidence."""
-        rows = [row for row in self.clock_map.evidence if row.used and row.kind != "pair"]
-        there = [-row.before_ns for row in rows if row.before_ns is not None]
-        back = [row.after_ns for row in rows if row.after_ns is not None]
+        there, back = self._delays_ns
         return max(min(there) + min(back), 0) if there and back else None
 
     @property
     def advice(self) -> str:
         """What evidence would narrow its bounds."""
         limits, trip_ns = self.clock_map.limits, self.round_trip_ns
-        if set(self.clock_map.rows) == {"pair"}:
-            return "Bare pairs prove nothing. Read the reference before and after each reading."
+        if not any(self._delays_ns):
+            return (
+                "Its evidence gives an estimate and no bound. Messages in both directions would, "
+                "as would readings of one clock between two of the other."
+            )
         if trip_ns is None:
-            late = any(row.after_ns is not None for row in self.clock_map.evidence)
+            late = self._delays_ns[1]
             sender, receiver = (self.parent, self.child)[:: 1 if late else -1]
             return (
                 f"Its evidence goes one way. Messages from {sender} to {receiver} would bound the "
@@ -78,10 +90,14 @@ class Edge:
 
 
 class Network(NamedTuple):
-    spots: dict[str, tuple[float, float]]  # of each clock, from -1 to 1; the reference is first
+    spots: Spots
     edges: list[Edge]  # the widest first
     weakest: Edge  # of those that place a clock
     links: int
+
+    @property
+    def is_roomy(self) -> bool:
+        return len(self.spots) <= ROOMY
 
     def box(self, x_scale: int, y_scale: int, x_margin: int, y_margin: int) -> str:
         """Return the part of the plane that the clocks take, as an SVG's `viewBox`."""
@@ -91,8 +107,34 @@ class Network(NamedTuple):
         return " ".join(f"{each:.0f}" for each in (*(corner - spare / 2), *(size + spare)))
 
 
+def _around(order: list[str], children: Mapping[str, Sequence[str]]) -> Spots:
+    """On one circle, no link passes through a clock. The last branch leaves the other way round."""
+    reference, branches = order[0], children[order[0]]
+    turn = order.index(branches[-1]) if len(branches) > 1 else len(order)
+    names = [reference, *order[1:turn], *order[turn:][::-1]]
+    angles = (2 * math.pi * at / len(names) for at in range(len(names)))
+    return {name: (math.sin(own), -math.cos(own)) for name, own in zip(names, angles, strict=True)}
+
+
+def _in_rings(
+    order: list[str], children: Mapping[str, Sequence[str]], depths: Mapping[str, int]
+) -> Spots:
+    """The reference is in the middle, and each other clock a ring past its parent."""
+    leaves = [name for name in order if not children[name]]
+    angles = {name: 2 * math.pi * at / len(leaves) for at, name in enumerate(leaves)}
+    for name in reversed(order):
+        angles.setdefault(name, float(np.mean([angles[each] for each in children[name]] or 0)))
+    deepest = max(depths.values())
+    radii = {name: math.sqrt(depths[name] / deepest) for name in order}
+    return {n: (r * math.cos(angles[n]), r * math.sin(angles[n])) for n, r in radii.items()}
+
+
 def network_of(edges: Sequence[Edge]) -> Network | None:
     """Return None for fewer than three clocks."""
+    names = {name for edge in edges for name in (edge.child, edge.parent)}
+    folders = {name[: name.rfind("/") + 1] for name in names}
+    start = len(folders.pop()) if len(folders) == 1 else 0  # one file holds them all
+    edges = [replace(each, child=each.child[start:], parent=each.parent[start:]) for each in edges]
     children = defaultdict(list)
     for edge in (each for each in edges if each.places):
         children[edge.parent].append(edge.child)
@@ -105,17 +147,10 @@ def network_of(edges: Sequence[Edge]) -> Network | None:
         order.append(name := stack.pop())
         depths |= dict.fromkeys(children[name], depths[name] + 1)
         stack += children[name][::-1]
-    leaves = [name for name in order if not children[name]]
-    turns = {name: at / len(leaves) for at, name in enumerate(leaves)}
-    for name in reversed(order):
-        turns.setdefault(name, float(np.mean([turns[each] for each in children[name]] or 0)))
-    deepest, spots = max(depths.values()), {}
-    for name in order:
-        # A lone chain, or two, would lie on one line with the links that close their loops.
-        angle = 2 * math.pi * (turns[name] + (len(leaves) < 3) * depths[name] / (4 * deepest))
-        angle *= 2 / 3 if len(leaves) == 2 else 1
-        radius = depths[name] / deepest
-        spots[name] = radius * math.cos(angle), radius * math.sin(angle)
+    spots = _around(order, children) if len(order) <= ROOMY else _in_rings(order, children, depths)
     shown = sorted(edges, key=lambda each: not each.places)[: max(_MOST_EDGES, len(placed))]
-    shown.sort(key=lambda each: -(math.inf if each.width_ns is None else each.width_ns))
+    carried = dict.fromkeys(order, 1)  # of two open links, that which carries more clocks is worse
+    for name in reversed(order):
+        carried[name] += sum(carried[child] for child in children[name])
+    shown.sort(key=lambda e: (-(math.inf if e.width_ns is None else e.width_ns), -carried[e.child]))
     return Network(spots, shown, next(each for each in shown if each.places), len(edges))

@@ -16,7 +16,7 @@ from unwarp.clock.segment import Placed
 from unwarp.clock.ticks import ticks_ns
 from unwarp.model import Ints, Records, Stream, later
 from unwarp.report.html.events import Events
-from unwarp.report.html.packing import beside, small, wide
+from unwarp.report.html.packing import small, wide
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.stamps import Folders, Source
 from unwarp.time import SECOND
@@ -85,7 +85,7 @@ def _routes(
             if own is not source
         }
     low, high, segment = np.hstack(ways.columns)
-    steps = {"low": wide(low), "high": beside(high, low, "low"), "segment": small(segment)}
+    steps = {"low": wide(low), "high": wide(high, low=low), "segment": small(segment)}
     return found, {"steps": steps, "slopes": ways.slopes}
 
 
@@ -135,7 +135,7 @@ def origins(events: Events, clocks: Clocks, stamping: Stamping) -> dict[str, Any
             is_counter = source.fields or source.route[0].clock_map.hz != SECOND
             if is_counter or stream.trace_name in stamping.devices:
                 counters[source.folder, source.stamps.clock].append(number)
-            else:
+            elif not source.doubt_ns:  # else nothing says from when its raw ticks count
                 stamped_ns[rows[number]] = source.readings(own)
         own["ticks"] = own["raw_ticks"] if source else own["ticks"]
     for numbers in counters.values():
@@ -161,8 +161,8 @@ def origins(events: Events, clocks: Clocks, stamping: Stamping) -> dict[str, Any
         for number, own in rows.items()
     }
     stamps = np.concatenate([np.zeros(0, np.uint64), *(own["ticks"] for own in tables.values())])
-    columns = {"stamp": wide(stamps)}
+    columns = {"stamp": wide(stamps, time=events.table["time_ns"], raw=events.table["raw_ticks"])}
     if (stamped_ns != events.table["time_ns"]).any():
-        columns["stamped"] = beside(stamped_ns, events.table["time_ns"], "time")
+        columns["stamped"] = wide(stamped_ns, time=events.table["time_ns"])
     is_one_clock = not clocks.sources.any() and not all(each.has_bounds for each in streams)
     return {"streams": facts, "columns": columns, "addsTicks": is_one_clock, **steps}

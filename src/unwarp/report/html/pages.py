@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from unwarp.checks.diagnose import Report
 from unwarp.finding import Verdict
-from unwarp.model import Trace
+from unwarp.model import COUNTS_KEY, Trace
 from unwarp.output import AnyPath
 from unwarp.report.html.clocks import clocks_of
 from unwarp.report.html.commands import Invocation, flagged, flagged_paths
@@ -68,9 +68,11 @@ def order_page(
     words = [rule, *flagged("--budget", [None if budget_ns is None else f"{budget_ns}ns"])]
     words += [*flagged("--worst", [worst or None]), *flagged_paths("--pairs", [pairs])]
     asked = Invocation("order", paths, words, traces=traces, html=html)
-    links = links_of(asked.traces, [rule], "latency", known=orderings)
+    links = links_of(asked.traces, [rule], "", known=orderings)
     for link in links:
         link.listed = min(max(worst, SLOWEST), _MOST_LISTED)
     verdict, tone = _order_verdict(orderings)
+    for unit in {trace.environment.get(COUNTS_KEY) for trace in traces} - {None}:
+        verdict += f" What is labelled as ns here counts {unit}."
     nothing, clocks = Report(0, None, None, []), clocks_of(asked.traces)
     return Page(asked, verdict, nothing, asked.traces, clocks, links, tone=tone)

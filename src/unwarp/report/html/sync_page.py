@@ -16,8 +16,9 @@ from unwarp.clock.map import ClockMap
 from unwarp.clock.segment import Placed, place
 from unwarp.clock.summary import figures
 from unwarp.clock.widths import Widths
+from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings
-from unwarp.model import PLACED, Batch, Ints, Request, Retiming, Stream, Trace, later
+from unwarp.model import PLACED, Batch, Ints, Request, Retiming, Stream, Trace, first_ns, later
 from unwarp.output import AnyPath
 from unwarp.report.html.clocks import Clock, width_figure
 from unwarp.report.html.commands import Invocation, Word, flagged, flagged_paths
@@ -40,7 +41,7 @@ class Applied:
     path: str
     start: str | None
     rows: "EventRows"
-    times: Spool  # a `Placed` for each row
+    times: Spool  # for each row, its offset and its `Placed`
     findings: Sequence[Finding]
     widths: Widths | None
 
@@ -57,9 +58,10 @@ class _Given(Retiming):
     gives_bounds = True
 
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
-        done = 0
-        for batch in stream.batches(request):
-            columns = self.times.view(done, done := done + len(batch)).T
+        offsets = np.array(self.times.view()[:, 0])
+        for batch in stream.batches(request):  # a row of signals may have several edges, or none
+            rows = offsets.searchsorted(batch.events["offset"].astype(np.int64), "right") - 1
+            columns = self.times.take(rows).T[1:]
             for name, column in zip(Placed._fields, columns, strict=True):
                 batch.events[name] = column
             batch.events["flags"] |= PLACED
@@ -100,10 +102,14 @@ def _with_events(page: Page, clock_map: ClockMap, applied: Applied) -> Page:
 
     table = applied.rows.table
     name = Path(table.source.label).name
-    rows = DeviceStream(applied.rows, name, hz=clock_map.hz)
+    try:
+        rows = DeviceStream(applied.rows, name, hz=clock_map.hz)
+    except UnwarpError as error:  # `sync` itself needs only their counter
+        note = f"The events are not shown: {error.place}: {error.cause}."
+        return replace(page, clocks=[replace(page.clocks[0], notes=[note])])
     rows.files = [Path(table.source.label)]  # as findings name it, be it standard input
     stream = rows.retimed(_Given(applied.times))
-    twin = rows.retimed(_AsStamped(clock_map, int(applied.times.view(0, 1)[0, 0])))
+    twin = rows.retimed(_AsStamped(clock_map, first_ns([stream]) or 0))
     return replace(
         page,
         traces=[Trace(name, rows.files[0], "table", [stream])],

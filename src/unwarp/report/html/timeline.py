@@ -16,7 +16,7 @@ from unwarp.report.html.events import read_events
 from unwarp.report.html.lanes import Lane, Span, read_lanes
 from unwarp.report.html.links import Example, Link, arrows
 from unwarp.report.html.origins import Stamping, origins
-from unwarp.report.html.packing import beside, small, wide
+from unwarp.report.html.packing import small, wide
 from unwarp.report.html.stretches import ALL, Stretch
 from unwarp.report.text import counted
 from unwarp.rules.clocks import Clocks
@@ -191,7 +191,7 @@ class Timeline:
         if not self.is_whole:
             own = [lane.density for lane in self.lanes.lanes]
             first, last, count = np.hstack([(d.firsts_ns, d.lasts_ns, d.counts) for d in own])
-            data["bins"] = {"first": wide(first), "last": beside(last, first, "first")}
+            data["bins"] = {"first": wide(first), "last": wide(last, first=first)}
             data["bins"] |= {"count": small(count), "sizes": [len(d.counts) for d in own]}
             data["stretches"] = [list(map(str, each)) for each in self.stretches]
         return data

@@ -1,10 +1,10 @@
 // The arrows between the two events of each pair.
 
 import { clamp, colours, polygon, setFont, stroke, write } from "./canvas.js";
-import { pairDifference } from "./differences.js";
-import { exactly, roughly } from "./time.js";
+import { pairDifference, REVERSED } from "./differences.js";
+import { exactly, isOpen, roughly } from "./time.js";
 
-const [MOST_ARROWS, MOST_LABELS, GAP_PIXELS, ARC_PIXELS] = [400, 8, 9, 22];
+const [MOST_ARROWS, MOST_LABELS, GAP_PIXELS, ARC_PIXELS] = [250, 8, 9, 22];
 export const VERDICTS = ["certain", "reversed", "unknown"];
 const STYLES = [
   ["good", 1.5],
@@ -13,6 +13,7 @@ const STYLES = [
 ];
 
 export function intervalText({ least, most }) {
+  if (isOpen(least) && isOpen(most)) return "with no bounds";
   return least === most ? "" : `[${exactly(least)} .. ${exactly(most)}]`;
 }
 
@@ -29,12 +30,14 @@ function described(view, pair) {
   return { style: ns < 0n ? STYLES[1] : ["faint", 1.5], lines, rule: own.rule };
 }
 
-// An end far outside the canvas is pulled in along the line, which a canvas would else not draw.
+// An end far outside the canvas is pulled in along the line, which would else be slow to draw.
 function pulledIn(view, end, other) {
-  const x = clamp(end.x, view.left - 40, view.width + 40);
-  return x === end.x || end.x === other.x
-    ? end
-    : { x, y: end.y + ((x - end.x) / (other.x - end.x)) * (other.y - end.y) };
+  const outside = (at, from, low, high) => (at === from ? 0 : (clamp(at, low, high) - at) / (from - at));
+  const share = Math.max(
+    outside(end.x, other.x, view.left - 40, view.width + 40),
+    outside(end.y, other.y, -40, view.height + 40),
+  );
+  return { x: end.x + share * (other.x - end.x), y: end.y + share * (other.y - end.y) };
 }
 
 function pathOf(from, to) {
@@ -51,7 +54,8 @@ function paintArrow(context, path, [name, width, dashes]) {
   const [[fromX, fromY], [x, y]] = path.slice(-2);
   const angle = Math.atan2(y - fromY, x - fromX);
   const wing = (turn) => [x - 9 * Math.cos(angle + turn), y - 9 * Math.sin(angle + turn)];
-  stroke(context, colours[name], path, width, dashes);
+  const isStraight = Math.abs(path[0][1] - y) >= 1;
+  stroke(context, colours[name], isStraight ? [path[0], [x, y]] : path, width, dashes);
   polygon(context, colours[name], [[x, y], wing(0.4), wing(-0.4)]);
 }
 
@@ -68,7 +72,8 @@ function paintLabel(view, context, { path, style, lines }, taken) {
         [falls ? x - width - 10 : x + 10, y + 2],
         [falls ? x + 10 : x - width - 10, y - 30],
       ];
-  for (const [wanted, top] of places) {
+  const isInside = ([left]) => left >= view.left && left + width <= view.width;
+  for (const [wanted, top] of places.sort((a, b) => isInside(b) - isInside(a))) {
     const left = clamp(wanted, view.left + 2, view.width - width - 2);
     const own = { left, right: left + width, top, bottom: top + 14 * lines.filter(Boolean).length };
     const covers = (other) =>
@@ -87,22 +92,32 @@ function paintLabel(view, context, { path, style, lines }, taken) {
 }
 
 export function paintArrows(view, context) {
-  const { first, second } = view.data.pairs;
+  const { first, second, verdict } = view.data.pairs;
   const named = [...view.marks].filter(([, mark]) => mark.bar);
   const pairs = new Set([...view.focus, ...named.map(([row]) => row)].flatMap((row) => view.events.pairsOf(row)));
-  view.arrows = [...pairs].slice(0, MOST_ARROWS).flatMap((pair) => {
-    const [from, to] = [first[pair], second[pair]].map((row) => view.spotOf(row));
-    if (Math.max(from.x, to.x) < view.left || Math.min(from.x, to.x) > view.width) return [];
-    const isFocus = view.focus.includes(first[pair]) && view.focus.includes(second[pair]);
-    return [
-      { ...described(view, pair), pair, isFocus, path: pathOf(pulledIn(view, from, to), pulledIn(view, to, from)) },
-    ];
-  });
+  const isCrowded = pairs.size > MOST_ARROWS;
+  const matters = (pair) => view.focus.includes(first[pair]) || verdict[pair] === REVERSED;
+  view.arrows = [...pairs]
+    .filter((pair) => !isCrowded || matters(pair))
+    .slice(0, MOST_ARROWS)
+    .flatMap((pair) => {
+      const [from, to] = [first[pair], second[pair]].map((row) => view.spotOf(row));
+      if (Math.max(from.x, to.x) < view.left || Math.min(from.x, to.x) > view.width) return [];
+      const isFocus = view.focus.includes(first[pair]) && view.focus.includes(second[pair]);
+      return [
+        { ...described(view, pair), pair, isFocus, path: pathOf(pulledIn(view, from, to), pulledIn(view, to, from)) },
+      ];
+    });
   for (const { path, style, isFocus } of view.arrows) {
     context.globalAlpha = isFocus || view.arrows.length <= MOST_LABELS ? 1 : 0.55;
     paintArrow(context, path, style);
   }
   context.globalAlpha = 1;
+  if (isCrowded)
+    write(context, "Zoom in for all the arrows", view.width - 6, view.height - 6, {
+      align: "right",
+      halo: colours.card,
+    });
   const taken = named.map(([, { y, middle, half, nameY }]) => {
     return {
       left: middle - half,

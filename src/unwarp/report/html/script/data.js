@@ -1,10 +1,25 @@
 // Unpack what `packing.py` packed.
 
-function inflated(text) {
+function decoded(text) {
   const characters = atob(text);
   const bytes = new Uint8Array(characters.length);
   for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+  return bytes;
+}
+
+async function inflated(text) {
+  const { readable, writable } = new DecompressionStream("deflate");
+  const [reader, writer, parts] = [readable.getReader(), writable.getWriter(), []];
+  writer.write(Uint8Array.fromBase64?.(text) ?? decoded(text));
+  writer.close();
+  for (let part = await reader.read(); !part.done; part = await reader.read()) parts.push(part.value);
+  const whole = new Uint8Array(parts.reduce((size, part) => size + part.length, 0));
+  let done = 0;
+  for (const part of parts) {
+    whole.set(part, done);
+    done += part.length;
+  }
+  return whole;
 }
 
 // The low and the high half of each value. Sums of those are far quicker than sums of BigInts.
@@ -16,19 +31,19 @@ function addTo(halves, at, other, from) {
   halves[at + 1] += other[from + 1] + (low > 0xffffffff);
 }
 
-async function unpackedColumn(packed) {
-  const planes = new Uint8Array(await inflated(packed.planes).arrayBuffer());
-  const count = planes.length / 8;
-  const column = new BigInt64Array(count);
-  const halves = halvesOf(column);
-  for (let row = 0; row < count; row++) {
-    for (let half = 0, at = row; half < 2; half++, at += 4 * count) {
-      halves[2 * row + half] =
-        planes[at] | (planes[at + count] << 8) | (planes[at + 2 * count] << 16) | (planes[at + 3 * count] << 24);
-    }
-    if (row) addTo(halves, 2 * row, halves, 2 * row - 2);
+async function unpackedColumn({ planes, used, count, isSummed, isSmall }) {
+  const [bytes, column] = [used.length && (await inflated(planes)), new BigInt64Array(count)];
+  const [laid, halves] = [new Uint8Array(column.buffer), halvesOf(column)];
+  used.forEach((plane, number) => {
+    for (let row = 0; row < count; row++) laid[8 * row + plane] = bytes[number * count + row];
+  });
+  for (let at = 0; at < 2 * count && used.length; at += 2) {
+    const sign = -(halves[at] & 1);
+    halves[at] = ((halves[at] >>> 1) | (halves[at + 1] << 31)) ^ sign;
+    halves[at + 1] = (halves[at + 1] >>> 1) ^ sign;
+    if (at && isSummed) addTo(halves, at, halves, at - 2);
   }
-  if (!packed.small) return column;
+  if (!isSmall) return column;
   const numbers = new Float64Array(count);
   for (let row = 0; row < count; row++) numbers[row] = halves[2 * row + 1] * 2 ** 32 + (halves[2 * row] >>> 0);
   return numbers;
@@ -53,5 +68,5 @@ export async function loadData() {
 
 // A line for each event. They are the bulk of the page, and the first drawing needs none.
 export async function loadFields() {
-  return (await inflated(document.getElementById("fields").textContent).text()).split("\n");
+  return new TextDecoder().decode(await inflated(document.getElementById("fields").textContent)).split("\n");
 }

@@ -25,8 +25,17 @@ export class Events {
     return this.data.names[this.name[row]];
   }
 
+  // The events of spans and slices share a few names, and have their own in a field.
+  labelOf(row) {
+    const own = this.loaded?.[row].match(/^\S+ (?:\{.*?\} )?name="([^"]+)"/)?.[1];
+    return own && !this.nameOf(row).includes(own) ? `${this.nameOf(row)} ${own}` : this.nameOf(row);
+  }
+
   lines() {
-    this.loading ??= loadFields();
+    this.loading ??= loadFields().then((lines) => {
+      this.loaded = lines;
+      return lines;
+    });
     return this.loading;
   }
 

@@ -5,7 +5,7 @@ import { commas, counted, isOpen, roughly } from "./time.js";
 
 export const ROW_PIXELS = 30;
 const [COLUMN_PIXELS, MARK_PIXELS, NAMED_PIXELS] = [2, 3, 16];
-const [LEAST_PIECE_PIXELS, OPEN_PIXELS, LONGEST_NAME] = [12, 26, 48];
+const [LEAST_PIECE_PIXELS, OPEN_PIXELS, LONGEST_NAME] = [12, 26, 40];
 
 export class LanePainter {
   // It fills `view.marks` with where events are, and `view.areas` with what the pointer can ask about.
@@ -90,13 +90,12 @@ export class LanePainter {
       this.bottom - this.top - this.view.headroom - 6,
       (right - left) / heights.length,
     ];
-    const outline = [[left, base]];
     heights.forEach((count, column) => {
+      const [from, to] = [Math.round(left + column * pixels), Math.round(left + (column + 1) * pixels)];
       // A lone event stays visible beside a burst.
-      const y = base - (count && Math.max((count / width / peak) * room, 2));
-      outline.push([left + column * pixels, y], [left + (column + 1) * pixels, y]);
+      const height = Math.max(Math.round((count / width / peak) * room), 2);
+      if (count) box(this.context, colour, from, base - height, to - from, height);
     });
-    polygon(this.context, colour, [...outline, [right, base]]);
     const text = (x) => {
       const count = heights[clamp(Math.floor((x - left) / pixels), 0, heights.length - 1)];
       const rate = Number(((count / width) * 1e9).toPrecision(3));
@@ -136,7 +135,7 @@ export class LanePainter {
       .filter(({ x }) => x > view.left - 4 && x < view.width + 4);
     setFont(context, true);
     for (const { row, x } of marks.sort((a, b) => a.x - b.x)) {
-      const whole = view.events.nameOf(row);
+      const whole = view.events.labelOf(row);
       const name = whole.length > LONGEST_NAME ? `${whole.slice(0, LONGEST_NAME)}…` : whole;
       const half = context.measureText(name).width / 2 + 4;
       const middle = clamp(x, view.left + half, view.width - half);

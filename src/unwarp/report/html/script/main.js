@@ -130,6 +130,8 @@ for (const root of all("[data-clock]")) {
   drawIfOpen();
 }
 for (const plot of plots) plot.draw();
+// The fields come second, so that the first drawing need not wait for them.
+requestAnimationFrame(() => setTimeout(() => view?.events.lines().then(() => view.redraw())));
 
 // For the tests, the benchmark and the browser's console.
 globalThis.unwarp = { view, plots, clockCharts, difference };

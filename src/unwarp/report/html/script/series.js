@@ -84,6 +84,7 @@ export class Series extends Plot {
     super(root);
     Object.assign(this, { origin: BigInt(origin), panels, readings, stripes, hasCaption, cursor: -1 });
     this.span = this.whole();
+    this.canvas.addEventListener("dblclick", () => this.go(this.whole()));
   }
 
   whole() {

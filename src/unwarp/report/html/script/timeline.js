@@ -1,15 +1,17 @@
 // The event view: a lane for each stream under an axis that stays while they scroll.
 
 import { arrowAt, paintArrows } from "./arrows.js";
-import { box, clamp, clipped, colours, fitted, polygon, setFont, timeTicks, write } from "./canvas.js";
+import { box, clamp, clipped, colours, setFont, timeTicks } from "./canvas.js";
+import { changeLane, stepCursor } from "./cursor.js";
 import { one } from "./dom.js";
+import { AXIS_PIXELS, paintAxis, paintLaneLabel, paintPins } from "./frame.js";
 import { LanePainter, paintBar, paintName, ROW_PIXELS } from "./lane.js";
 import { Plot } from "./plot.js";
 import { Span } from "./range.js";
 import { Runs } from "./runs.js";
 import { exactly, inSeconds, isOpen, largest, smallest } from "./time.js";
 
-const [AXIS_PIXELS, NARROW_PIXELS] = [42, 640];
+const NARROW_PIXELS = 640;
 const GUTTER_PIXELS = [170, 250];
 const NEIGHBOURS = 8; // on each side of the event to which a click on the density leads
 
@@ -57,8 +59,8 @@ export class Timeline extends Plot {
     this.scroller.addEventListener("scroll", () => this.redraw());
     new ResizeObserver(() => this.layOut()).observe(this.scroller);
     Object.assign(this.keys, {
-      arrowup: () => this.tell(this.changeLane(-1)),
-      arrowdown: () => this.tell(this.changeLane(1)),
+      arrowup: () => this.tell(changeLane(this, -1)),
+      arrowdown: () => this.tell(changeLane(this, 1)),
       enter: () => this.cursor !== undefined && this.toggle(this.cursor),
       escape: () => this.pick([]),
     });
@@ -120,73 +122,11 @@ export class Timeline extends Plot {
       paintArrows(this, context);
       for (const [row, mark] of named) if (mark.name) paintName(this, context, row, mark);
     });
-    for (const lane of lanes) this.paintLabel(context, lane);
-    this.paintPins(context, numbers);
-    this.paintAxis(context, axis);
-    this.paintPins(context, null);
+    for (const lane of lanes) paintLaneLabel(this, context, lane);
+    paintPins(this, context, numbers);
+    paintAxis(this, context, axis);
+    paintPins(this, context, null);
     this.listener.onMove(this.span);
-  }
-
-  paintLabel(context, { lane: { label, note }, number, top, ground }) {
-    const colour = this.lit?.includes(number) ? colours.events : colours.ink;
-    setFont(context, true);
-    const text = fitted(context, label, (this.left || this.width / 2) - 16);
-    if (!this.left) return write(context, text, 6, top + 14, { colour, isBold: true, halo: ground });
-    write(context, text, 8, top + this.laneHeight / 2 - 3, { colour, isBold: true });
-    setFont(context);
-    write(
-      context,
-      context.measureText(note).width > this.left - 12 ? note.split(", ")[0] : note,
-      8,
-      top + this.laneHeight / 2 + 12,
-    );
-    box(context, colours.rule, this.left - 1, top, 1, this.laneHeight);
-    this.areas.push({ left: 0, right: this.left, top, bottom: top + this.laneHeight, text: () => `${label}\n${note}` });
-  }
-
-  // A strip along the top shows which part of the whole is in view, and which parts are embedded.
-  paintAxis(context, { ticks, caption }) {
-    box(context, colours.card, 0, 0, this.width, AXIS_PIXELS);
-    box(context, colours.rule, 0, AXIS_PIXELS - 1, this.width, 1);
-    const whole = Span.over(...this.islands[this.island], 0.012);
-    const strip = (colour, begin, end, least) => {
-      const [from, to] = [begin, end].map(
-        (ns) => clamp(whole.elapsed(ns) / whole.length, 0, 1) * (this.plotWidth - least),
-      );
-      box(context, colour, this.left + from, 0, to - from + least, 4);
-    };
-    box(context, colours.rule, this.left, 0, this.plotWidth, 4);
-    for (const sides of this.stretches ?? []) strip(colours.events, ...sides, 2);
-    strip(this.stretches ? colours.band : colours.packets, this.span.at(0), this.span.at(1), 6);
-    write(context, caption, 8, this.left && caption.length < 24 ? 35 : 18);
-    for (const [share, text] of ticks.filter(([share]) => Math.min(share, 1 - share) * this.plotWidth > 22)) {
-      write(context, text, this.left + share * this.plotWidth, 35, { align: "center" });
-    }
-  }
-
-  // Those of some lanes, or else those of no one stream. The worst come first, and hide the rest.
-  paintPins(context, numbers) {
-    const taken = new Set();
-    for (const pin of this.times === "time"
-      ? [...this.pins.filter((each) => each === this.target), ...this.pins]
-      : []) {
-      const [x, size] = [this.xOf(this.span.elapsed(pin.time)), pin === this.target ? 7 : 5];
-      if (x < this.left || x > this.width) continue;
-      const tops = numbers
-        ? pin.lanes.filter((lane) => numbers.includes(lane)).map((lane) => this.topOf(lane))
-        : pin.lanes.length
-          ? []
-          : [8];
-      for (const y of tops.filter((top) => !taken.has(`${top} ${x >> 3}`))) {
-        taken.add(`${y} ${x >> 3}`);
-        polygon(context, pin.verdict === "mended" ? colours.good : colours[pin.verdict], [
-          [x - size, y + 1],
-          [x + size, y + 1],
-          [x, y + 1 + 1.7 * size],
-        ]);
-        this.drawnPins.push({ x, y: y + 5, pin });
-      }
-    }
   }
 
   under(x, y) {
@@ -212,7 +152,7 @@ export class Timeline extends Plot {
     const [time, bounds] = [this.events[this.times][row], this.events.boundsOf(row)];
     const [early, late] = bounds.map((ns) => (isOpen(ns) ? "open" : `${ns > time ? "+" : ""}${exactly(ns - time)}`));
     const hasBar = this.times === "time" && bounds[0] !== bounds[1];
-    return `${this.events.nameOf(row)}\nat ${inSeconds(time)}${hasBar ? `\nbounds ${early} to ${late}` : ""}`;
+    return `${this.events.labelOf(row)}\nat ${inSeconds(time)}${hasBar ? `\nbounds ${early} to ${late}` : ""}`;
   }
 
   probe(x, y) {
@@ -296,34 +236,7 @@ export class Timeline extends Plot {
     this.redraw();
   }
 
-  moveCursor(row) {
-    this.cursor = row;
-    const share = this.shareAt(this.xOfRow(row));
-    if (share < 0.02 || share > 0.98) this.span = this.span.moved(share - 0.5);
-    this.bringLanes([this.events.lane[row]]);
-    this.draw();
-    const { x, y } = this.spotOf(row);
-    return { x, y, text: this.describe(row) };
-  }
-
-  // The next event in the cursor's lane, or the first in view if the cursor is not.
   step(direction) {
-    const [lanes, share] = [
-      this.events.lanes(this.times),
-      this.cursor === undefined ? -1 : this.shareAt(this.xOfRow(this.cursor)),
-    ];
-    const lane = this.events.lane[this.cursor] ?? this.order.find((number) => lanes[number].rows.length);
-    if (lane === undefined) return null;
-    const { rows, runs } = lanes[lane];
-    const at = share >= 0 && share <= 1 ? rows.indexOf(this.cursor) + direction : runs.before(this.span, 0);
-    return this.moveCursor(rows[clamp(at, 0, rows.length - 1)]);
-  }
-
-  changeLane(direction) {
-    if (this.cursor === undefined) return this.step(1);
-    const lanes = this.events.lanes(this.times);
-    const own = this.order.filter((number) => lanes[number].rows.length);
-    const lane = own[clamp(own.indexOf(this.events.lane[this.cursor]) + direction, 0, own.length - 1)];
-    return this.moveCursor(this.events.nearest(lane, this.events[this.times][this.cursor], this.times));
+    return stepCursor(this, direction);
   }
 }
