@@ -22,6 +22,14 @@ _STEP = Diagnosis(
     "Seen in passing.",
     _CHECK,
 )
+STILL_RUNNING = Diagnosis(
+    "still-running/still-running",
+    Verdict.BENIGN,
+    "The trace is still being written, and was read as far as it is whole.",
+    "Its newest events may still be in the tracer's buffers, or half written.",
+    "Nothing needs mending. Read it again once it has ended, or follow it with "
+    "`unwarp merge --follow`.",
+)
 
 
 def one_line(finding: Finding) -> str:
@@ -45,7 +53,7 @@ class Watch:
         """Pass on the faults that are new, also those that another process has met."""
         for finding in findings:
             key = finding.id, finding.places[0].file
-            if finding.verdict.is_bad and key not in self._said:
+            if (finding.verdict.is_bad or finding.id == STILL_RUNNING.id) and key not in self._said:
                 self._said.add(key)
                 self._warn(finding)
 

@@ -15,6 +15,8 @@ from unwarp.model import Trace
 from unwarp.output import SIDE_FILE, SIDE_FOLDER, AnyPath
 from unwarp.unpack import head_of, unpacked
 
+#: Of the address of an LTTng live session.
+LIVE_SCHEMES = ("net", "net4", "net6")
 _SUPPORTED = f"unwarp reads {'; '.join(entry.title for entry in REGISTRY)}."
 
 
@@ -77,6 +79,11 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
         is_folder, is_file = root.is_dir(), root.is_file()
         root.stat()
     except OSError as error:
+        scheme, is_address, rest = str(root).partition(":/")  # a Path keeps only one slash
+        if is_address and scheme.lower() in LIVE_SCHEMES:
+            cause = "is an LTTng live session, which only `unwarp merge --follow` reads"
+            advice = "Follow it, or give the folder that its relay writes."
+            raise UnwarpError(f"{scheme}://{rest}", cause, advice) from None
         raise UnwarpError(root, (error.strerror or "cannot be opened").lower()) from None
     if not is_folder and not is_file:
         raise UnwarpError(root, "is not a file or a folder", "Save a pipe's data to a file first.")

@@ -1,6 +1,8 @@
 """A source of events that is still being written, as `merge --follow` reads it."""
 
+import fcntl
 import os
+import signal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
@@ -117,11 +119,25 @@ class Rest:
 def is_held(path: Path) -> bool:
     """Whether a process that this user can see has a file open to write, or one in a folder."""
     inside = f"{path.resolve()}/"
+    return any(f"{file}/".startswith(inside) for file in held_files())
+
+
+def may_be_held(file: Path) -> bool:
+    """Spare most files the search of /proc: Linux lends no read lease on one that has a writer."""
+    try:
+        with file.open("rb", buffering=0) as opened:
+            fcntl.fcntl(opened, fcntl.F_SETSIG, signal.SIGURG)  # the default, SIGIO, would kill us
+            fcntl.fcntl(opened, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError:
+        return True
+    return False
+
+
+def held_files() -> Iterator[str]:
+    """Yield the real path of each file that a process that this user can see has open to write."""
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError), os.scandir(process / "fd") as links:
             for link in links:
                 with suppress(OSError):
-                    is_own = f"{Path(link).readlink()}/".startswith(inside)
-                    if is_own and os.lstat(link).st_mode & 0o200:
-                        return True
-    return False
+                    if os.lstat(link).st_mode & 0o200:
+                        yield os.readlink(link)  # noqa: PTH115 - there are thousands

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwarp.errors import UnwarpError
 from unwarp.formats import Options
 from unwarp.formats.base import Rewrite, Universal
-from unwarp.formats.ctf.read.trace import METADATA, open_folders
-from unwarp.formats.ctf.recording import Unfinished, is_unfinished, with_bounds
+from unwarp.formats.ctf.read.trace import METADATA, CtfTrace, open_folders, written_now
+from unwarp.formats.ctf.recording import Unfinished, is_recording, is_unfinished, with_bounds
 from unwarp.formats.ctf.tiny.diagnoses import late_reads_in
 from unwarp.model import Trace, first_ns
 
@@ -21,6 +22,15 @@ if TYPE_CHECKING:
 
 _PACKET_STARTS = (b"\xc1\x1f\xfc\xc1", b"\xc1\xfc\x1f\xc1")
 _FIRMWARE_TAG = b"uwp"
+
+
+def _open_unfinished(folder: Path) -> Trace | None:
+    with suppress(FileNotFoundError):  # it was closed just now
+        if is_unfinished(folder) and is_recording(folder):
+            from unwarp.formats.ctf.follow.snapshot import snapshot
+
+            return snapshot(folder)
+    return Unfinished.of(folder) if is_unfinished(folder) else None
 
 
 class Ctf(Universal):
@@ -45,10 +55,16 @@ class Ctf(Universal):
         )
 
     def open(self, paths: Sequence[Path], options: Options) -> Iterator[Trace]:
-        yield from (Unfinished.of(path) for path in paths if is_unfinished(path))
-        for trace in open_folders([path for path in paths if not is_unfinished(path)]):
-            trace.findings = [*late_reads_in(trace), *trace.findings]
-            yield with_bounds(trace)
+        folders = []
+        for path in paths:
+            if recording := _open_unfinished(path):
+                yield recording
+            else:
+                folders.append(path)
+        for trace in open_folders(folders, written_now(folders)):
+            if isinstance(trace, CtfTrace):
+                trace.findings = [*late_reads_in(trace), *trace.findings]
+            yield with_bounds(trace) if isinstance(trace, CtfTrace) else trace
 
     def search(self, path: Path, options: Options) -> Sequence[Trace]:
         from unwarp.formats.ctf.tiny.capture import open_capture
@@ -58,6 +74,10 @@ class Ctf(Universal):
     def follow(self, place: str, name: str) -> Growing | None:
         from unwarp.formats.ctf.follow.folder import GrowingFolder
 
+        if "://" in place and not Path(place).exists():
+            from unwarp.formats.ctf.follow.relayed import RelayedSession
+
+            return RelayedSession(place, name)
         return GrowingFolder(Path(place), name) if Path(place).is_dir() else None
 
     def write(self, rewrite: Rewrite) -> None:

@@ -4,6 +4,7 @@ A finished trace is plain CTF whose times are estimates. Beside each stream that
 stamped lie that counter's samples, and the clock engine proves bounds from them as it is read.
 """
 
+import fcntl
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,8 +31,8 @@ _NOT_FINISHED = Diagnosis(
     "unfinished-recording/not-finished",
     Verdict.FAULT,
     "The recorder was never closed, so its events cannot be read yet.",
-    "The folder holds a recorder's buffers and no trace. Its process was killed, found the disk "
-    "full when it closed, or is still running.",
+    "The folder holds a recorder's buffers and no trace. Its process was killed, or found the disk "
+    "full when it closed.",
     "`unwarp fix RECORDING -o OUT` recovers every committed event.",
     (Remedy.FIX,),
 )
@@ -53,6 +54,16 @@ _NO_SAMPLES = Diagnosis(
 
 def is_unfinished(folder: Path) -> bool:
     return (folder / BUFFERS).is_file() and not (folder / METADATA).exists()
+
+
+def is_recording(folder: Path) -> bool:
+    """Whether a recorder holds the lock that it takes until it closes or dies."""
+    try:
+        with (folder / BUFFERS).open("rb") as buffers:
+            fcntl.flock(buffers, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 class Unfinished(Trace):

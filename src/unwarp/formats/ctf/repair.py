@@ -15,6 +15,7 @@ import numpy as np
 
 from unwarp import progress
 from unwarp.checks.guessed import guesses_in
+from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Place, Verdict
 from unwarp.formats.base import Rewrite
 from unwarp.formats.copies import copy_files
@@ -25,6 +26,7 @@ from unwarp.formats.ctf.read import damage
 from unwarp.formats.ctf.read.index import index_file
 from unwarp.formats.ctf.read.stream import CtfStream
 from unwarp.formats.ctf.read.trace import METADATA, CtfTrace
+from unwarp.formats.ctf.recording import is_unfinished
 from unwarp.formats.ctf.write.index import write_index
 from unwarp.formats.ctf.write.trace import TraceWriter
 from unwarp.model import GUESSES_KEY, Batch, Catalog, Records, Request, Stream, Trace
@@ -57,7 +59,9 @@ def _lacks_bounds(stream: Stream) -> bool:
 def repair(rewrite: Rewrite) -> None:
     """Write each of the trace's folders to its target."""
     trace, clocks, log = rewrite.trace, rewrite.clocks, rewrite.log
-    if not isinstance(trace, CtfTrace):
+    if not isinstance(trace, CtfTrace) and not is_unfinished(trace.path):
+        raise UnwarpError(trace.path, "has no metadata yet", "Wait until its tracer has ended.")
+    if not isinstance(trace, CtfTrace) or trace.path not in trace.folders:  # refused while it runs
         _finish(trace, rewrite.target(trace.path), log)
         return
     targets = {folder: rewrite.target(folder) for folder in trace.folders}

@@ -6,6 +6,10 @@ its bytes are in the spool file instead.
 
 import os
 import struct
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -24,9 +28,10 @@ ROW = np.dtype(
     + [("start", "u4"), ("size", "u4"), ("id", "i4"), ("domain", "i4")]
 )
 _MANIFEST_BYTES, _RING_HEAD_BYTES, _DISCARDED = 4096, 256, 16
-_STATE, _COMMITTED, _USED, _HEAD_WORDS = 0, 1, 3, 8
+_STATE, _COMMITTED, _USED, _DISCARDED_THEN, _HEAD_WORDS = 0, 1, 3, 4, 8
 _FREE, _CLEARING, _ONE_EVENT, _SEQUENCE_SHIFT = 1 << 63, 1 << 62, 1 << 24, 25
 _DRAINED = struct.Struct("=3Q")
+_TRIES, _PAUSE_S = 200, 0.001  # for a writer to end the record that it has begun
 
 
 class Ring:
@@ -109,6 +114,37 @@ class Ring:
             self._drained.pop(self._sequence, None)
             self._sequence, self._offset = min(later), 0
         return bool(later) or int(self._head[0]) >> _SEQUENCE_SHIFT > current
+
+    def so_far(self, spool: Path, emptied: "Ring") -> Iterator[bytes]:
+        """Yield a spool file of all that is whole. `emptied` gets the counts that go with it."""
+        last = int(self._head[0]) >> _SEQUENCE_SHIFT
+        held = {last, *(state for state in self._heads[:, _STATE].tolist() if state < last)}
+        copies, discarded = dict[int, bytes](), self.discarded
+        for sequence in sorted(held, reverse=True):  # the oldest is the first to be overwritten
+            self._sequence, head = sequence, self._heads[sequence % len(self._heads)]
+            for _ in range(_TRIES):
+                if (data := self._from_ring(False)[0]) is not None:
+                    counts = _DRAINED.pack(sequence, len(data), head[_DISCARDED_THEN])
+                    copies[sequence] = counts + data.tobytes() if len(data) else b""
+                    break
+                if int(head[_STATE]) % _CLEARING >= sequence != int(head[_STATE]):
+                    break  # it was recycled
+                time.sleep(_PAUSE_S)
+            else:
+                last = sequence - 1
+        emptied._heads[:], emptied._head[_DISCARDED] = self._heads, discarded
+        emptied._heads[:, _STATE] = _FREE
+        with suppress(FileNotFoundError), spool.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            while file.tell() + _DRAINED.size <= size:
+                sequence, used, _ = _DRAINED.unpack(counts := file.read(_DRAINED.size))
+                if file.tell() + used > size:
+                    break
+                drained = counts + file.read(used)
+                if sequence <= last:
+                    copies.pop(sequence, None)
+                    yield drained
+        yield from (copy for sequence, copy in copies.items() if sequence <= last)
 
     def records(self, data: Bytes, sizes: Ints) -> tuple[Records, bool]:
         """Return the rows of some bytes, and whether the rest of them is damaged."""

@@ -95,8 +95,8 @@ def _marks(fd: int, begin: int, end: int, pattern: re.Pattern[bytes]) -> Iterato
 class Indexer:
     """Walks one file. After an unsound packet it looks for the next sound one."""
 
-    def __init__(self, walker: Walker) -> None:
-        self._walker, self._size = walker, walker.file_size
+    def __init__(self, walker: Walker, is_growing: bool = False) -> None:
+        self._walker, self._size, self._is_growing = walker, walker.file_size, is_growing
         self._runs: list[Records] = []
         self._searched = range(0)  # no sound packet starts before its last offset
         self._cursor = Cursor(walker.scanner)
@@ -111,6 +111,9 @@ class Indexer:
             offset, capacity = int(self._walker.state["offset"]), min(4 * capacity, 1 << 16)
             if len(rows):
                 self._runs.append(rows)
+            may_be_unfinished = self._is_growing and status in (Status.OVERRUN, Stop.CUT)
+            if may_be_unfinished and self.next_sound(offset + 1) == self._size:
+                break
             if status not in (Status.OK, Status.FULL):
                 offset, capacity = self._recover(offset, status, unsound), 16
         return concatenated(self._runs, PACKET)
@@ -308,17 +311,19 @@ def _foreign(walker: Walker, offset: int, packets: Sequence[np.void], uuid: byte
     return uuid not in os.pread(walker.fd, int(packets[0]["preamble_bits"]) // 8, offset)
 
 
-def index_file(path: Path, metadata: Metadata, catalog: Catalog) -> StreamFile:
-    """Return the packets of one non-empty stream file."""
+def index_file(
+    path: Path, metadata: Metadata, catalog: Catalog, is_growing: bool = False
+) -> StreamFile:
+    """Return the packets of one non-empty stream file. A growing one's last may be unfinished."""
     with path.open("rb", buffering=0) as file:
         walker, first = identify(path, file.fileno(), metadata, catalog)
         named = walker.state["bits"][Role.STREAM_ID]
         stream_id = int(walker.state["value"][Role.STREAM_ID]) if named else None
-        indexer = Indexer(walker)
+        indexer = Indexer(walker, is_growing)
         packets = indexer.packets()
         if _foreign(walker, first, list(packets[:1]), metadata.uuid):
             indexer.findings.add(damage.FOREIGN_STREAM.at(Place(str(path), first)))
-    if not any(finding.verdict.is_bad for finding in indexer.findings.worst_first()):
+    if not (is_growing or any(each.verdict.is_bad for each in indexer.findings.worst_first())):
         indexer.findings.extend(_compare_index(path, packets))
     if min(stamp_sizes_in(walker.stream_class.event_header), default=64) < 64:
         indexer.findings.extend(_reseed(path, packets))

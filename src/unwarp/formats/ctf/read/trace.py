@@ -4,10 +4,11 @@ import codecs
 import filecmp
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from unwarp.checks.watch import STILL_RUNNING
 from unwarp.errors import UnwarpError
 from unwarp.finding import Findings, Place
 from unwarp.formats.ctf.metadata.content import Metadata
@@ -15,6 +16,7 @@ from unwarp.formats.ctf.metadata.load import load_metadata
 from unwarp.formats.ctf.read import damage
 from unwarp.formats.ctf.read.index import StreamFile, index_file
 from unwarp.formats.ctf.read.stream import CtfStream
+from unwarp.formats.growing import held_files, may_be_held
 from unwarp.model import Catalog, Trace
 from unwarp.schema import Role, roles_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
@@ -56,20 +58,52 @@ def stream_paths(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names, key=lambda name: (len(name), name))]
 
 
-def open_folders(folders: Sequence[Path]) -> Iterator[CtfTrace]:
-    """Yield the traces in folders that each hold a metadata file."""
+def written_now(folders: Sequence[Path]) -> set[Path]:
+    """Return the metadata of traces, and their streams, that some process has open to write."""
+    places = {
+        str(folder.resolve()): folder
+        for folder in folders
+        if any(map(may_be_held, (folder / METADATA, *stream_paths(folder))))
+    }
+    parts = (file.rpartition("/") for file in (held_files() if places else ()))
+    files = {places[folder] / name for folder, _, name in parts if folder in places}
+    return {file for file in files if _may_be_traced(file)}
+
+
+def _may_be_traced(file: Path) -> bool:
+    """Not a note or a log, such as this command's own output, nor a file that is gone."""
+    try:
+        with file.open("rb", buffering=0) as opened:
+            head = opened.read(1024)
+    except OSError:
+        return False
+    return file.name == METADATA or (file.name[0] != "." and b"\0" in head)
+
+
+def open_folders(folders: Sequence[Path], held: Collection[Path] = ()) -> Iterator[Trace]:
+    """Yield the traces in folders that each hold a metadata file. `held` files may grow."""
     chunks: dict[object, list[tuple[Path, Metadata]]] = {}
     previous: Path | None = None
     for folder in folders:
         path = folder / METADATA
         if not (previous and filecmp.cmp(previous, path, shallow=False)):  # chunks repeat it
-            metadata, previous = load_metadata(path), path
+            try:
+                metadata, previous = load_metadata(path), path
+            except UnwarpError as error:
+                if path not in held:
+                    raise
+                detail = f"No event can be read yet: {error.cause}."
+                running = STILL_RUNNING.at(Place(str(folder), detail=detail))
+                yield Trace(folder.name, folder, "ctf", (), {}, [running])
+                continue
+            if path in held:
+                metadata, previous = replace(metadata, malformed=()), None
         _check_clocks(path, metadata)
         key = (metadata.identity, metadata.clocks) if metadata.identity else folder
         chunks.setdefault(key, []).append((folder, metadata))
     for group in chunks.values():
         metadata = max((each for _, each in group), key=lambda each: len(each.event_classes))
-        yield _open_trace([folder for folder, _ in group], metadata)
+        yield _open_trace([folder for folder, _ in group], metadata, held)
 
 
 def _check_clocks(path: Path, metadata: Metadata) -> None:
@@ -98,8 +132,11 @@ def is_stray_text(path: Path, metadata: Metadata) -> bool:
     return is_long_enough and not _CONTROL.search(text)
 
 
-def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
+def _open_trace(folders: Sequence[Path], metadata: Metadata, held: Collection[Path]) -> CtfTrace:
     catalog, findings = Catalog(metadata.event_classes), Findings()
+    for folder in sorted({path.parent for path in held}.intersection(folders)):
+        detail = "A process has its files open to write."
+        findings.add(STILL_RUNNING.at(Place(str(folder), detail=detail)))
     described = str(folders[0] / METADATA)
     for diagnosis, sentences in (
         (damage.MALFORMED_METADATA, metadata.malformed),
@@ -116,7 +153,7 @@ def _open_trace(folders: Sequence[Path], metadata: Metadata) -> CtfTrace:
         if is_stray_text(path, metadata):
             findings.add(damage.STRAY_FILE.at(Place(str(path), 0)))
             continue
-        file = index_file(path, metadata, catalog)
+        file = index_file(path, metadata, catalog, path in held)
         findings.extend(file.findings)
         if len(file.packets):
             joinable = file.stream_id is not None and file.packets[0]["begin_bits"]
