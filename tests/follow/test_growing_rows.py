@@ -110,6 +110,12 @@ def test_a_half_written_row_is_never_printed(bench, start):
     assert live.codes == ["truncated/cut-row"]
 
 
+def test_a_first_row_without_numbers_does_not_hide_the_others(bench, start):
+    append(bench.log, "ticks,event,id\n-,,-\n" + csv_rows(bench, [1, 2]))
+    assert ids_in((live := start()).stop()) == [1, 2]
+    assert live.codes == ["skipped-lines/table-notes"]
+
+
 def test_bad_rows_are_reported_and_the_others_kept(bench, start):
     live = start()
     append(bench.log, "ticks,event,id\n" + csv_rows(bench, [1]))

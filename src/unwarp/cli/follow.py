@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from unwarp.report.html.target import Target
 from unwarp.report.text import counted, finding_text
 
 _REPEAT_S = 1.0
+_PAGES_AHEAD = 8
 
 
 class _Warner:
@@ -60,16 +63,26 @@ def follow(job: Job, delay_ns: int, idle_ns: int, html: str | None, force: bool)
 
 
 def _print_events(session: Session) -> None:
-    with stopping(session.stop):
+    """Another thread writes, so that reading goes on while the reader of a pipe catches up."""
+
+    def write(page: bytes | memoryview) -> None:
+        try:
+            sys.stdout.buffer.write(page)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            discard_output()
+            session.stop()
+            if not isinstance(error, BrokenPipeError):
+                raise
+
+    with stopping(session.stop), ThreadPoolExecutor(1) as writer:
+        pending = deque[Future[None]]()
         for page in json_pages(session.outputs()):
-            try:
-                sys.stdout.buffer.write(page)
-                sys.stdout.buffer.flush()
-            except BrokenPipeError:
-                if not session.follower.job.output:
-                    raise
-                discard_output()
-                session.stop()
+            pending.append(writer.submit(write, page))
+            if len(pending) > _PAGES_AHEAD:
+                pending.popleft().result()
+        for each in pending:
+            each.result()
 
 
 def _sum_up(session: Session) -> None:

@@ -23,7 +23,7 @@ from unwarp.merging.job import Device
 from unwarp.merging.opening import device_timing
 from unwarp.model import Batch, Ints, Request
 from unwarp.schema import RAW_TICKS, Integer, StreamClass, Struct
-from unwarp.tables.device import DeviceStream, parse_names
+from unwarp.tables.device import MAX_CLASSES, DeviceStream, parse_names
 from unwarp.tables.names import stated_names
 from unwarp.tables.pieces import holding
 from unwarp.tables.table import BAD_ROW, Block, Table
@@ -47,13 +47,14 @@ class DeviceRows:
         self.hz: Fraction | None = None if device.hz is None else rate_of(device.hz)
         self._timing: Timing | None = None
         self._arrivals: TimeColumn | None = None
-        self._tries = 0
+        self._tries, self._known = 0, dict[str, str]()
 
     @property
     def arrival_tick_ns(self) -> int:
         return self._arrivals.resolution_ns if self._arrivals else 1
 
     def read(self, is_last: bool) -> tuple[list[Rows], list[Finding]]:
+        self._known = self._known if len(self._known) < MAX_CLASSES else {}
         rows, findings, self._tries = list[Rows](), list[Finding](), 0
         for _ in range(_READS):
             table, found = self.feed.read(is_last)
@@ -66,11 +67,14 @@ class DeviceRows:
         return rows, findings
 
     def _learn(self, table: Table) -> Timing:
-        """What is wrong with the first row is wrong with the flags, and so is refused."""
-        assert table.first
-        first = holding(table, [table.first.only(np.arange(len(table.first)) == 0)])
-        timing = device_timing(self._device, table)
-        stream = self._stream(timing, first)
+        """If both the first row and the last are wrong, the flags are, and that is refused."""
+        block = table.first
+        assert block
+        timing, rows = device_timing(self._device, table), np.arange(len(block))
+        try:
+            stream = self._stream(timing, first := holding(table, [block.only(rows == 0)]))
+        except UnwarpError:
+            stream = self._stream(timing, first := holding(table, [block.only(rows == rows[-1])]))
         if timing.is_spelled or stream.scale != 1 or stream.table is not first:
             cause = "has no column of whole ticks and named events, which --follow needs"
             raise UnwarpError(self.feed.label, cause, "Merge it without --follow.")
@@ -87,7 +91,7 @@ class DeviceRows:
         timing = copy(timing)
         timing.table = table
         column = timing.options.get("name_column")
-        return DeviceStream(timing, self._name, column, self._names, self.hz)
+        return DeviceStream(timing, self._name, column, self._names, self.hz, known=self._known)
 
     def _typed(self, table: Table, block: Block) -> Table:
         """Read the columns of plain numbers once, where a stream would read them twice."""

@@ -11,11 +11,11 @@ from unwarp.finding import Finding, Findings
 from unwarp.following.run import Follower, Output
 from unwarp.merging.job import Job
 from unwarp.model import Batch, Bytes
-from unwarp.time import NO_TIME
+from unwarp.time import NO_TIME, SECOND
 from unwarp.writers.text import Lines
 from unwarp.writers.text_programs import Style
 
-_POLL_S = 0.01
+_POLL_NS = 15_000_000
 _PAGE_EVENTS = 1 << 14
 
 
@@ -42,8 +42,9 @@ class Session:
         follower = self.follower
         try:
             while not follower.is_done:
-                yield from self._told(follower.step(time.monotonic_ns(), self.is_stopped))
-                time.sleep(0 if follower.is_behind or follower.is_done else _POLL_S)
+                yield from self._told(follower.step(now_ns := time.monotonic_ns(), self.is_stopped))
+                if not (follower.is_behind or follower.is_done):
+                    time.sleep(max(now_ns + _POLL_NS - time.monotonic_ns(), 0) / SECOND)
         except UnwarpError:
             if self.events:  # before the first, it is the flags that are wrong
                 yield from self._told(follower.flush(time.monotonic_ns()))

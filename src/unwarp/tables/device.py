@@ -69,6 +69,7 @@ class DeviceStream(Stream):
         names: Mapping[int, str] | None = None,
         hz: Fraction | None = None,
         in_ns: bool = False,
+        known: dict[str, str] | None = None,
     ) -> None:
         self.timing = timing = rows if isinstance(rows, Timing) else Timing(rows, device=True)
         self.name = self.trace_name = self._event = name
@@ -82,7 +83,7 @@ class DeviceStream(Stream):
         #: The nanoseconds that a new stamp counts, in a copy of its file.
         self.written_ns = tick_ns or Fraction(1)
         self._names = {number % 2**64: text for number, text in (names or {}).items()}
-        self._known: dict[str, str] = {}  # the names that cells have given
+        self._known = {} if known is None else known  # the names that cells have given
         self._name_column = (
             table.column(name_column or "event", "Name the events' column with --name-column.")
             if (name_column or names) and table is timing.table
@@ -197,7 +198,7 @@ class DeviceStream(Stream):
                 raise block.refuse(int(np.argmax(codes == at)), column, *wrong)
             unnamed = f"{self.table.names[column]}_{cell}"
             names.append(self._names.get(int(value), unnamed) if numbered else cell.strip())
-        self._known = {**self._known, **dict(zip(written, names, strict=True))}
+        self._known.update(zip(written, names, strict=True))
         return codes, names
 
     def _shapes(self, block: Block) -> tuple[Ints, list[_Shape]]:

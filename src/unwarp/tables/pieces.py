@@ -13,6 +13,7 @@ from unwarp.guesses.tables import HEADER_ROWS
 from unwarp.schema import column_key
 from unwarp.tables import PARQUET, ZIP, is_json, is_vcd
 from unwarp.tables.binary import BinaryTable
+from unwarp.tables.cells import matches
 from unwarp.tables.delimited import DelimitedTable
 from unwarp.tables.json_lines import JsonLinesTable
 from unwarp.tables.layout import find_header
@@ -136,7 +137,7 @@ class Pieces:
                 return JsonLinesTable(text) if re.search(r"\}\s*$", text.head) else None
             table = DelimitedTable(text, self._expected)
             table.salvages = True
-            if table.first and any(re.search(r"\d", str(c[0])) for c in table.first.columns):
+            if table.first and any(matches(c, r".*\d.*").any() for c in table.first.columns):
                 table.salvages = False
                 return table
         except UnwarpError:
