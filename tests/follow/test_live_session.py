@@ -157,9 +157,25 @@ def test_idle_streams_pass_time_but_never_an_event_to_come(lttng, relay):
             until(lambda count=count: read() and len(times) == count)
             until(lambda: min(read().values()) > max(times) + 200_000_000)
             assert max(passed.values()) < OPEN_LATE
+        lttng.control("stop")
+        until(lambda: not source.read().passed_ns)
     until(lambda: set(read().values()) == {OPEN_LATE} and source.has_ended(0))
     source.close()
     assert not source.path.exists()
+
+
+def test_without_an_output_the_copy_gives_back_its_space(lttng, relay, following, monkeypatch):
+    monkeypatch.setattr("unwarp.formats.ctf.follow.relayed.READ_BYTES", 4096)
+    monkeypatch.setattr("unwarp.formats.ctf.follow.relayed._HEAD_BYTES", 4096)
+    with relay.session():
+        live = following(relay.address(), delay=0.2)
+        for first in (0, 700):
+            drive(lttng, live, first, first + 700)
+    finish(live)
+    assert submitted(live.lines) == list(range(1400))
+    assert set(live.codes) <= {"late-event/live", "no-session/awaited"}
+    files = [path.stat() for path in live.follower.job.hosts[0].path.rglob("small_*")]
+    assert sum(512 * file.st_blocks for file in files) < sum(file.st_size for file in files)
 
 
 def test_a_stop_takes_all_that_the_relay_has(lttng, relay, following):
@@ -189,7 +205,9 @@ def test_a_relay_that_stays_away_ends_the_session(relay):
     relay.kill()
     until(lambda: source.has_ended(0))
     assert not source.has_ended(OPEN_LATE)
-    assert [each.code for each in source.read(True).findings] == ["no-session", "lost-packets"]
+    assert [each.code for each in source.read().findings] == ["no-session", "lost-packets"]
+    with pytest.raises(unwarp.UnwarpError, match="/job: sent no trace"):
+        source.read(True)
     source.close()
 
 

@@ -91,6 +91,7 @@ class Follower:
         place = str(host.path) if "://" in str(host.path) else str(root_of(Path(host.path)))
         name = self._named(host.name or Path(place).resolve().name)
         source = source_at(place, name)
+        source.is_kept = bool(self._keep)
         self._stack.callback(source.close)
         self._hosts.append(LiveHost(source, host.same_clock, self._reference, self._pool))
         return replace(host, path=source.path, name=name)

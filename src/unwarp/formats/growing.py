@@ -56,6 +56,7 @@ class Growing(ABC):
     """No method waits. What is half written is left for a later call."""
 
     path: Path  # where `merge` finds afterwards all that was read
+    is_kept = True  # or else nobody will look there
 
     @abstractmethod
     def read(self, is_last: bool = False) -> News:

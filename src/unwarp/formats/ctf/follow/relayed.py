@@ -1,17 +1,23 @@
 """Follow an LTTng live session: a thread mirrors it into a folder, which is read as any other."""
 
+import mmap
 import shutil
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from unwarp import limits
+from unwarp.errors import UnwarpError
 from unwarp.formats.ctf.follow.folder import GrowingFolder
 from unwarp.formats.ctf.follow.mirror import Mark, Mirror
 from unwarp.formats.ctf.follow.viewer import Address
-from unwarp.formats.growing import News
+from unwarp.formats.growing import READ_BYTES, News
 from unwarp.output import UNFINISHED
 from unwarp.time import OPEN_LATE
+
+_HEAD_BYTES = limits.PREAMBLE_BYTES
 
 
 class RelayedSession(GrowingFolder):
@@ -19,6 +25,7 @@ class RelayedSession(GrowingFolder):
         address = Address.parse(place)
         super().__init__(Path(tempfile.mkdtemp(prefix="unwarp-live-")), name)
         UNFINISHED.add(self.path)
+        self._place, self._told, self._freed = place, dict[Path, Mark](), dict[Path, int]()
         try:
             self._mirror = Mirror(place, address, self.path)
         except BaseException:
@@ -56,10 +63,31 @@ class RelayedSession(GrowingFolder):
         news = super().read(is_last)
         while mirror.findings:
             news.findings.append(mirror.findings.popleft())
+        # A mark that is repeated would make a stream that has fallen silent seem alive.
         for path, mark in mirror.marks.copy().items():
-            if self._pass(path, mark, news) and mark.ticks is None:
-                del mirror.marks[path]
+            if self._told.get(path) != mark and self._pass(path, mark, news):
+                self._told[path] = mark
+                if mark.ticks is None:
+                    del mirror.marks[path], self._told[path]
+        if not self.is_kept:
+            self._free()
+        elif is_last and not self._traces:
+            raise UnwarpError(self._place, "sent no trace, so there is nothing to merge")
         return news
+
+    def _free(self) -> None:
+        """Give back the space of what has been read, but for the start that tells each file."""
+        for path, file in self._by_path.items():
+            start = self._freed.get(path, _HEAD_BYTES)
+            start, end = (at - at % mmap.PAGESIZE for at in (start, file.offset))
+            if end - start >= READ_BYTES:
+                self._freed[path] = end
+                with (
+                    suppress(OSError),  # this file system has no holes
+                    path.open("r+b") as opened,
+                    mmap.mmap(opened.fileno(), end - start, offset=start) as mapped,
+                ):
+                    mapped.madvise(mmap.MADV_REMOVE)
 
     def _pass(self, path: Path, mark: Mark, news: News) -> bool:
         """Say how far a stream is, if exactly the packets before its mark have been read."""
