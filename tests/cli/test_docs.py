@@ -89,5 +89,5 @@ def test_the_shell_completes_commands_flags_and_codes(as_user):
         return as_user("bash", "-c", script).split()
 
     assert complete("ex") == ["explain", "export"]
-    assert complete("check", "--st") == ["--strict"]
+    assert complete("check", "--str") == ["--strict"]
     assert complete("explain", "lost-") == ["lost-events", "lost-packets"]

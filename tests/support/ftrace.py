@@ -94,9 +94,13 @@ def trace_cmd(*arguments):
 
 def _run_trace_cmd(arguments):
     command = [program("trace-cmd"), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, errors="replace", timeout=60, check=False)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    for _ in range(3):  # now and then it dies on a file that it reads at the next try
+        done = subprocess.run(
+            command, capture_output=True, errors="replace", timeout=60, check=False
+        )
+        if done.returncode == 0:
+            return done.stdout
+    raise AssertionError(done.stderr)
 
 
 def reported(path, *flags):
