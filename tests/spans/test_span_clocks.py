@@ -68,7 +68,7 @@ def test_a_server_that_is_ahead_is_pointed_out_and_moved_only_on_request(tmp_pat
     asked = unwarp.fix(tmp_path / "in", output=tmp_path / "out", match="return")
 
     ((hint,),) = (each.places for each in unasked.findings)
-    assert (unasked.ok, unasked.edits) == (True, {})
+    assert (unasked.ok, unasked.edits) == (False, {})
     assert hint.detail.startswith("b may be 64.5")
     assert [each.code for each in asked.findings] == []
     assert max(abs(own[0]).max() for own in errors_ns(tmp_path / "out", spans).values()) < 50 * US

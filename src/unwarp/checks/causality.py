@@ -47,7 +47,7 @@ _BEHIND = Diagnosis(
 )
 _AHEAD = Diagnosis(
     "clock-mismatch/maybe-ahead",
-    Verdict.BENIGN,
+    Verdict.UNEXPLAINED,
     "Some clocks may be ahead of others.",
     "Usually {rule.events[0]} comes before {rule.events[1]}. Here it nearly never does, and an "
     "offset would explain that. Checked: no order that is certain is broken.",
