@@ -25,7 +25,7 @@ def test_no_job_is_wrong_with_exit_0_and_few_healthy_ones_are_alarmed(scores):
     assert len(listed(Class.FALSE_ALARM)) <= len(healthy) // 100, listed(Class.FALSE_ALARM)
     assert len(listed(Class.OTHER_CAUSE)) <= len(listed(Class.TRUE_CAUSE)) // 10
     assert widths[len(widths) // 4] < 2  # open bounds would always be right
-    assert len({name for score in scores for name in score.formats}) == 15
+    assert len({name for score in scores for name in score.formats}) == 17
     assert f"| **All** | {JOBS} | {len(healthy)} |" in markdown(scores)
 
 
