@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from itertools import islice
 
+from unwarp.values import frozen
+
 MAX_PLACES = 100
 
 
@@ -68,7 +70,7 @@ class Finding:
     outlasts_fix: bool = field(default=False, compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     """One kind of oddity. Figures belong in a place's detail, so that repeats group.
 

@@ -24,6 +24,7 @@ from unwarp.finding import Finding
 from unwarp.native import address_of
 from unwarp.schema import Clock, EventClass, Role
 from unwarp.time import OPEN_EARLY, OPEN_LATE
+from unwarp.values import frozen
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
@@ -135,7 +136,7 @@ class Catalog(Sequence[EventClass]):
         return Catalog, (self._classes,)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Batch:
     """Some events of one stream in file order, or of several in time order.
 
@@ -184,7 +185,7 @@ class Batch:
         return cls(events, packets, (stream,), stream.catalog, (data, context), findings)
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """Hints to a reader. It may ignore any of them, and yield more than was asked for."""
 

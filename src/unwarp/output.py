@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -82,6 +80,9 @@ def staged(
 
     After a kill, only a hidden `.NAME.*.partial` folder is left beside the target.
     """
+    import shutil
+    import tempfile
+
     check_target(target, force, inputs, stranger)
     final = target.resolve()
     try:

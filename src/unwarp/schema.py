@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, IntEnum, auto
 from typing import Any, Literal
 
 from unwarp.time import OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 ByteOrder = Literal["little", "big"]
 Encoding = Literal["utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"]
@@ -51,7 +52,7 @@ class Role(IntEnum):
     TRACE_UUID = 12  # on a Blob of 16 bytes
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Location:
     """An earlier integer field, by member names from the root of a scope.
 
@@ -63,7 +64,7 @@ class Location:
     path: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Integer:
     """An integer of 1 to 64 bits; a `size` of 0 means LEB128."""
 
@@ -78,7 +79,7 @@ class Integer:
     roles: tuple[Role, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Float:
     """An IEEE 754 number of 16, 32 or 64 bits."""
 
@@ -88,7 +89,7 @@ class Float:
     reversed_bits: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class String:
     """Text that ends at a NUL. With a `length` in bytes, that many are consumed regardless."""
 
@@ -97,7 +98,7 @@ class String:
     alignment: int = 8
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Blob:
     """Raw bytes."""
 
@@ -107,7 +108,7 @@ class Blob:
     roles: tuple[Role, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Array:
     """`alignment` is a minimum: see `alignment_of`."""
 
@@ -116,7 +117,7 @@ class Array:
     alignment: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Struct:
     """Members in order, under unique display names. `alignment` is a minimum."""
 
@@ -124,7 +125,7 @@ class Struct:
     alignment: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Option:
     """One case of a variant. Names are unique within it; an unnamed one has ""."""
 
@@ -133,7 +134,7 @@ class Option:
     type: FieldType
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Variant:
     """The first option whose ranges hold the selector's value."""
 
@@ -141,7 +142,7 @@ class Variant:
     options: tuple[Option, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Optional:
     """Present if the selector's value is in `ranges`, or, with None, is not zero."""
 
@@ -198,7 +199,7 @@ class ClockKind(Enum):
     STEERED = auto()  # a time daemon too; so is every clock that is not known to be a crystal
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     """A counter, and where its zero lies. Two clocks are unrelated until a map joins them."""
 
@@ -250,7 +251,7 @@ def derived_identity(*parts: object) -> str:
     return str(uuid.uuid5(uuid.UUID("8f0c6c1e-5a53-4b0e-9d0b-6f1d7a3e2c41"), ascii(parts)))
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class StreamClass:
     """What the events of a stream have in common."""
 
@@ -263,7 +264,7 @@ class StreamClass:
     attributes: Mapping[str, Any] = field(default_factory=dict)  # kept on rewrite
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class EventClass:
     """One kind of event."""
 

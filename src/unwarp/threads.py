@@ -1,5 +1,6 @@
 """Keep every core busy with work that is mostly in C, where the GIL is released."""
 
+import concurrent.futures
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
@@ -26,9 +27,9 @@ def offering(executor: Executor | None) -> Iterator[None]:
 
     On this machine threads do as well, and their memory can be limited.
     """
-    from concurrent.futures import ProcessPoolExecutor
-
-    token = _offered.set(None if isinstance(executor, ProcessPoolExecutor) else executor)
+    # Naming the class imports `multiprocessing`, so that waits until there is an executor.
+    is_local = executor and isinstance(executor, concurrent.futures.ProcessPoolExecutor)
+    token = _offered.set(None if is_local else executor)
     try:
         yield
     finally:

@@ -4,8 +4,6 @@ Readers seek and read again, so each process unpacks the file to a temporary one
 """
 
 import atexit
-import shutil
-import tempfile
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -74,6 +72,7 @@ def head_of(path: Path, size: int) -> bytes:
 def pack(path: Path) -> None:
     """Replace a file by its gzipped form. The same contents always give the same bytes."""
     import gzip
+    import shutil
 
     with path.open("rb") as plain:
         path.unlink()
@@ -89,6 +88,8 @@ def _copy_of(path: Path) -> _Copy:
 @cache
 def _unpack(path: Path, *_version: int) -> _Copy:
     import gzip
+    import shutil
+    import tempfile
 
     folder = Path(tempfile.mkdtemp(prefix="unwarp-"))
     UNFINISHED.add(folder)

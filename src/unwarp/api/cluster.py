@@ -10,18 +10,19 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from unwarp.errors import UnwarpError, needing
 from unwarp.finding import Finding
 from unwarp.threads import thread_count
+from unwarp.values import frozen
 
 _CONNECT_SECONDS = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class _Call:
     """Unpickles as its result, so that Dask's scheduler need not import what it names."""
 

@@ -5,7 +5,7 @@ added to its times would mend them all and break no other, that clock is named t
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -17,6 +17,7 @@ from unwarp.rules.crossings import Crossings
 from unwarp.rules.spool import grouped
 from unwarp.rules.ties import Tie, ties_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
+from unwarp.values import frozen
 
 REVERSED = Diagnosis(
     "causality/reversed",
@@ -104,7 +105,7 @@ _MAYBE_SKEWED = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Skew:
     """Adding from `least_ns` to `most_ns` to these streams mends every pair. A side may be open."""
 

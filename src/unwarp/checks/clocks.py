@@ -1,7 +1,7 @@
 """Check that the clocks of traces opened together agree with each other."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.guesses import evidence as guess
@@ -9,6 +9,7 @@ from unwarp.model import COUNTS_KEY, TICKS, TIMELINE_KEY, Trace
 from unwarp.schema import Clock
 from unwarp.spelling import LACKS_KEY
 from unwarp.time import format_seconds
+from unwarp.values import frozen
 
 SAMPLED_TWICE = Diagnosis(
     "clock-mismatch/sampled-twice",
@@ -82,7 +83,7 @@ RAW_TICKS = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Disagreement:
     """A trace's clock, and what it should be, if that is known."""
 

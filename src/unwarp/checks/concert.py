@@ -1,12 +1,13 @@
 """Join the steps and wraps that several streams of one clock show, so that they stay aligned."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwarp.checks.times import Shift
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.model import Stream
 from unwarp.time import format_seconds
+from unwarp.values import frozen
 
 UNSEEN_STEP = Diagnosis(
     "clock-step/unseen-step",
@@ -29,7 +30,7 @@ UNSEEN_WRAP = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """A stream of a trace, its earliest and latest time, and the shifts that it needs."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -11,11 +10,12 @@ from unwarp.errors import UnwarpError
 from unwarp.guesses import steps as guess
 from unwarp.model import Ints
 from unwarp.time import parse_frequency
+from unwarp.values import frozen
 
 _WHOLE_MHZ = range(10**6, guess.FASTEST_MHZ * 10**6 + 1, 10**6)
 
 
-@dataclass(frozen=True)
+@frozen
 class Counter:
     """A hardware counter's width and rate."""
 

@@ -8,7 +8,6 @@ to be a usual one, and the shift is a guess.
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from statistics import median_low
 
 import numpy as np
 
@@ -93,6 +92,8 @@ def _wrap_period(
     A counter that does not start from zero was added to a date. Its laps must hold the whole
     stream, and differ from several sources that cover the same time.
     """
+    from statistics import median_low
+
     sizes, is_lone = [fall.size for fall in falls], len(falls) == 1
     usual, long = median_low(f.median_gap for f in falls), max(f.long_gap for f in falls)
     floor = 0 if from_zero else order.lowest

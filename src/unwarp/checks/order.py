@@ -16,6 +16,7 @@ from unwarp.finding import Diagnosis, Findings, Place, Remedy, Verdict
 from unwarp.guesses import steps as guess
 from unwarp.model import Ints, Mask, Records, concatenated
 from unwarp.time import format_seconds
+from unwarp.values import frozen
 
 _MARGIN = 1 << 15  # events looked at on each side of a step
 _SAMPLE = 64  # gaps kept with each fall
@@ -65,7 +66,7 @@ UNDECIDED = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Fall:
     """A step back that nothing makes up for."""
 

@@ -4,7 +4,6 @@ The closer looks at a stream all read it through here, in memory that does not g
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -14,6 +13,7 @@ from unwarp.finding import Place
 from unwarp.model import EXCUSED, Batch, Ints, Records, Request, Stream, concatenated
 from unwarp.schema import Clock
 from unwarp.time import NO_TIME, SECOND
+from unwarp.values import frozen
 
 TIME = np.dtype(
     [
@@ -32,7 +32,7 @@ TIMES_ONLY = Request(fields=False)
 FARTHEST = 2**62 - 1  # so that a difference of two never overflows
 
 
-@dataclass(frozen=True)
+@frozen
 class Shift:
     """Ticks to add to the events from one ordinal up to, but not including, another."""
 

@@ -5,7 +5,6 @@ threads that are, so a watchdog then removes the unfinished outputs and ends the
 """
 
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -24,6 +23,8 @@ def _watch(pipe: int) -> None:
         pass
     time.sleep(_GRACE_S)
     for folder in list(UNFINISHED):
+        import shutil  # whoever made the folder has loaded it, so no import lock is waited for
+
         shutil.rmtree(folder, ignore_errors=True)
     os._exit(128 + number)
 

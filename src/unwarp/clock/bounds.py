@@ -12,7 +12,6 @@ An empty polygon proves that the evidence contradicts the limits; no threshold i
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from unwarp import native
 from unwarp.clock.limits import Slopes
 from unwarp.model import Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 _POLYGON_DOUBLES, _BLOCK = 96, 256  # as in polygon.h and bounds.c
 _SPARE_KNOTS = 2048  # for the gaps of a small map; a large one gets as many again as it has
@@ -36,7 +36,7 @@ class Contradiction(Exception):
         self.ticks = ticks
 
 
-@dataclass(frozen=True)
+@frozen
 class Windows:
     """Bounds on reference time at ticks that never decrease."""
 

@@ -7,7 +7,6 @@ them could belong to either side, and bound neither.
 """
 
 from bisect import bisect_left
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,9 +14,10 @@ from unwarp.clock.bounds import Windows, reach
 from unwarp.clock.limits import Slopes
 from unwarp.guesses import evidence as guess
 from unwarp.model import Ints, Mask
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Partition:
     """Ranges of rows, each of which one clock explains, and the rows that were rejected."""
 

@@ -5,7 +5,7 @@ periods. A reset is a drop of the counter that the following rows confirm. Jumps
 counter rising are left to `cuts.py`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -15,11 +15,12 @@ from unwarp.clock.limits import Limits, steered
 from unwarp.guesses import evidence as guess
 from unwarp.model import Floats, Ints, Mask
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 _LATEST_NS = 2.0**62  # the year 2116
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """The evidence of one epoch, sorted by unwrapped ticks that count from `origin`."""
 

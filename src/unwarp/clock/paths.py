@@ -7,7 +7,7 @@ width: it is the shortest at the nearest of some instants, and nothing is assume
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from unwarp import native
 from unwarp.clock.segment import EARLIEST, LATEST, TICKS, Placed, Segment, place, table_of
 from unwarp.model import Floats, Ints, Mask, later
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 _HZ = Fraction(SECOND)
 Via = NDArray[np.int32]
@@ -85,7 +86,7 @@ class Edges(NamedTuple):
         return values, via, unsettled
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Side:
     """The paths that give the latest times, or the earliest."""
 

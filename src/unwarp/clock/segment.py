@@ -6,7 +6,7 @@ of `ticks` was taken; between knots it is a straight line, kept inside the bound
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from unwarp import native
 from unwarp.clock.limits import Limits
 from unwarp.model import Ints, Records
 from unwarp.time import OPEN_EARLY, OPEN_LATE
+from unwarp.values import frozen
 
 TICKS, EARLIEST, TIME, LATEST = range(4)
 
@@ -33,7 +34,7 @@ class Placed(NamedTuple):
     latest_ns: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Segment:
     """A stretch over which one clock within `limits` explains the evidence."""
 
@@ -59,7 +60,7 @@ class Segment:
         return replace(self, knots=knots)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Epoch:
     """One run of the counter, between resets. Its ticks are unwrapped and count from `origin`."""
 

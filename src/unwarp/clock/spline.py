@@ -4,7 +4,6 @@ The curve is the spline of `record/spline.h`, as straight pieces. It is a guess:
 """
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,12 +11,13 @@ import numpy as np
 
 from unwarp import native
 from unwarp.model import Floats, Ints, Mask
+from unwarp.values import frozen
 
 FEWEST_POINTS, _LONG_GAP, _SPLINE_DOUBLES = 8, 200, 16  # as in spline.h
 _MOST_PARTS = 16  # straight pieces for one cell
 
 
-@dataclass(frozen=True)
+@frozen
 class Points:
     """Observations y = curve(x) + noise, by increasing x."""
 

@@ -7,7 +7,6 @@ is spelled `\\xNN`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -32,13 +31,14 @@ from unwarp.schema import (
     Variant,
     alignment_of,
 )
+from unwarp.values import frozen
 
 _PUT_NUMBER, _PUT_CONSTANT, _PUT_COUNT, _PUT_TEXT, _PUT_BYTES = range(Op.SINK, Op.SINK + 5)
 _ADDRESS, _USED, _CAPACITY, _WANTED = range(4)  # struct buffer
 _SLACK = 16  # the sink stores whole words
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers:
     """Integers in the narrowest type that holds the field, floats, or booleans."""
 
@@ -48,7 +48,7 @@ class Numbers:
         return list(self.values.tolist())
 
 
-@dataclass(frozen=True)
+@frozen
 class Texts:
     """Row i is `data[offsets[i]:offsets[i + 1]]`."""
 
@@ -64,7 +64,7 @@ class Texts:
         return np.insert(self.data, self.offsets[1:], 0).tobytes().decode().split("\0")[:-1]
 
 
-@dataclass(frozen=True)
+@frozen
 class Lists:
     """Row i holds the items from `offsets[i]` up to `offsets[i + 1]`."""
 
@@ -76,7 +76,7 @@ class Lists:
         return [items[begin:end] for begin, end in pairwise(self.offsets.tolist())]
 
 
-@dataclass(frozen=True)
+@frozen
 class Structs:
     length: int
     members: Mapping[str, Column]
@@ -86,7 +86,7 @@ class Structs:
         return [dict(zip(self.members, row[1:], strict=True)) for row in rows]
 
 
-@dataclass(frozen=True)
+@frozen
 class Choices:
     """A variant, or an optional field. Each option's column has only the rows that chose it."""
 

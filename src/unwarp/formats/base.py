@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -15,6 +15,7 @@ from unwarp.finding import Finding
 from unwarp.formats import REGISTRY, Options
 from unwarp.model import Stream, Trace
 from unwarp.schema import Clock
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.formats.growing import Growing
@@ -33,7 +34,7 @@ def _log() -> Log:
     return Log()
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewrite:
     """A trace to write again in its own format. Each of its streams is to be read just once."""
 

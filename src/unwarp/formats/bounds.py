@@ -8,7 +8,7 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from unwarp.finding import Diagnosis, Place, Verdict
 from unwarp.model import PLACED, TIMELINE_KEY, Batch, Ints, Request, Retiming, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.time import OPEN_EARLY, OPEN_LATE
+from unwarp.values import frozen
 
 _FORMAT, _VERSION = "unwarp-bounds", 1
 _COLUMNS = ("time_ns", "earliest_ns", "latest_ns", "ticks")
@@ -37,7 +38,7 @@ def _path(file: Path, number: int) -> Path:
     return file.parent / SIDE_FOLDER / f"{file.name}.{number}.bounds"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Saving(Retiming):
     """Changes nothing, and writes a row for each event that passes."""
 
@@ -75,7 +76,7 @@ def saving_bounds(trace: Trace, target: Path) -> Trace:
     return replace(trace, streams=streams)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Saved(Retiming):
     path: Path
     start: int | None  # None if the file is unreadable

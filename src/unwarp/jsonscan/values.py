@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from unwarp.jsonscan.patterns import Pattern, Patterns
 from unwarp.model import Bytes, Ints, Mask, Records
 from unwarp.native import call
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,7 +54,7 @@ class Position(NamedTuple):
     frames: bytes = b""  # the containers that are open there
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Values:
     """Some values of a chunk. Their offsets count from the start of the file."""
 
@@ -114,7 +115,7 @@ class Values:
         return (self.starts >= self.offset) & (self.ends > 0)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Chunk:
     """Whole records, and all else that begins among them.
 

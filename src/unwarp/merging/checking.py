@@ -1,18 +1,19 @@
 """Check a trace before it is merged, and undo the wraps and steps that need no guess."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwarp.checks.counters import Counter
 from unwarp.checks.diagnose import Report, diagnose
 from unwarp.finding import Finding, Verdict
 from unwarp.model import Stream, Trace
 from unwarp.retiming.shifts import Shifts
+from unwarp.values import frozen
 
 #: Faults in what a converting writer makes afresh.
 _AFRESH = ("bad-packet-bounds", "stale-index")
 
 
-@dataclass(frozen=True)
+@frozen
 class Checked:
     trace: Trace  # with the shifts
     report: Report

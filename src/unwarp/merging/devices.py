@@ -1,7 +1,7 @@
 """Open a job's devices: files of rows, and trace events that carry their own time in a field."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,6 +21,7 @@ from unwarp.merging.trace_events import EventFields
 from unwarp.model import Batch, Ints, Request, Retiming, Stream, Trace
 from unwarp.schema import Clock, EventClass
 from unwarp.time import SECOND, format_duration, parse_frequency, parse_instant
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.tables.device import DeviceStream
@@ -34,7 +35,7 @@ def _stamp(batch: Batch, times_ns: Ints) -> None:
         batch.events[name] = times_ns
 
 
-@dataclass(frozen=True)
+@frozen
 class Nominal(Retiming):
     """Times a counter's events at its nominal rate, from 0 at the first."""
 
@@ -52,7 +53,7 @@ class Nominal(Retiming):
             yield batch
 
 
-@dataclass(frozen=True)
+@frozen
 class _Without(Retiming):
     """Leaves out some classes of event."""
 
@@ -64,7 +65,7 @@ class _Without(Retiming):
             yield batch.take(~gone[batch.events["class_id"]])
 
 
-@dataclass(frozen=True)
+@frozen
 class _Only(Retiming):
     """Keeps some classes of event, and stamps each with one of its own fields."""
 

@@ -4,15 +4,14 @@ Programs log the raw clock, such as CLOCK_MONOTONIC, while readers print it with
 offset added. The two are decades apart, so whichever reading lands nearer the trace is meant.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from unwarp.model import Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """Values that count `hz` from `origin_ns`."""
 

@@ -1,7 +1,6 @@
 """The first events of a clock, as columns of numbers. Their amount is bounded."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,12 +12,13 @@ from unwarp.model import Ints, Request, Stream
 from unwarp.rules.occurrences import Words
 from unwarp.rules.ties import Tied
 from unwarp.schema import EventClass, Integer, Location, String
+from unwarp.values import frozen
 
 _MOST_EVENTS, _MOST_VALUES = 200_000, 2_000_000  # of a clock
 _MOST_KINDS, _MOST_FIELDS = 128, 16
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Glimpse:
     """Events of one name, by time if they have one."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwarp.clock.limits import Limits
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.tables.timing import Timing
@@ -53,7 +54,7 @@ class Device:
     signal: str | None = None  # names, with commas between them
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TableHost(Host):
     """A host whose table has been opened."""
 
@@ -61,7 +62,7 @@ class TableHost(Host):
     notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TableDevice(Device):
     """A device whose table has been opened."""
 
@@ -70,7 +71,7 @@ class TableDevice(Device):
     keeps_format: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     """The first host gives the reference clock. `limits` serve whoever states none."""
 

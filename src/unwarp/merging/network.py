@@ -7,7 +7,6 @@ latter are solved by least squares, and the result is brought within the former.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from unwarp.merging.nodes import Link, Node
 from unwarp.merging.warps import Warp
 from unwarp.model import Floats, Ints
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_duration
+from unwarp.values import frozen
 
 #: Instants for each message of an edge, and the least and the most costs in all.
 _DENSITY, _FEWEST_COSTS, _MOST_COSTS = 2, 2**15, 2**22
@@ -38,7 +38,7 @@ CONTRADICTS = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Network:
     """What the loops add to the tree. Its members are named, so that it can travel alone."""
 

@@ -15,9 +15,10 @@ from unwarp.clock.ticks import ticks_ns
 from unwarp.model import Batch, Ints, Stream, Trace, first_ns
 from unwarp.schema import ClockKind
 from unwarp.time import SECOND
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """The way from a clock to its parent. A saved map may count from other origins than ours."""
 

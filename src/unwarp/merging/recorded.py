@@ -7,7 +7,7 @@ the device's events may be all that links its host.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Protocol, runtime_checkable
 
@@ -24,6 +24,7 @@ from unwarp.model import PLACED, Batch, Ints, Request, Retiming, Stream, first_n
 from unwarp.rules import Rule
 from unwarp.rules.fields import find_classes
 from unwarp.schema import Clock
+from unwarp.values import frozen
 
 
 @runtime_checkable
@@ -36,7 +37,7 @@ class _Sampled(Protocol):
         """Return its counter's rate, limits and samples, and what turns its times into ticks."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Counted(Retiming):
     ticks_at: Callable[[Ints], Ints]
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,11 +12,12 @@ from unwarp.model import Batch, Ints, Stream
 from unwarp.rules.fields import find_classes, find_fields
 from unwarp.rules.occurrences import Keys, Selection
 from unwarp.schema import EventClass, Location
+from unwarp.values import frozen
 
 _FORM = re.compile(r"\s*(.*\S)\s*\((.*)\)\s*")
 
 
-@dataclass(frozen=True)
+@frozen
 class EventFields:
     """Some classes of event, and where the named fields lie in each."""
 

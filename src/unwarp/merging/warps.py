@@ -6,13 +6,13 @@ another, and the reference's stay. Events between the ends of messages follow in
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.model import Ints
 from unwarp.rules.spool import grouped
+from unwarp.values import frozen
 
 _FAR = 2**63 - 1
 #: A round follows one more message of each chain. Few messages get more rounds, for the same work.
@@ -28,7 +28,7 @@ _UNSETTLED = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Warp:
     """A map from times to times that never decreases: straight between its points."""
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from unwarp import formats
@@ -23,11 +23,12 @@ from unwarp.progress import Task
 from unwarp.retiming.order import Sorted
 from unwarp.schema import derived_identity
 from unwarp.threads import map_in_order, thread_count
+from unwarp.values import frozen
 
 _TASKS_PER_WORKER = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Counted(Retiming):
     """Changes nothing, and shows how many events have passed."""
 
@@ -40,7 +41,7 @@ class Counted(Retiming):
             self.task.advance(len(batch))
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     """What one clock has to write as CTF."""
 
@@ -65,7 +66,7 @@ class _Part:
             path.write_text(stored.dumps(node.link.clock_map), "utf-8")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Copy:
     """One trace to write in its own format."""
 

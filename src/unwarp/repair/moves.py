@@ -5,7 +5,7 @@ fit it, and is moved by one constant if that will do. Otherwise it follows the f
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,12 +25,13 @@ from unwarp.rules.crossings import Crossings
 from unwarp.rules.spool import grouped
 from unwarp.rules.ties import Tie, Tied, is_usual, ties_in
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 _MICROSECOND = 1000
 _LOOSE = Limits(64, 900_000, None)  # next to any rate
 
 
-@dataclass(frozen=True)
+@frozen
 class Move(Retiming):
     """New times for one clock. A warp of one point adds a constant."""
 

@@ -6,7 +6,7 @@ they are; each other one moves to the middle of its interval.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -19,12 +19,13 @@ from unwarp.model import Ints, Request, Stream, Trace
 from unwarp.retiming.shifts import Offset
 from unwarp.rules import Pairs, match
 from unwarp.rules.clocks import Clocks
+from unwarp.values import frozen
 
 _OPEN = np.inf
 Limits = NDArray[np.float64]  # [a, b]: the most that a's offset may exceed b's, in ns
 
 
-@dataclass(frozen=True)
+@frozen
 class Correction:
     """What to add to a stream's times. An open side is None."""
 

@@ -1,7 +1,7 @@
 """The retiming that changes no time: it sorts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from unwarp.model import Batch, Request, Retiming, Stream
 from unwarp.retiming.log import Log
 from unwarp.timeline.sorting import sorted_batches
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Sorted(Retiming):
     """Puts a stream in time order. With a log, each reading adds the runs of records that move.
 

@@ -1,7 +1,7 @@
 """Retimings that add a constant: to all of a stream, or to runs of its events."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,12 @@ from unwarp.model import Batch, Ints, Request, Retiming, Stream, later
 from unwarp.retiming.log import Log
 from unwarp.schema import Clock
 from unwarp.time import SECOND
+from unwarp.values import frozen
 
 _TIMES = ("time_ns", "earliest_ns", "latest_ns")
 
 
-@dataclass(frozen=True)
+@frozen
 class Offset(Retiming):
     """Counts the same ticks from another origin."""
 
@@ -30,7 +31,7 @@ class Offset(Retiming):
             yield replace(batch, packets=packets)
 
 
-@dataclass(frozen=True)
+@frozen
 class Shifts(Retiming):
     """Adds ticks to events by their ordinals. Packets' stamps follow the shifts that last."""
 

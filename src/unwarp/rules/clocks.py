@@ -6,7 +6,6 @@ clock, which it records in the trace's environment.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,9 +13,10 @@ from numpy.typing import NDArray
 
 from unwarp.clock.ticks import ticks_ns
 from unwarp.model import TIMELINE_KEY, Ints, Stream, Trace
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Clocks:
     """Each array has an item for each stream."""
 

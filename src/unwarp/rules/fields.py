@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
@@ -10,9 +9,10 @@ from unwarp.decode.program import context_fields, payload_fields
 from unwarp.errors import UnwarpError
 from unwarp.model import Stream
 from unwarp.schema import EventClass, Location, String, column_key
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Mention:
     """A key that is no field, but may stand in one of these texts: `key=value`, or as in JSON."""
 

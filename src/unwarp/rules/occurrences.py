@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +15,7 @@ from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import Mention
 from unwarp.schema import RAW_TICKS, EventClass, Location, Scope
+from unwarp.values import frozen
 
 OCCURRENCE = np.dtype(
     [
@@ -41,7 +41,7 @@ _DIGITS = {10: re.compile(r"([0-9]{1,19})(?:\.0)?"), 16: re.compile(r"([0-9a-fA-
 _PREFIXED = re.compile(r"0[xX]([0-9a-fA-F]{1,16})")
 
 
-@dataclass(frozen=True)
+@frozen
 class Occurrences:
     """Events, stream after stream and in file order."""
 

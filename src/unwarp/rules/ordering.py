@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +12,13 @@ from unwarp.rules.pairs import Order, Pairs, key_text
 from unwarp.rules.spool import Spool, copied
 from unwarp.rules.stamps import narrowed
 from unwarp.time import OPEN_EARLY, OPEN_LATE, format_duration
+from unwarp.values import frozen
 
 _QUANTILES = {"min": 0.0, "median": 0.5, "p99": 0.99, "max": 1.0}
 BUDGET_COUNTS = ("within", "over", "undecided")
 
 
-@dataclass(frozen=True)
+@frozen
 class Latency:
     """An estimate, and the interval that holds the true value. None is an open side."""
 
@@ -50,7 +51,7 @@ class SlowPair(NamedTuple):
     latency: Latency
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Ordering:
     """How the pairs of one `<` are ordered. The arrays have an item for each pair.
 

@@ -21,6 +21,7 @@ from unwarp.guesses import evidence as guess
 from unwarp.model import Ints, Mask
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rhythm import pair_by_rhythm
+from unwarp.values import frozen
 
 _NO_RHYTHM = (
     "Keys are used again, and more than one shift between the two sides may fit: the events are "
@@ -34,7 +35,7 @@ _UNDECIDED = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Side:
     """Some events of one side: their rows, and each one's key number, time and stream."""
 
@@ -84,7 +85,7 @@ class Census:
         return is_right
 
 
-@dataclass(frozen=True)
+@frozen
 class Traits:
     """What is known of a sender and a receiver beyond the keys at hand."""
 

@@ -1,7 +1,7 @@
 """Matched events, and what their times and bounds say about which came first."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from unwarp.rules.fields import Mention, find_classes, find_keys
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rule import Rule
 from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
+from unwarp.values import frozen
 
 
 class Order(IntEnum):
@@ -22,7 +23,7 @@ class Order(IntEnum):
     UNKNOWN = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Pairs:
     """The pairs of one `<`, or a part of them. The counts are of all its events in no pair."""
 

@@ -6,7 +6,6 @@ be far above both chance and every other shift. Periodic pulses fit all shifts a
 coarse time can choose. Across a silence in which the clocks could slip, each part is on its own.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from unwarp.guesses import pulses as guess
 from unwarp.model import Floats, Ints, Mask, Records
+from unwarp.values import frozen
 
 _STEPS = 3, 3, 6, 12, 40  # each way; the worst candidates are dropped after each round
 _BEAM, _AT_ONCE, _BLOCK, _PARTS, _NEIGHBOURS = 1024, 1 << 16, 8, 16, 4
@@ -45,7 +45,7 @@ _BY_COARSE = "A coarse time chose the pulses' shift. It is taken on trust, to a 
 _LEFT = "Some pulses were set aside: they fit too loosely, or the rhythm was lost there."
 
 
-@dataclass(frozen=True)
+@frozen
 class Coarse:
     """About how much later the second train's clock reads, and the least that it may be off."""
 

@@ -1,15 +1,15 @@
 """The text of a rule: `app:submit < dma_start < app:complete by id`, or `tcp`."""
 
 import re
-from dataclasses import dataclass
 
 from unwarp.errors import UnwarpError
+from unwarp.values import frozen
 
 NOT_A_RULE = 'it must have "<" between two or more events'
 FORM = "Write it like 'app:submit < dma_start < app:complete by id', in quotes, or as tcp."
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """`keys` holds, for each key, the names that its field may have. `tcp` has no events.
 

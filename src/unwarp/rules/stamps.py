@@ -9,7 +9,7 @@ import json
 import operator
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ from unwarp.output import SIDE_FOLDER
 from unwarp.rules.fields import find_field
 from unwarp.rules.pairs import Order, Pairs
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
+from unwarp.values import frozen
 
 #: No clock may have this name, so no map has.
 INDEX = Path(SIDE_FOLDER, f"{SIDE_FOLDER}.json")
@@ -55,7 +56,7 @@ class Stamps(NamedTuple):
     tick_ns: int = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     folder: Path
     stamps: Stamps

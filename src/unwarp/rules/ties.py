@@ -6,7 +6,6 @@ where it is given none, and a tie's name may stand wherever a rule does.
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,11 +18,12 @@ from unwarp.rules.occurrences import Keys, Occurrences, located
 from unwarp.rules.pairing import Pairing, Side
 from unwarp.rules.routes import spans
 from unwarp.rules.rule import FORM, NOT_A_RULE, Rule
+from unwarp.values import frozen
 
 _REPEATED = "Several events claim to be the first of one pair, so none of them was taken."
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Tie(Rule):
     """`events` has words for its two ends, and `keys` names the numbers that the two share."""
 

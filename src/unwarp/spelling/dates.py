@@ -4,7 +4,6 @@ A stamp may lack its zone, its year or its whole day. A `Calendar` supplies them
 by each stamp's position in it, so that any part of the file can be read alone.
 """
 
-from dataclasses import dataclass
 from datetime import tzinfo
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from unwarp.spelling.spans import Spans, Spelling, Times
 from unwarp.spelling.stated import ORDERS
 from unwarp.spelling.zones import offsets_at, offsets_of
 from unwarp.time import SECOND
+from unwarp.values import frozen
 
 DAY = 86_400 * SECOND
 #: As in dates.c. The three lowest bits say in which of `ORDERS` the stamp is a date.
@@ -54,7 +54,7 @@ def are_dates(spans: Spans) -> Mask:
     return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Steps:
     """A count that starts at 0 and changes at some positions in a file."""
 
@@ -66,7 +66,7 @@ class Steps:
         return np.array((0, *self.counts), np.int64)[rows]
 
 
-@dataclass(frozen=True)
+@frozen
 class Calendar(Spelling):
     """Made by `survey.calendar_of`. A time whose zone is not known is read as if it were UTC."""
 

@@ -1,15 +1,14 @@
 """Times as decimal numbers of a unit: `1716398122.5`, `-0,25`, `1.5e-3`, `00001234`."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from unwarp.model import Ints
 from unwarp.native import call
 from unwarp.spelling.spans import Spans, Spelling, Times
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Decimals(Spelling):
     """A comma is always a decimal mark. A number beyond 64 bits of nanoseconds is no time."""
 

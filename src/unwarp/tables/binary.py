@@ -6,7 +6,6 @@ a byte from its low bit, and big-endian ones from its high bit.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from unwarp.schema import FieldType, Float, Integer, String
 from unwarp.tables.cells import strings
 from unwarp.tables.source import CHUNK_BYTES, Source
 from unwarp.tables.table import Block, Table
+from unwarp.values import frozen
 
 _BLOCK_ROWS = 65_536
 _EXAMPLE = (
@@ -38,7 +38,7 @@ _CUT = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     """`form` is a NumPy kind: u, i, f or S."""
 

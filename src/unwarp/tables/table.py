@@ -5,7 +5,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Self
@@ -22,6 +22,7 @@ from unwarp.tables.cells import MARKS, WHOLE, Counters, Kind, numbers, only, spe
 from unwarp.tables.exports import Analyser
 from unwarp.tables.names import leaf_of
 from unwarp.tables.source import Source, Text, Window
+from unwarp.values import frozen
 
 _SPREADSHEET_DIGITS = 15
 _KEPT_BYTES, _KEPT_TABLES = 16 << 20, 3
@@ -71,7 +72,7 @@ class Skipped(Findings):
         self.holes.append((place.offset or 0, window.text.source.size))
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     """Consecutive rows. A column is given by its position among the table's names."""
 
@@ -162,7 +163,7 @@ def _cut_to_spreadsheet_digits(values: Counters) -> bool:
     return not (values % 10**zeros).any() and bool((values % 10 ** (zeros + 1)).any())
 
 
-@dataclass(frozen=True)
+@frozen
 class TextBlock(Block):
     """Rows of text, and where each starts and stops in its window."""
 

@@ -6,7 +6,6 @@ that names a signal may look like any other word.
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from unwarp.tables.exports import Analyser
 from unwarp.tables.names import parse_tick
 from unwarp.tables.source import Text, Window
 from unwarp.tables.table import Block, Skipped, TextBlock, TextTable
+from unwarp.values import frozen
 
 _COMMAND = re.compile(rb"\$(\w+)\s(.*?)(?<!\S)\$end\b", re.DOTALL)
 _COMMENT = re.compile(rb"(?m)^\s*\$comment\s.*?(?:\$end\b|\Z)", re.DOTALL)
@@ -50,7 +50,7 @@ class Changes(NamedTuple):
     values: pa.Array
 
 
-@dataclass(frozen=True)
+@frozen
 class VcdBlock(TextBlock):
     """Its rows are the digits of the times."""
 

@@ -14,7 +14,6 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Protocol, TypeVar
@@ -28,6 +27,7 @@ from unwarp.threads import map_in_order
 from unwarp.time import NO_TIME, OPEN_LATE
 from unwarp.timeline.merge import merged
 from unwarp.timeline.selection import Selection
+from unwarp.values import frozen
 
 Result = TypeVar("Result")
 Worker = Callable[[Iterable[Batch]], Result]
@@ -53,7 +53,7 @@ class PieceMapper(Protocol):
         """Yield a result for each piece, in time order. `prepare` must be picklable."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """The chosen events of some streams."""
 
@@ -187,7 +187,7 @@ def _cuts(samples: list[tuple[_Key, int]], piece_bytes: int) -> list[_Key]:
     return [*cuts, (OPEN_LATE, 1 << 32, 0)]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Range:
     """Some packets of a stream, and the keys of their first and last chosen events."""
 

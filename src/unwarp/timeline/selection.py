@@ -1,8 +1,7 @@
 """Choose events by time and by name, before their fields are decoded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from unwarp.errors import UnwarpError
 from unwarp.model import Batch, Catalog, Request, Stream
 from unwarp.time import NO_TIME, format_seconds, parse_instant
+from unwarp.values import frozen
 
 
 def start_ns(streams: Sequence[Stream]) -> int | None:
@@ -22,7 +22,7 @@ def start_ns(streams: Sequence[Stream]) -> int | None:
     return min(firsts, default=None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """Both ends are included. No patterns means every name."""
 
@@ -51,6 +51,8 @@ class Selection:
         names = sorted({each.name for catalog in catalogs for each in catalog})
         for pattern in patterns:
             if names and not any(_matches(name, pattern) for name in names):
+                from difflib import get_close_matches
+
                 close = [n for n in names if pattern in n] or get_close_matches(pattern, names)
                 advice = f"The trace declares, for example: {', '.join((close or names)[:5])}."
                 raise UnwarpError(None, f'no event is named like "{pattern}"', advice)

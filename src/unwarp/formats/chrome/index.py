@@ -9,7 +9,6 @@ import tempfile
 import threading
 import weakref
 from collections import defaultdict
-from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +25,7 @@ from unwarp.jsonscan import Hole
 from unwarp.model import Ints
 from unwarp.output import UNFINISHED
 from unwarp.rules.ties import Ends, Tie
+from unwarp.values import frozen
 
 ROW = np.dtype(
     [(name, "i8") for name in ("time_ns", "offset", "launch")]  # `offset` is its number's
@@ -84,7 +84,7 @@ class Part(NamedTuple):
     ends: dict[tuple[Tie, int], Ends]
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     base_ns: int
     resolution_ns: int

@@ -17,6 +17,7 @@ from unwarp.formats.ctf.read.trace import METADATA, RECORDING_KEY, CtfTrace
 from unwarp.model import PLACED, Batch, Request, Retiming, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.time import OPEN_EARLY, OPEN_LATE
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.clock.limits import Limits
@@ -78,7 +79,7 @@ class Unfinished(Trace):
         return UnwarpError(self.path, "is a recording that was never closed", _NOT_FINISHED.advice)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Sampled(Retiming):
     """Bounds the times that the recorder worked out from a counter's samples."""
 

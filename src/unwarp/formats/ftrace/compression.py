@@ -7,12 +7,12 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from unwarp import limits
 from unwarp.finding import Finding, Place
 from unwarp.formats.ftrace import damage
+from unwarp.values import frozen
 
 #: How the output of each supported algorithm starts.
 SIGNATURES = {"zstd": rb"\x28\xb5\x2f\xfd", "zlib": rb"\x78[\x01\x5e\x9c\xda]"}
@@ -53,7 +53,7 @@ def pack(algorithm: str, data: bytes) -> bytes:
     return zstandard.compress(data)
 
 
-@dataclass(frozen=True)
+@frozen
 class Extent:
     """Where one CPU's pages, or a latency tracer's text, lie."""
 

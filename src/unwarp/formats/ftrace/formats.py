@@ -6,7 +6,6 @@ fields is parsed once. `print fmt` is not evaluated: fields keep their recorded 
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ from unwarp.schema import (
     String,
     Struct,
 )
+from unwarp.values import frozen
 
 # These mirror plan.h.
 _FIXED, _DATA_LOC, _REL_LOC, _TAIL, _STACK = range(5)
@@ -74,7 +74,7 @@ class _Field(NamedTuple):
     step: _Step
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Formats:
     """The classes of a trace.dat, and the tables that the C code reads them by."""
 

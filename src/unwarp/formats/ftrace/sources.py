@@ -9,7 +9,6 @@ import codecs
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +20,7 @@ from unwarp.formats.ftrace import damage
 from unwarp.formats.ftrace.compression import SIGNATURES, Extent, read_at
 from unwarp.formats.pasting import ESCAPE, LOG_PREFIX
 from unwarp.model import Ints
+from unwarp.values import frozen
 
 _Position = TypeVar("_Position", int, Ints)
 _BLOCK_BYTES = 1 << 20
@@ -67,7 +67,7 @@ def is_html(text: str) -> bool:
     return bool(_HTML.match(text))
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """Where a trace's text lies, and how it is stored."""
 

@@ -7,7 +7,7 @@ integer if all its values under that name are.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from unwarp.model import Catalog, Ints, Records, concatenated
 from unwarp.native import call
 from unwarp.progress import Task
 from unwarp.schema import Clock, EventClass, FieldType, Integer, StreamClass, String, Struct
+from unwarp.values import frozen
 
 # These mirror text.c.
 _NEGATIVE, _HUGE, _HEX, _WORDS = 1, 2, 4, 8
@@ -49,7 +50,7 @@ _SIGNATURE_BYTES = 4 << 20
 _CLOCK = Clock("ftrace")
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Survey:
     """What one pass over the text found."""
 

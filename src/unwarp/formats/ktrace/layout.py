@@ -6,7 +6,7 @@ it, and each record's header is that kernel's `struct ktr_header`, padding inclu
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.formats.ktrace.types import TYPES, System, types_of
 from unwarp.schema import ByteOrder
+from unwarp.values import frozen
 
 Span = tuple[int, int]  # offset and size, in bytes
 _NONE = (0, 0)
@@ -30,7 +31,7 @@ _LAYOUT = np.dtype(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     """One kernel's header."""
 

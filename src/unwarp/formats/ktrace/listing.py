@@ -1,7 +1,6 @@
 """Records as kdump lists them. Filters come first, so times are measured between listed lines."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,12 +13,13 @@ from unwarp.formats.ktrace.stream import KtraceStream, Payloads, written
 from unwarp.formats.ktrace.types import TYPES, System, types_of
 from unwarp.model import Bytes, Request
 from unwarp.native import call
+from unwarp.values import frozen
 
 #: What ktrace(1) does not trace unless asked, and so what `-t +` leaves out.
 _NOT_BY_DEFAULT = {"CSW", "FAULT", "FAULTEND", "EXEC_ENV", "EXECENV"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Style:
     """What to list, and which columns."""
 

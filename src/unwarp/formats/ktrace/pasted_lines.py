@@ -5,7 +5,6 @@ Every change that is made to the text keeps its length, so that offsets stay tho
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from unwarp.formats.ktrace.types import System, types_of
 from unwarp.formats.pasting import ESCAPE, LOG_PREFIX
 from unwarp.model import Ints
 from unwarp.time import SECOND
+from unwarp.values import frozen
 
 #: A label that several systems use gets the first one's number and name.
 TYPES_BY_LABEL = {
@@ -91,7 +91,7 @@ class Text:
             position += len(text)
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """Columns, with a row for each of kdump's lines."""
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from unwarp.model import Ints
 from unwarp.spelling.decimals import Decimals
 from unwarp.spelling.spans import Spans
 from unwarp.time import format_seconds
+from unwarp.values import frozen
 
 MICROSECONDS = Decimals(1000)
 _WALL, _SENT, _STEADY = (
@@ -68,7 +68,7 @@ def _text(values: Values) -> pa.Array:
     return pc.replace_with_mask(text, to_arrow(is_list), spelled)
 
 
-@dataclass(frozen=True)
+@frozen
 class Journal(Source):
     path: Path
     keys: tuple[str, ...]

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from unwarp.decode.arrays import to_arrow, to_numpy
 from unwarp.finding import Finding
 from unwarp.model import Bytes, Ints, Mask
 from unwarp.spelling.spans import Spans
+from unwarp.values import frozen
 
 WINDOW_BYTES = 1 << 20
 
@@ -22,7 +22,7 @@ class Field(NamedTuple):
     text: Callable[[], pa.Array]  # binary; null where it is not present
 
 
-@dataclass(frozen=True)
+@frozen
 class Lines:
     """Some records. Each is a line with a time, and the lines without one that follow it."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from unwarp.model import Bytes, Ints, Mask
 from unwarp.spelling.dates import are_dates
 from unwarp.spelling.decimals import Decimals
 from unwarp.spelling.spans import Spans
+from unwarp.values import frozen
 
 _MARK = b"\xef\xbb\xbf"
 _LONGEST_ESCAPE = 42
@@ -91,7 +91,7 @@ def _shape(start: bytes) -> list[str]:
     return [kinds.get(run.lastgroup or "", rf"\x{run[0][0]:02x}") for run in runs]
 
 
-@dataclass(frozen=True)
+@frozen
 class Text(Source):
     path: Path
     dialect: Dialect

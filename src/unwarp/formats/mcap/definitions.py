@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from unwarp.values import frozen
 
 #: By the letters of `struct`.
 NUMBERS = {
@@ -46,7 +47,7 @@ class Member(NamedTuple):
         return self.is_stamp or (isinstance(self.type, Definition) and self.type.stamped > 0)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Definition:
     name: str
     members: tuple[Member, ...]

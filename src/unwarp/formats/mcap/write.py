@@ -4,7 +4,7 @@ import struct
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,6 +22,7 @@ from unwarp.formats.mcap.contents import Contents, messages_in
 from unwarp.formats.mcap.payloads import order_of
 from unwarp.model import Ints
 from unwarp.time import SECOND, format_seconds
+from unwarp.values import frozen
 
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {
     "": bytes,
@@ -34,7 +35,7 @@ _DERIVED = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class NewTimes:
     log_ns: Ints  # for each message
     publish_ns: Ints

@@ -13,6 +13,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Findings, Place, Remedy, Verdict
 from unwarp.formats.pcap.records import EVERY_INTERFACE, Form, Stop, Walk
 from unwarp.model import Records
+from unwarp.values import frozen
 
 #: A pcap file's first word gives its byte order, and the fractions in a second.
 PCAP_MAGICS = {
@@ -230,7 +231,7 @@ class Layout:
         return interface
 
 
-@dataclass(frozen=True)
+@frozen
 class _Block:
     data: bytes
     order: str

@@ -5,13 +5,15 @@ model/json/model.go, and zipkin-api's zipkin2-api.yaml.
 """
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from unwarp.values import frozen
 
 #: The attribute in which `fix` says how far it moved a span's start.
 MARK = "unwarp.shift_ns"
 
 
-@dataclass(frozen=True)
+@frozen
 class Dialect:
     """Paths from `trace_id` to `warnings` start at a span. An empty one is not there."""
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,13 +17,14 @@ from unwarp.report.html.cuts import Doubts, zones
 from unwarp.rules.occurrences import OCCURRENCE
 from unwarp.rules.stamps import Folders
 from unwarp.time import format_duration
+from unwarp.values import frozen
 
 Item = TypeVar("Item")
 
 _MOST_CUTS = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Clock:
     """One clock against another. A long recording's map comes in `parts`, one after another."""
 

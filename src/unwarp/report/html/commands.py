@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from unwarp import formats
@@ -11,6 +11,7 @@ from unwarp.clock.limits import Limits, stated_words
 from unwarp.finding import Finding
 from unwarp.model import Trace
 from unwarp.output import AnyPath
+from unwarp.values import frozen
 
 Word = str | Path
 _STANDARD_INPUT = "-"
@@ -60,7 +61,7 @@ def unused(paths: Sequence[AnyPath], ending: str) -> Path:
     return target
 
 
-@dataclass(frozen=True)
+@frozen
 class Invocation:
     """What was asked for."""
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +15,7 @@ from unwarp.progress import Task
 from unwarp.report.html.packing import Packed, deflated, small, wide
 from unwarp.report.html.stretches import Stretch, inside
 from unwarp.rules.occurrences import OCCURRENCE, stored_raw_ticks
+from unwarp.values import frozen
 from unwarp.writers.text import text_pages
 from unwarp.writers.text_programs import Style
 
@@ -25,7 +25,7 @@ _RAW_TICKS = re.compile(rb'(?m)^([^{\n]*)(?: \{raw_ticks=\d+}|(\{[^}"\n]*?) raw_
 _LONGEST_LINE, _SHORTEST_LINE, _TEXT_BYTES = 4096, 16, 64 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Events:
     """Stream after stream, in file order, with their times as the trace has them."""
 

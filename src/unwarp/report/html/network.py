@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import figures
 from unwarp.time import format_duration
+from unwarp.values import frozen
 
 #: Where each clock is drawn, from -1 to 1. The reference comes first.
 Spots = dict[str, tuple[float, float]]
@@ -21,7 +22,7 @@ _MOST_EDGES = 2000
 _SPARSE = 2  # bounds that are so many round trips wide have grown between the rows of evidence
 
 
-@dataclass(frozen=True)
+@frozen
 class Edge:
     """A fitted link. It places its child, or else closes a loop."""
 

@@ -5,7 +5,7 @@ With these, `script/differences.js` bounds the time between any two as `rules.st
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,13 @@ from unwarp.report.html.packing import small, wide
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.stamps import Folders, Source
 from unwarp.time import SECOND
+from unwarp.values import frozen
 
 #: Past this, further ways are left out, and the page says that `order` may prove more.
 _MOST_STEPS = 500_000
 
 
-@dataclass(frozen=True)
+@frozen
 class Stamping:
     """What a command knows of the times before it changed them, and its output does not say."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib.metadata import version
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from unwarp.report.html.stretches import Stretch
 from unwarp.report.html.timeline import Mover, Timeline
 from unwarp.report.text import counted, finding_facts
 from unwarp.time import format_duration, format_seconds
+from unwarp.values import frozen
 
 _MOST_FINDINGS, _MOST_CLOCKS, _MOST_NAMES = 100, 256, 1000
 _POINTS_IN_ALL, _MOST_POINTS = 16_000, 1000
@@ -30,7 +31,7 @@ _MOST_BYTES = 14_000_000  # the events' fields get what the rest leaves of this
 _FIELDS = '<script type="text/plain" id="fields">'
 
 
-@dataclass(frozen=True)
+@frozen
 class Page:
     """What a report shows."""
 

@@ -1,7 +1,7 @@
 """What the report of `sync` shows: the clock, its messages, and the events that it placed."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,12 +29,13 @@ from unwarp.report.text import tally
 from unwarp.rules.ordering import Latency, Ordering
 from unwarp.rules.spool import Spool
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND, format_seconds
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.tables.evidence import EventRows
 
 
-@dataclass(frozen=True)
+@frozen
 class Applied:
     """The rows of a table to which the map was applied, and the times that they were given."""
 
@@ -50,7 +51,7 @@ class Applied:
         return [*flagged_paths("--apply", [self.path]), *flagged("--start", [self.start])]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Given(Retiming):
     """Gives a table's rows the times that were printed for them."""
 
@@ -85,7 +86,7 @@ class _Unmapped:
         return later(elapsed_ns.clip(-(2**61), 2**61).astype(np.int64), self._first_ns)
 
 
-@dataclass(frozen=True)
+@frozen
 class _AsStamped(Retiming):
     clock_map: ClockMap
     first_ns: int

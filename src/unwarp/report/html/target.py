@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextvars import copy_context
-from dataclasses import dataclass
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -12,6 +10,7 @@ from unwarp.errors import UnwarpError
 from unwarp.formats import is_trace_folder
 from unwarp.output import SIDE_FOLDER, AnyPath, check_target, staged
 from unwarp.showing import Shown
+from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.report.html.page import Page
@@ -24,7 +23,7 @@ _FRAME = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """A path at which a report may be written."""
 
@@ -66,6 +65,8 @@ def reported(
     """Write a result's page if there is a target, and let a notebook show it."""
 
     def framed() -> str:
+        from html import escape
+
         from unwarp.report.html.page import rendered
 
         return _FRAME.format(escape(rendered(page()).decode()))

@@ -5,7 +5,6 @@ reversed, or that its bounds leave the order unknown.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from unwarp.model import Ints, Records
 from unwarp.rules import Order, Pairs
 from unwarp.time import NO_TIME
 from unwarp.timeline.selection import Selection
+from unwarp.values import frozen
 from unwarp.writers.perfetto import wire
 from unwarp.writers.perfetto.tracks import Tracks
 
@@ -25,7 +25,7 @@ _REMARKS = {Order.CERTAIN: "", Order.REVERSED: " (reversed)", Order.UNKNOWN: " (
 _SPAN_BYTES, _SPANS_AT_ONCE = 128, 1 << 14
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """The pairs of one `<` that lie in the chosen time, timed as the traces have them."""
 

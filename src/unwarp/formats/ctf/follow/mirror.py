@@ -14,6 +14,7 @@ from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.formats.ctf.follow.viewer import Address, Attach, Next, RemoteStream, Viewer
 from unwarp.formats.ctf.read.trace import METADATA
+from unwarp.values import frozen
 
 _POLL_S, _RETRY_S = 0.02, 0.2
 _IDENTITY_BYTES = 20  # of a metadata packet: its magic number and the trace's UUID
@@ -50,7 +51,7 @@ _PER_PROCESS = Diagnosis(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     """A stream has no event before `ticks` but those in so many bytes. None: it has ended."""
 

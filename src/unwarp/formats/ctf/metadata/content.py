@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from unwarp.schema import ByteOrder, Clock, EventClass, Scope, StreamClass, Struct
+from unwarp.values import frozen
 
 #: An attribute of a stream or event class: the scopes that it declares, but without members.
 #: babeltrace2 prints those as `{ }` and absent ones not at all, so a rewrite keeps them.
 EMPTY_SCOPES = "empty-scopes"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Metadata:
     """A trace's types, clocks and environment, with all references resolved."""
 

@@ -6,7 +6,6 @@ and uses a fraction.
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
@@ -30,6 +29,7 @@ from unwarp.schema import (
     types_in,
 )
 from unwarp.time import SECOND
+from unwarp.values import frozen
 
 _BODY = np.dtype(
     [("id", "u8"), ("class_id", "i8"), ("entry", "i8"), ("alignment_mask", "i8"), ("bits", "u8")]
@@ -54,7 +54,7 @@ class Stop(IntEnum):
     UNREADABLE = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Compiled:
     """A `struct scanner` and the arrays that it points to. Never changed once made."""
 

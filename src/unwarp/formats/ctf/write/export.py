@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -26,9 +25,10 @@ from unwarp.time import NO_TIME
 from unwarp.timeline.pieces import Reader, Reading
 from unwarp.timeline.selection import Selection
 from unwarp.timeline.sorting import sorted_batches
+from unwarp.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Job:
     writer: TraceWriter
     stream: Stream

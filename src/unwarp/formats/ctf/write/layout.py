@@ -6,7 +6,7 @@ All other fields follow, unchanged. An event's own context and payload are never
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from unwarp.decode.program import references
 from unwarp.formats.ctf.metadata.draft import with_children
@@ -33,13 +33,14 @@ from unwarp.schema import (
     roles_in,
     types_in,
 )
+from unwarp.values import frozen
 
 _SHARED_SCOPES = tuple(Scope)[: Scope.EVENT_CONTEXT]
 
 Members = list[tuple[str, FieldType]]
 
 
-@dataclass(frozen=True)
+@frozen
 class HeaderForm:
     """LTTng's event header: a short id and the clock's low bits, or both in full.
 
@@ -75,7 +76,7 @@ class HeaderForm:
         return [("id", replace(short_id, labels=labels)), ("v", Variant(selector, options))]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Layout:
     """One stream class before and after."""
 
