@@ -110,6 +110,19 @@ def test_a_half_written_row_is_never_printed(bench, start):
     assert live.codes == ["truncated/cut-row"]
 
 
+@pytest.mark.parametrize("lacking", [0, 3])
+def test_a_pipe_whose_writer_dies_in_a_counter_gives_no_time_for_it(bench, start, lacking):
+    os.mkfifo(pipe := bench.log.with_suffix(".pipe"))
+    live, last = start(pipe, name="fpga"), f"3,{bench.first + 3}"
+    with pipe.open("w") as writer:
+        for text in ("id,ticks\n", f"1,{bench.first}\n", f"2,{bench.first + 2}\n"):
+            print(text, end="", file=writer, flush=True)
+            live.step()
+        writer.write(last[: len(last) - lacking])
+    assert ids_in(live.stop()) == [1, 2, 3][: 2 if lacking else 3]
+    assert live.codes == ["truncated/cut-row"] * bool(lacking)
+
+
 def test_a_first_row_without_numbers_does_not_hide_the_others(bench, start):
     append(bench.log, "ticks,event,id\n-,,-\n" + csv_rows(bench, [1, 2]))
     assert ids_in((live := start()).stop()) == [1, 2]

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ import click
 from unwarp import formats
 from unwarp.cli import options
 from unwarp.cli.limits import FREQUENCY, limit_options
-from unwarp.cli.terminal import show, show_json
+from unwarp.cli.terminal import show, show_json, warn
 from unwarp.clock.limits import Limits
 from unwarp.finding import Finding, Findings
 from unwarp.output import check_target
@@ -32,7 +31,9 @@ if TYPE_CHECKING:
 @limit_options
 @click.option("-o", "--output", metavar="MAP.json", help="Save the map.")
 @options.force
-@click.option("--apply", "events", metavar="EVENTS.csv", help="Print these events with times.")
+@click.option(
+    "--apply", "events", metavar="EVENTS.csv", help="Print these events with times; - streams."
+)
 @options.stating([*formats.TIME_OPTIONS, *formats.DATE_OPTIONS])
 @click.option(
     "--start",
@@ -70,17 +71,17 @@ def command(
     Examples:
       unwarp sync samples.csv --hz 125e6 --bits 32 -o map.json
       unwarp sync map.json --apply events.csv > timed.csv
+      logger | unwarp sync map.json --apply -
     """
     import numpy as np
 
     from unwarp.api.sync import mapped, sync
-    from unwarp.clock.settings import Readings, log_bits
     from unwarp.clock.summary import figures
     from unwarp.clock.widths import Gauge
+    from unwarp.following.applying import FileRows, RowGauge, is_piped, piped_rows
     from unwarp.merging.landing import far_rows
     from unwarp.report.html.target import Target
     from unwarp.rules.spool import Spool
-    from unwarp.tables.evidence import EventRows
     from unwarp.writers.placed_table import placed_pages
 
     if events is None:
@@ -94,17 +95,13 @@ def command(
     if output is not None:
         check_target(Path(output), force, [Path(events)])
     report = None if html is None else Target.checked(html, force, [*evidence, events], output)
-    table = (rows := EventRows(events, formats.stated())).table
+    whole = None if is_piped(events) and not report else FileRows(events, formats.stated())
     clock_map, messages = mapped(evidence, hz, limits, output, force)
-    rows.count_at(clock_map.hz)
-    if not (clock_map.limits.states_bits or rows.is_spelled):
-        log = Readings(ticks for _, ticks in rows.stamped())
-        spans = [(e.origin + e.first, e.origin + e.last) for e in clock_map.epochs]
-        bits = log_bits(log, spans, clock_map.hz, table.source.label, None)
-        if bits and bits < clock_map.limits.bits:
-            narrower, found = replace(clock_map.limits, bits=bits), {*clock_map.found, "bits"}
-            clock_map = replace(clock_map, limits=narrower, found=tuple(sorted(found)))
-    facts, gauge, far, times = figures(clock_map), Gauge(), Findings(), Spool(4)
+    tell = (lambda _: None) if as_json else warn
+    source = whole or piped_rows(clock_map, bool(start), formats.stated(), tell)
+    clock_map, rows = source.suited(clock_map), source.rows
+    label = rows.table.source.label
+    facts, gauge, far, times = figures(clock_map), RowGauge(), Findings(), Spool(4)
     span_ns = facts["first_ns"], facts["last_ns"]
     start_ns = parse_instant(start, span_ns[0]) if start else None
 
@@ -112,13 +109,13 @@ def command(
         gauge.add(placed)
         if report:
             times.add(np.column_stack([offsets, *placed]))
-        far.extend(far_rows(table.source.label, offsets, placed.time_ns, span_ns))
+        far.extend(far_rows(label, offsets, placed.time_ns, span_ns))
 
-    placer = clock_map.placer((ticks for _, ticks in rows.stamped()), start_ns)
-    for page in placed_pages(rows, placer, see):
+    placer = clock_map.placer(source.preview(), start_ns)
+    for page in placed_pages(rows, source.stamped(), placer, see):
         sys.stdout.buffer.write(page)
-    sys.stdout.flush()
-    findings = [*placer.findings(table.source.label), *far.worst_first(), *rows.findings]
+        sys.stdout.buffer.flush()
+    findings = [*placer.findings(label), *far.worst_first(), *source.findings]
     if report:
         from unwarp.report.html.sync_page import Applied, sync_page
 

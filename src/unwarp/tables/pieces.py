@@ -2,14 +2,16 @@
 
 import codecs
 import re
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 
 from unwarp import limits
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings, Place
-from unwarp.guesses.tables import HEADER_ROWS
+from unwarp.guesses.tables import HEADER_ROWS, STUMP_ROWS
 from unwarp.schema import column_key
 from unwarp.tables import PARQUET, ZIP, is_json, is_vcd
 from unwarp.tables.binary import BinaryTable
@@ -38,25 +40,32 @@ class _Piece(Text):
 
     def __init__(self, label: str, data: bytes, line: int, offset: int, is_open: bool) -> None:
         self.source, self.encoding, self.size = _Bytes(label, b""), "utf-8", offset + len(data)
-        self.window = Window(self, data + b"\n" * is_open, line, offset, is_open, is_open)
+        text = copy(self)  # with no cycle, a piece is freed as soon as it has been used
+        self.window = Window(text, data + b"\n" * is_open, line, offset, is_open, is_open)
 
     def windows(self, found: Findings) -> Iterator[Window]:
         yield self.window
         found.extend(self.window.garbled())
 
 
-def holding(table: Table, blocks: Sequence[Block]) -> Table:
-    """Return a table of the same columns that has just these rows, and skips any that are bad."""
+def holding(table: Table, blocks: Sequence[Block], skips: bool = True) -> Table:
+    """Return a table of the same columns that has just these rows. It `skips` any that are bad."""
     own = copy(table)
-    vars(own).update(blocks=lambda: iter(blocks), spares=lambda *_: True, _first=(), findings=())
+    vars(own).update(blocks=lambda: iter(blocks), spares=lambda *_: skips, _first=(), findings=())
     return own
 
 
 class Pieces:
-    """`expected` is as for `open_table`. Lines and bytes are counted over all the pieces."""
+    """`expected` is as for `open_table`. Lines and bytes are counted over all the pieces.
 
-    def __init__(self, label: str, layout: str | None, expected: Collection[str]) -> None:
-        self._label, self._expected = label, expected
+    A bad row is a finding if it `skips`, and else an error.
+    """
+
+    def __init__(
+        self, label: str, layout: str | None, expected: Collection[str], skips: bool = True
+    ) -> None:
+        self._label, self._expected, self._skips = label, expected, skips
+        self._above = deque[tuple[int, bytes]]()  # the last few pieces, and their first lines
         self._binary = BinaryTable(_Bytes(label, b""), layout) if layout else None
         self._text: TextTable | None = None
         self._decoder: codecs.IncrementalDecoder | None = None
@@ -84,12 +93,19 @@ class Pieces:
             self._may_have_header = False
             self._require_same(self._text, lines)
         self._text = self._text or self._opened(lines, is_last)
-        return self._rows(self._text, lines) if self._text and lines else None
+        if not (self._text and lines):
+            return None
+        if len(lines) == end or not self._ends_in_stump(self._text, lines):
+            return self._rows(self._text, lines)
+        table = self._rows(self._text, lines[:end]) if end else None
+        self.cut()
+        return table
 
     def cut(self) -> None:
         """Drop a half-written row: what comes next, if anything, is the start of a file."""
         if self._rest.strip() and (self._text or self._binary):
-            words = "" if self._binary else self._rest[:60].decode(errors="replace")
+            stump = self._rest[:60].decode(errors="replace")
+            words = "" if self._binary else f"Line {self._line}: {stump}"
             self.findings.append(CUT_ROW.at(Place(self._label, self._offset, detail=words)))
         if self._text or self._binary:
             self._rest, self._starts_file, self._decoder = b"", True, None
@@ -145,17 +161,28 @@ class Pieces:
                 raise
         return None
 
+    def _ends_in_stump(self, table: TextTable, lines: bytes) -> bool:
+        """Only the rows above a last one that has no end show whether it was cut short."""
+        line = self._above[0][0] if self._above else self._line
+        data, trial = b"".join(data for _, data in self._above) + _in_utf8(lines), copy(table)
+        trial.text, trial.findings = _Piece(self._label, data, line, 0, True), list[Finding]()
+        with suppress(UnwarpError):
+            deque(trial.blocks(), maxlen=0)
+        return any(finding.id == CUT_ROW.id for finding in trial.findings)
+
     def _rows(self, table: TextTable, lines: bytes) -> Table | None:
         is_open = not lines.endswith((b"\n", b"\r"))
         data = _in_utf8(lines)
         self._has_cr = self._rest.endswith(b"\r")  # it may be half of a CRLF
         data += b"\n" * data.endswith(b"\r")
         table.text = piece = _Piece(self._label, data, self._line, self._offset, is_open)
-        vars(table)["spares"] = lambda *_: True
+        vars(table)["spares"] = lambda *_: self._skips
         try:
             blocks, unused = list(table.blocks()), len(piece.window.data) - piece.window.used
             self.findings += table.findings
         except UnwarpError as error:
+            if not self._skips:
+                raise
             place = Place(self._label, self._offset, detail=f"{error}")
             self.findings.append(BAD_ROW.at_many([place], len(piece.window.edges) - 1, None))
             blocks, unused = [], 0
@@ -164,11 +191,14 @@ class Pieces:
             raise UnwarpError(f"{self._label}:{self._line}", cause, "Look for an open quote.")
         used = min(len(piece.window.data) - unused, len(data))
         self.whole, self._rest = data[:used], data[used:] + self._rest[len(lines) :]
+        self._above += [(self._line, self.whole)] * bool(used)
         self._line += int(piece.window.edges.searchsorted(used, "right")) - 1
+        while len(self._above) > 1 and self._line - self._above[1][0] >= STUMP_ROWS:
+            self._above.popleft()
         self._offset += used
         if isinstance(table, JsonLinesTable):
             table.names = table.keys
-        return holding(table, blocks) if blocks else None
+        return holding(table, blocks, self._skips) if blocks else None
 
 
 def _in_utf8(lines: bytes) -> bytes:

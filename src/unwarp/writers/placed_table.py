@@ -1,12 +1,11 @@
 """Print times with their bounds as CSV: a table's events, or the latencies of pairs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unwarp import progress
 from unwarp.clock.placer import Placer
 from unwarp.clock.segment import Placed
 from unwarp.decode.arrays import texts, to_arrow
@@ -16,6 +15,7 @@ from unwarp.rules.ordering import Ordering
 from unwarp.schema import column_key
 from unwarp.tables.cells import Kind, joined, matches, numbers
 from unwarp.tables.evidence import EventRows, arrival_column
+from unwarp.tables.table import Block
 from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
 
 _ADDED = ("time_ns", "earliest_ns", "latest_ns")
@@ -25,14 +25,16 @@ _NOTHING, _COMMA, _QUOTE, _APOSTROPHE = texts(["", ",", '"', "'"])
 
 
 def placed_pages(
-    rows: EventRows, placer: Placer, see: Callable[[Ints, Placed], None]
+    rows: EventRows,
+    stamped: Iterable[tuple[Block, Ints]],
+    placer: Placer,
+    see: Callable[[Ints, Placed], None],
 ) -> Iterator[pa.Buffer]:
     """Yield the text of a table with times and bounds added. `see` gets those, by rows' offsets."""
     table, rest = rows.table, rows.tick - 1
     yield _header(table.names, _ADDED)
     arrival = arrival_column(table) if placer.has_choices else None
-    task, done = progress.Task("placing", table.source.size), 0
-    for block, ticks in rows.stamped():
+    for block, ticks in stamped:
         near_ns = None if arrival is None else block.integers(arrival)
         own = Placed(ticks + rest // 2, ticks, ticks + rest)
         placed = placer.place_bounded(own) if rest else placer.place(ticks, near_ns)
@@ -40,8 +42,6 @@ def placed_pages(
         yield _page(
             [*(_spelled(each.cast(pa.string())) for each in block.columns), *map(_times, placed)]
         )
-        task.advance(int(block.offsets[-1]) - done)
-        done = int(block.offsets[-1])
 
 
 def pair_pages(links: Sequence[Joined]) -> Iterator[pa.Buffer]:
