@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from unwarp.errors import UnwarpError
 from unwarp.guesses import evidence as guess
 from unwarp.time import SECOND, format_duration
-from unwarp.values import frozen
 
 ANY_RATE_PPM = 1e12
 _LONGEST_NS = 10**18
@@ -123,7 +122,7 @@ class Limits:
         return ", ".join([*parts, latency])
 
 
-@frozen
+@dataclass(frozen=True)
 class FoundRate(Limits):
     """The limits of a counter whose mean rate was measured, and whose nominal rate is unknown.
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unwarp.clock.limits import Limits
-from unwarp.values import frozen
 
 if TYPE_CHECKING:
     from unwarp.tables.timing import Timing
@@ -54,7 +53,7 @@ class Device:
     signal: str | None = None  # names, with commas between them
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TableHost(Host):
     """A host whose table has been opened."""
 
@@ -62,7 +61,7 @@ class TableHost(Host):
     notes: Sequence[str] = ()
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class TableDevice(Device):
     """A device whose table has been opened."""
 
@@ -71,7 +70,7 @@ class TableDevice(Device):
     keeps_format: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Job:
     """The first host gives the reference clock. `limits` serve whoever states none."""
 

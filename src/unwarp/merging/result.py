@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -15,14 +16,13 @@ from unwarp.report.json import report_json
 from unwarp.report.text import counted, finding_text
 from unwarp.rules.ordering import Ordering
 from unwarp.time import format_duration
-from unwarp.values import frozen
 
 #: With more clocks than this, the text has one entry for all, and latencies are left to `order`.
 MANY = 8
 _WIDEST = 3
 
 
-@frozen
+@dataclass(frozen=True)
 class MergedClock:
     """A host's or a device's clock. The reference has no map, and its path is empty."""
 
@@ -39,7 +39,7 @@ class MergedClock:
     is_related: bool = True  # False: nothing leads to the reference, so its path ends elsewhere
 
 
-@frozen
+@dataclass(frozen=True)
 class RuleOutcome:
     """One `<` of a rule. `before` takes hosts as stamped, and devices at their nominal rate."""
 
@@ -48,7 +48,7 @@ class RuleOutcome:
     after: Ordering
 
 
-@frozen
+@dataclass(frozen=True)
 class MergeResult(Report):
     """The counts are the output's. The findings are those of the inputs, the maps and the rules."""
 
