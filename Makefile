@@ -18,10 +18,18 @@ DECODER_TESTS := tests/export/test_perfetto.py tests/export/test_timeline.py \
 	tests/ktrace/test_payloads.py tests/ftrace/test_trace_dat_damage.py tests/ftrace/test_ftrace_text.py \
 	tests/ftrace/test_ftrace_writer.py
 
+# Few and quick, but between them they use every dependency and every extra.
+WHEEL_TESTS := tests/table/test_tables.py tests/ftrace/test_trace_dat.py \
+	tests/formats/test_conformance.py::test_a_cut_file_keeps_its_whole_records_and_gets_a_finding \
+	tests/formats/test_conformance.py::test_merge_places_it_with_bounds_in_either_format \
+	tests/cli/test_commands.py::test_each_help_has_an_example \
+	tests/cli/test_commands.py::test_a_slip_is_answered_with_what_was_meant \
+	tests/export/test_cluster.py::test_the_commands_take_a_cluster
+
 # Many tests start the command; each start would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint sanitize bench jobs library
+.PHONY: demo test lint sanitize wheel versions bench jobs library
 .NOTPARALLEL:
 # pip has built the library already; only a change to the sources calls for these.
 .SECONDARY: $(SOURCES:%.c=build/plain/%.o)
@@ -52,6 +60,17 @@ $(BIOME):
 sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
 	    UNWARP_LIBRARY=$(CURDIR)/build/sanitized/libunwarp.so $(PYTEST) $(sort $(DECODER_TESTS))
+
+# Built from the source archive, so that a file which that lacks is missed. auditwheel tags it with
+# the oldest C library that it runs on.
+wheel: $(VENV)/.has-wheel
+	rm -rf build/wheel dist
+	$(BIN)/uv build -q -o build/wheel
+	PATH=$(abspath $(BIN)):$$PATH auditwheel repair -w dist build/wheel/*.whl
+
+versions: wheel
+	printf '%s\n' oldest newest | PATH=$(abspath $(BIN)):$$PATH \
+	    xargs -P2 -I{} scripts/try-wheel {} $(WHEEL_TESTS)
 
 bench: $(VENV)/.has-test library
 	@scripts/debian-packages babeltrace2 python3-bt2
