@@ -23,7 +23,7 @@ from unwarp.tables.source import CHUNK_BYTES, Source
 from unwarp.tables.table import Block, Table
 from unwarp.values import frozen
 
-_BLOCK_ROWS = 65_536
+_BLOCK_ROWS = 1 << 14  # so few that the processor's cache holds their events
 _EXAMPLE = (
     "Write it like '<ticks:u64,id:u32,kind:u16,_:u16'. Types are u1 to u64, i1 to i64, f32, f64 "
     "and char[N]; a field named _ is padding."
