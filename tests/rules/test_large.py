@@ -15,6 +15,7 @@ RULE, COUNT = "a < b by id", 600
 @pytest.fixture(autouse=True)
 def small_memory(monkeypatch):
     monkeypatch.setattr(joining, "LOT_ROWS", 100)
+    monkeypatch.setattr(joining, "PART_ROWS", 30)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1024)
 
 
@@ -99,7 +100,7 @@ def test_thinned_evidence_has_the_quickest_pair_and_one_in_a_silence(monkeypatch
 
     (link,) = join([memory_trace("t", a=events("a", sent, ids), b=events("b", seen, ids))], [RULE])
 
-    kept = link.evidence().keys[:, 0].tolist()
+    kept = [key for part in link.evidence() for key in part.keys[:, 0].tolist()]
     assert {250, (seen - sent).argmin()} <= set(kept)
     assert len(kept) < COUNT / 3
 

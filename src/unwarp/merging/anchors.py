@@ -12,11 +12,11 @@ import numpy as np
 from unwarp.merging.linking import node_numbers
 from unwarp.merging.nodes import Node
 from unwarp.model import Batch, Ints, Request
-from unwarp.rules import Pairs
+from unwarp.rules import Joined
 from unwarp.time import SECOND
 
 
-def anchor(node: Node, nodes: Sequence[Node], links: Sequence[Pairs]) -> None:
+def anchor(node: Node, nodes: Sequence[Node], links: Sequence[Joined]) -> None:
     """Give a linked device rough times for its rows, if it needs them and its pairs decide them."""
     if not (links and node.link and node.is_device and node.limits.bits < 64):
         return
@@ -46,10 +46,10 @@ def anchor(node: Node, nodes: Sequence[Node], links: Sequence[Pairs]) -> None:
         node.rough_ns = lambda: (b.events["time_ns"] + origins_ns[at] for b, at in from_anchors())
 
 
-def _matched(node: Node, host: Node, nodes: Sequence[Node], links: Sequence[Pairs]) -> Ints:
+def _matched(node: Node, host: Node, nodes: Sequence[Node], links: Sequence[Joined]) -> Ints:
     """Return the rows that are paired with a host, their nominal times, and their partners'."""
     parts, own, other = [], nodes.index(node), nodes.index(host)
-    for pairs in links:
+    for pairs in (part for link in links for part in link.evidence()):
         senders, receivers = node_numbers(pairs, nodes)
         for mine, theirs, chosen in (
             (pairs.first, pairs.second, (senders == own) & (receivers == other)),

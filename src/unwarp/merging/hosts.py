@@ -25,7 +25,7 @@ from unwarp.merging.same_clock import joined
 from unwarp.model import TIMELINE_KEY, Stream, Trace
 from unwarp.output import SIDE_FOLDER
 from unwarp.retiming.shifts import Offset
-from unwarp.rules import Order, Pairs
+from unwarp.rules import Joined, Order
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import suggestion
 from unwarp.schema import derived_identity
@@ -97,7 +97,7 @@ def _named(host: Host, traces: list[Trace], taken: Collection[str]) -> tuple[str
     return folder, [trace for trace in traces if trace.streams]
 
 
-def clones(hosts: Sequence[Host], found: Hosts, links: Sequence[Pairs]) -> set[str]:
+def clones(hosts: Sequence[Host], found: Hosts, links: Sequence[Joined]) -> set[str]:
     """Return the folders whose matched events refute the clock that an earlier one claims too."""
     folders = list(found.by_folder)
     suspects = {folder for folder, host in zip(folders, hosts, strict=True) if not host.same_clock}
@@ -107,7 +107,7 @@ def clones(hosts: Sequence[Host], found: Hosts, links: Sequence[Pairs]) -> set[s
         if TIMELINE_KEY not in trace.environment
     }
     refuted = set()
-    for pairs in links:
+    for pairs in (part for link in links if len(suspects) > 1 for part in link.evidence()):
         ends = np.column_stack([pairs.first["stream"], pairs.second["stream"]])
         for route in np.unique(ends[pairs.verdicts() == Order.REVERSED], axis=0):
             names = [pairs.clocks.streams[at].trace_name for at in route]

@@ -7,7 +7,7 @@ laps and cuts. The other links are its spares, for `network.py`.
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from fractions import Fraction
@@ -24,7 +24,7 @@ from unwarp.clock.usual import as_stamped
 from unwarp.errors import UnwarpError
 from unwarp.merging.nodes import Link, Node
 from unwarp.model import Ints
-from unwarp.rules import Pairs
+from unwarp.rules import Joined, Pairs
 from unwarp.rules.spool import grouped
 from unwarp.rules.ties import is_usual
 from unwarp.threads import map_in_order
@@ -42,33 +42,41 @@ def node_numbers(pairs: Pairs, nodes: Sequence[Node]) -> tuple[Ints, Ints]:
     """Return the position in `nodes` of each pair's first event, and of its second."""
     numbers = {trace.name: at for at, node in enumerate(nodes) for trace in node.traces}
     of_stream = np.array([numbers[stream.trace_name] for stream in pairs.clocks.streams])
-    return of_stream[pairs.first["stream"]], of_stream[pairs.second["stream"]]
+    return of_stream.take(pairs.first["stream"]), of_stream.take(pairs.second["stream"])
 
 
-def messages_in(links: Sequence[Pairs], nodes: Sequence[Node], placed: Sequence[Node]) -> Messages:
+def _crossings(link: Joined, nodes: Sequence[Node]) -> Iterator[tuple[Node, Node, Ints]]:
+    """Yield two clocks, and of the pairs between them both ends' outer bounds and ticks."""
+    routes = defaultdict(list)
+    for pairs in link.evidence():
+        (senders, receivers), sent, received = node_numbers(pairs, nodes), pairs.first, pairs.second
+        ticks = (end["ticks"].view(np.int64) for end in (sent, received))
+        table = np.array([sent["earliest_ns"], received["latest_ns"], *ticks])
+        is_closed = (table[0] != OPEN_EARLY) & (table[1] != OPEN_LATE)
+        for route, chosen in grouped(senders * len(nodes) + receivers):
+            routes[divmod(route, len(nodes))].append(table.take(chosen[is_closed[chosen]], 1))
+    for sender, receiver in sorted(routes):
+        if sender != receiver:
+            yield nodes[sender], nodes[receiver], np.hstack(routes.pop((sender, receiver)))
+
+
+def messages_in(links: Sequence[Joined], nodes: Sequence[Node], placed: Sequence[Node]) -> Messages:
     """Return pairs as evidence. A device can be a parent once it is `placed` on the reference."""
     parts = defaultdict(list)
-    for pairs in links:
-        senders, receivers = node_numbers(pairs, nodes)
-        for route, chosen in grouped(senders * len(nodes) + receivers):
-            sender, receiver = (nodes[at] for at in divmod(route, len(nodes)))
-            sent, received = pairs.first.take(chosen), pairs.second.take(chosen)
-            left_ns, came_ns = sent["earliest_ns"], received["latest_ns"]
-            for child, own, own_ns, parent, times_ns in (
-                (receiver, received, came_ns, sender, left_ns),
-                (sender, sent, left_ns, receiver, came_ns),
+    for link in links:
+        for sender, receiver, (left_ns, came_ns, left_ticks, came_ticks) in _crossings(link, nodes):
+            for child, ticks, own_ns, parent, times_ns in (
+                (receiver, came_ticks + (receiver.tick - 1), came_ns, sender, left_ns),
+                (sender, left_ticks, left_ns, receiver, came_ns),
             ):
-                if child is parent or (parent.is_device and parent not in placed):
+                if not len(ticks) or (parent.is_device and parent not in placed):
                     continue
-                rest = (child.tick - 1) * (child is receiver)
-                ends = times_ns, own["ticks"] + rest if child.is_device else own_ns
+                ends = times_ns, ticks if child.is_device else own_ns
                 rows = Evidence.messages(
                     child is receiver, *ends[:: 1 if child is receiver else -1]
                 )
-                rows = rows[(left_ns != OPEN_EARLY) & (came_ns != OPEN_LATE)]
-                rows = rows.usually() if is_usual(pairs.rule) else rows
-                if len(rows):
-                    parts[child, nodes[0] if parent in placed else parent].append(rows)
+                rows = rows.usually() if is_usual(link.rule) else rows
+                parts[child, nodes[0] if parent in placed else parent].append(rows)
     wholes = {key: Evidence.combined(each) for key, each in parts.items()}
     return {
         (child, parent): replace(
@@ -214,13 +222,16 @@ def _mean_width_ns(link: Link, readings: Ints, turned: Evidence | None = None) -
     return float(np.where(is_open, open_ns, placed.latest_ns - placed.earliest_ns).mean())
 
 
-def unlinked_error(strays: Sequence[Node], reference: Node, links: Sequence[Pairs]) -> UnwarpError:
+def unlinked_error(strays: Sequence[Node], reference: Node, links: Sequence[Joined]) -> UnwarpError:
     """Name the clocks that have no path to the reference, and the evidence that would give one."""
     advice = []
-    if links := [pairs for pairs in links if not is_usual(pairs.rule)]:
-        tallies = (f"'{p.rule}' has {len(p):,} pairs and {p.ambiguous:,} ambiguous" for p in links)
+    if firsts := {link: next(iter(link)) for link in links if not is_usual(link.rule)}:
+        tallies = (
+            f"'{link.rule}' has {len(link):,} pairs and {pairs.ambiguous:,} ambiguous"
+            for link, pairs in firsts.items()
+        )
         advice.append(f"No matched pair leads there: {'; '.join(tallies)}.")
-        advice += [remark for pairs in links for remark in pairs.remarks]
+        advice += [remark for pairs in firsts.values() for remark in pairs.remarks]
     if any(node.is_device for node in strays):
         advice.append(
             "A device is joined by reads of its counter (--samples), by the times at which its "

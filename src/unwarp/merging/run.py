@@ -137,8 +137,8 @@ def _linked(
     matcher = first = Matcher(_placed_traces(nodes, []), rules)
     linker = linking.Linker(nodes, executor)
     while True:
-        links = [pairs for rule in evidence for pairs in matcher.pairs(rule)]
-        certain = [pairs for pairs in links if not is_usual(pairs.rule)]
+        links = matcher.links(evidence)
+        certain = [link for link in links if not is_usual(link.rule)]
         if more := clones(job.hosts, inputs.hosts, certain).difference(cloned):
             return _linked(job, matched, others, executor, {*cloned, *more})
         linker.link(messages := linking.messages_in(links, nodes, placed))
@@ -176,8 +176,9 @@ def _as_given(matcher: Matcher, nodes: Sequence[Node], rules: Sequence[Rule]) ->
 
     def shifted(pairs: Pairs) -> Pairs:
         for events in (pairs.first, pairs.second):
-            for column in ("time_ns", "earliest_ns", "latest_ns"):
-                events[column] = later(events[column], shifts_ns[events["stream"]])
+            by_ns = shifts_ns.take(events["stream"])
+            for column in ("time_ns", "earliest_ns", "latest_ns") if by_ns.any() else ():
+                events[column] = later(events[column].copy(), by_ns)
         return replace(pairs, clocks=one_clock)
 
     return [Ordering.of(map(shifted, link)) for link in matcher.links(rules)]
@@ -213,13 +214,13 @@ def _warps(
         for pair in refuted:
             numbers = list(map(nodes.index, pair))
             is_kept &= ~(np.isin(senders, numbers) & np.isin(receivers, numbers))
-        return np.array(columns)[:, is_kept]
+        return np.array(columns).compress(is_kept, 1)
 
     if not (evidence := [rule for rule in evidence if not is_usual(rule)]):
         return {}, []
     placed = _placed_traces(nodes, set(nodes), network)
-    links = [link.evidence() for link in join(placed, evidence, sample)]
-    senders, sent_ns, receivers, received_ns = messages = np.hstack(list(map(ends, links)))
+    parts = (part for link in join(placed, evidence, sample) for part in link.evidence())
+    senders, sent_ns, receivers, received_ns = messages = np.hstack(list(map(ends, parts)))
     moves = ordered(senders, sent_ns, receivers, received_ns, reference=0)
     return moves, unsettled(messages, moves, [node.name for node in nodes])
 

@@ -16,7 +16,7 @@ from unwarp.model import TIMELINE_KEY, Ints, Stream, Trace
 from unwarp.values import frozen
 
 
-@frozen
+@frozen(eq=False)
 class Clocks:
     """Each array has an item for each stream."""
 
@@ -61,6 +61,11 @@ class Clocks:
         return cls(streams, source_ids, timeline_ids, origin_ids, shifts, estimated, *rough)
 
     @cached_property
+    def ticks_ns(self) -> Ints:
+        """For how long each clock shows one stamp."""
+        return np.array(ticks_ns(self.streams))
+
+    @cached_property
     def rests_ns(self) -> Ints:
         """How long after its stamp an event can have happened, where no bounds say so.
 
@@ -70,7 +75,7 @@ class Clocks:
         if not self.sources.any() and not any(stream.has_ties for stream in self.streams):
             return np.zeros_like(self.sources)
         has_bounds = [stream.has_bounds for stream in self.streams]
-        return np.where(has_bounds, 0, np.array(ticks_ns(self.streams)) - 1)
+        return np.where(has_bounds, 0, self.ticks_ns - 1)
 
     def label(self, stream: int) -> str:
         return f"{self.streams[stream].trace_name}/{self.streams[stream].name}"

@@ -26,7 +26,7 @@ class Crossings(NamedTuple):
     def of(cls, links: Sequence[Joined]) -> "Crossings":
         """Take those whose times compare as they stand. What a merge placed has its bounds."""
         parts = [cls(none := np.zeros(0, np.int64), none, none, none, none, none > 0)]
-        for pairs in (link.evidence() for link in links):
+        for pairs in (part for link in links for part in link.evidence()):
             ends, clocks = (pairs.first["stream"], pairs.second["stream"]), pairs.clocks
             senders, receivers = (clocks.sources[end] for end in ends)
             is_placed = np.array([stream.has_bounds for stream in clocks.streams])

@@ -6,8 +6,9 @@ pairs are dealt again, by second event, so that pairs come out in parts and in f
 One key is never split, so memory grows with the uses of the commonest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,9 +25,11 @@ from unwarp.rules.tcp import pair_packets
 from unwarp.rules.ties import Tie, is_usual, pair_ends
 from unwarp.time import OPEN_EARLY, OPEN_LATE
 
-LOT_ROWS = 1 << 18  # of one side, in a lot and in a part
+LOT_ROWS = 1 << 18  # of one side, in a lot and in a bin of pairs
+PART_ROWS = 1 << 14  # so few that the processor's cache holds them
 #: More pairs than this are thinned for a fit, to about an eighth as many.
 MOST_EVIDENCE = 1 << 20
+_UNIQUE_SPLIT = 4  # keys that never repeat need no neighbours, so their lots can be smaller
 _WORDS = OCCURRENCE.itemsize // 8
 _FEWEST_STRETCHES = 16  # of one route in one part
 
@@ -36,7 +39,7 @@ class Store:
 
     def __init__(self, width: int) -> None:
         self.width, self._events, self._keys = width, Spool(_WORDS), Spool(width)
-        self._lots: Bins | None = None
+        self._lots: dict[tuple[int, bool], Bins] = {}
 
     def __len__(self) -> int:
         return len(self._events)
@@ -59,19 +62,20 @@ class Store:
         for at in range(0, len(self), LOT_ROWS):
             yield self._keys.view(at, at + LOT_ROWS).view(np.uint64)
 
-    def lots(self, count: int) -> Bins:
-        """Return each event's row, time, stream and keys."""
-        if self._lots is None or self._lots.count != count:
-            self._lots, at = Bins(3 + self.width, count), 0
+    def lots(self, count: int, timed: bool) -> Bins:
+        """Return each event's row and keys, and perhaps its time and stream."""
+        if (count, timed) not in self._lots:
+            lots, at = Bins(1 + self.width + 2 * timed, count), 0
+            self._lots = {(count, timed): lots}
             for keys in self.key_parts():
-                events = self._events.view(at, at + len(keys)).view(OCCURRENCE).ravel()
-                rows = np.arange(at, at := at + len(keys))
-                table = np.column_stack(
-                    [rows, events["time_ns"], events["stream"], keys.view("i8")]
-                )
-                hashes = hashed(*keys.T) >> np.uint64(32) if count > 1 else 0 * rows
-                self._lots.add(table, hashes.astype(np.int64) * count >> 32)
-        return self._lots
+                columns = [np.arange(at, at + len(keys)), keys.view(np.int64)]
+                if timed:
+                    events = self._events.view(at, at + len(keys)).view(OCCURRENCE).ravel()
+                    columns += [events["time_ns"], events["stream"]]
+                hashes = hashed(*keys.T) >> np.uint64(32) if count > 1 else 0 * columns[0]
+                lots.add(np.column_stack(columns), hashes.astype(np.int64) * count >> 32)
+                at += len(keys)
+        return self._lots[count, timed]
 
 
 def settle(stores: list[Store], words: Words, place: str) -> None:
@@ -94,9 +98,10 @@ class Joined:
         self._first, self._second, self.rule = first, second, empty.rule
         has_keys = self.rule != TCP and bool(self.rule.keys)
         census = Census(max(len(first), len(second)) // LOT_ROWS + 1 if has_keys else 1)
+        if has_keys and not isinstance(self.rule, Tie) and self._pair_unique(empty):
+            return
         while True:
-            self._empty, parts = empty, len(second) // LOT_ROWS + 1
-            self._rows, self._doubtful = Bins(3, parts), Bins(1, parts)
+            self._begin(empty)
             for lot in range(census.lots):
                 self._pair(lot, census)
             if census.is_settled():
@@ -105,6 +110,33 @@ class Joined:
     def __len__(self) -> int:
         return len(self._rows)
 
+    def _begin(self, empty: Pairs) -> None:
+        bins = len(self._second) // LOT_ROWS + 1
+        self._empty, self._rows, self._doubtful = empty, Bins(3, bins), Bins(1, bins)
+
+    def _lot(self, lot: int, count: int, timed: bool) -> tuple[list[Ints], tuple[Ints, Ints]]:
+        """Return a lot of each side, and the numbers of their keys."""
+        tables = [store.lots(count, timed)[lot] for store in (self._first, self._second)]
+        keys = (table[:, 1 : 1 + self._first.width].view(np.uint64) for table in tables)
+        return tables, number_keys(*keys)
+
+    def _pair_unique(self, empty: Pairs) -> bool:
+        """Pair equal keys, unless a side repeats one. Only then do times and hosts matter."""
+        self._begin(empty)
+        lots = _UNIQUE_SPLIT * max(len(self._first), len(self._second)) // LOT_ROWS + 1
+        for lot in range(lots):
+            (first, second), numbers = self._lot(lot, lots, timed=False)
+            if any(np.bincount(own).max(initial=0) > 1 for own in numbers):
+                return False
+            partners = np.full(len(first) + len(second), -1)
+            partners[numbers[0]] = first[:, 0]
+            firsts = partners[numbers[1]]
+            firsts, seconds = firsts[firsts >= 0], second[:, 0][firsts >= 0]
+            self._rows.add(np.column_stack([firsts, seconds, 0 * firsts]), seconds // LOT_ROWS)
+        unmatched = len(self._first) + len(self._second) - 2 * len(self)
+        self._empty = replace(empty, unmatched=unmatched)
+        return True
+
     def _pair(self, lot: int, census: Census) -> None:
         empty = self._empty
         found = Pairing(remarks=list(empty.remarks))
@@ -112,10 +144,9 @@ class Joined:
             pair_packets(self._first.whole(), empty.clocks, found)
             rows = [np.arange(len(self._first))]
         else:
-            tables = [store.lots(census.lots)[lot] for store in (self._first, self._second)]
-            numbers = number_keys(*(table[:, 3:].view(np.uint64) for table in tables))
+            tables, numbers = self._lot(lot, census.lots, timed=True)
             first, second = (
-                Side(np.arange(len(own)), own, table[:, 1].copy(), table[:, 2].copy())
+                Side(np.arange(len(own)), own, table[:, -2].copy(), table[:, -1].copy())
                 for own, table in zip(numbers, tables, strict=True)
             )
             rows = [table[:, 0].copy() for table in tables]
@@ -141,35 +172,42 @@ class Joined:
         self._doubtful.add(doubtful[:, None], doubtful // LOT_ROWS)
 
     def __iter__(self) -> Iterator[Pairs]:
-        for part in range(self._rows.count):
-            table = self._rows[part]
-            order = np.argsort(table[:, 1] % LOT_ROWS * len(self._first) + table[:, 0])
-            firsts, seconds, slack_ns = table.take(order, 0).T.copy()
-            second, keys = self._second.events(seconds), self._first.keys(firsts)
-            if slack_ns.any():
-                second["latest_ns"] = later(second["latest_ns"], slack_ns)
-            yield replace(
-                self._empty,
-                first=self._first.events(firsts),
-                second=second,
-                keys=sightings.keys_in(keys) if self.rule == TCP else keys,
-                slack_ns=slack_ns,
-                doubtful=self._second.events(self._doubtful[part][:, 0]),
-            )
+        return self._parts(PART_ROWS)
+
+    def _parts(self, size: int) -> Iterator[Pairs]:
+        """No part has pairs of two bins."""
+        for number in range(self._rows.count):
+            table, doubtful = self._rows[number], self._doubtful[number][:, 0]
+            order = (table[:, 1] % LOT_ROWS * len(self._first) + table[:, 0]).argsort(kind="stable")
+            for at in range(0, max(len(order), 1), size):
+                firsts, seconds, slack_ns = table.take(order[at : at + size], 0).T.copy()
+                second, keys = self._second.events(seconds), self._first.keys(firsts)
+                if slack_ns.any():
+                    second["latest_ns"] = later(second["latest_ns"], slack_ns)
+                yield replace(
+                    self._empty,
+                    first=self._first.events(firsts),
+                    second=second,
+                    keys=sightings.keys_in(keys) if self.rule == TCP else keys,
+                    slack_ns=slack_ns,
+                    doubtful=self._second.events(doubtful[:0] if at else doubtful),
+                )
 
     def whole(self) -> Pairs:
         """Return all the pairs, in memory."""
         return gathered(list(self))
 
-    def evidence(self) -> Pairs:
-        """Return the pairs, or of very many the quickest of each stretch. Bounds rest on those."""
-        if len(self) <= MOST_EVIDENCE:
-            return self.whole()
+    def evidence(self) -> Iterable[Pairs]:
+        """Return the parts, or of very many the quickest of each stretch. Bounds rest on those."""
+        return self if len(self) <= MOST_EVIDENCE else [self._thinned]
+
+    @cached_property
+    def _thinned(self) -> Pairs:
         if is_usual(self.rule):  # the quickest of those are the ones that broke the habit
             random, share = np.random.default_rng(0), MOST_EVIDENCE / 8 / len(self)
             return gathered([p.take(np.flatnonzero(random.random(len(p)) < share)) for p in self])
-        stretches = MOST_EVIDENCE // 16 // self._rows.count
-        return gathered([quickest(part, stretches, _FEWEST_STRETCHES) for part in self])
+        stretches, bins = MOST_EVIDENCE // 16 // self._rows.count, self._parts(len(self))
+        return gathered([quickest(each, stretches, _FEWEST_STRETCHES) for each in bins])
 
 
 def quickest(pairs: Pairs, stretches: int, fewest: int = 1) -> Pairs:

@@ -83,10 +83,6 @@ class Matcher:
         ]
         return [{each: self._words.reader(at) for each, at in found.items()} for found in fields]
 
-    def pairs(self, rule: Rule) -> list[Pairs]:
-        """Return the pairs of each `<` of a rule, as evidence: very many are thinned."""
-        return [link.evidence() for link in self.links([rule])]
-
     def links(self, rules: Iterable[Rule]) -> list[Joined]:
         """Return all the pairs of each `<` of each rule."""
         return [self._link(link) for rule in rules for link in rule.links()]

@@ -17,14 +17,15 @@ from unwarp.rules.fields import Mention
 from unwarp.schema import RAW_TICKS, EventClass, Location, Scope
 from unwarp.values import frozen
 
+#: It begins as an EVENT does, and is as long. `pairs.c` mirrors it.
 OCCURRENCE = np.dtype(
     [
         ("time_ns", "i8"),
         ("earliest_ns", "i8"),
         ("latest_ns", "i8"),
         ("ticks", "u8"),
-        ("raw_ticks", "u8"),  # what its own clock read, if `merge` has moved it; else 0
         ("offset", "u8"),  # in its file, in bytes
+        ("raw_ticks", "u8"),  # what its own clock read, if `merge` has moved it; else 0
         ("position", "i8"),  # among all the events of its stream, from 0
         ("stream", "u4"),  # position among the streams of all the traces
         ("file", "u4"),  # position in its stream's files
@@ -176,13 +177,14 @@ def occurrences(
 
 def located(clocks: Clocks, stream: int, position: int, batch: Batch, rows: Ints) -> Records:
     """Return some rows of a batch that starts at a position in its stream."""
-    chosen, events = batch.events.take(rows), np.zeros(len(rows), OCCURRENCE)
+    chosen = batch.events.take(rows)
+    events, files = chosen.view(OCCURRENCE), batch.packets["file"].take(chosen["packet"])
     shift_ns, rest_ns = clocks.shifts_ns[stream], clocks.rests_ns[stream]
     for name, by_ns in (("time", shift_ns), ("earliest", shift_ns), ("latest", shift_ns + rest_ns)):
-        events[f"{name}_ns"] = later(chosen[f"{name}_ns"], by_ns) if by_ns else chosen[f"{name}_ns"]
-    events["stream"], events["position"] = stream, position + rows
-    events["ticks"], events["offset"] = chosen["ticks"], chosen["offset"]
-    events["file"] = batch.packets["file"][chosen["packet"]]
+        if by_ns:
+            events[f"{name}_ns"] = later(events[f"{name}_ns"], by_ns)
+    events["raw_ticks"], events["position"] = 0, position + rows
+    events["stream"], events["file"] = stream, files
     return events
 
 

@@ -55,7 +55,7 @@ class SlowPair(NamedTuple):
 class Ordering:
     """How the pairs of one `<` are ordered. The arrays have an item for each pair.
 
-    Those of more than a million pairs are mapped from temporary files.
+    Those of more than 130,000 pairs are mapped from temporary files.
     """
 
     rule: str

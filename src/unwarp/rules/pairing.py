@@ -129,8 +129,8 @@ def number_keys(first: Keys, second: Keys) -> tuple[Ints, Ints]:
     """Return small numbers that are equal where all the keys are."""
     keys = np.concatenate([first, second])
     order = np.lexsort(keys.T) if keys.shape[1] else np.arange(len(keys))
-    changes = np.zeros(len(keys), np.int64)
-    changes[1:] = (keys[order[1:]] != keys[order[:-1]]).any(axis=1)
+    changes, keys = np.zeros(len(keys), bool), keys.take(order, 0)
+    changes[1:] = (keys[1:] != keys[:-1]).any(axis=1)
     numbers = np.empty(len(keys), np.int64)
     numbers[order] = np.cumsum(changes)
     return numbers[: len(first)], numbers[len(first) :]

@@ -4,16 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from unwarp import native
 from unwarp.finding import Place
 from unwarp.model import Ints, Mask, Records, later
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import Mention, find_classes, find_keys
 from unwarp.rules.occurrences import Keys
 from unwarp.rules.rule import Rule
-from unwarp.time import NO_TIME, OPEN_EARLY, OPEN_LATE
+from unwarp.time import NO_TIME
 from unwarp.values import frozen
 
 
@@ -21,6 +23,17 @@ class Order(IntEnum):
     CERTAIN = 0
     REVERSED = 1
     UNKNOWN = 2
+
+
+class _Judged(NamedTuple):
+    """What `pairs.c` fills in."""
+
+    latencies_ns: Ints
+    least_ns: Ints
+    most_ns: Ints
+    verdicts: Ints
+    related: Mask
+    comparable: Mask
 
 
 @frozen
@@ -48,70 +61,41 @@ class Pairs:
         keys, slack_ns = self.keys[rows], self.slack_ns[rows]
         return replace(self, first=first, second=second, keys=keys, slack_ns=slack_ns)
 
-    def _same(self, of_stream: Ints) -> Mask:
-        if not np.ptp(of_stream):
-            return np.ones(len(self), bool)
-        same: Mask = of_stream[self.first["stream"]] == of_stream[self.second["stream"]]
-        return same
-
     @cached_property
-    def _timed(self) -> Mask:
-        timed: Mask = (self.first["time_ns"] != NO_TIME) & (self.second["time_ns"] != NO_TIME)
-        return timed
+    def _judged(self) -> _Judged:
+        ends, clocks = map(np.ascontiguousarray, (self.first, self.second)), self.clocks
+        table = np.column_stack(
+            [clocks.sources, clocks.timelines, clocks.origins, clocks.estimated]
+        )
+        found = _Judged(*np.empty((4, len(self)), np.int64), *np.empty((2, len(self)), bool))
+        if native.call("unwarp_judge_pairs", *ends, len(self), table, len(table), *found):
+            raise ValueError("an event's stream is not among its clocks")
+        return found
 
     def related(self) -> Mask:
         """Return where the two times count the same clock."""
-        return self._same(self.clocks.timelines) & self._timed
+        return self._judged.related.copy()
 
     def comparable(self) -> Mask:
         """Return where readers show both on one timeline, be it only as two wall clocks."""
-        origins = self.clocks.origins
-        both: Mask = self._same(origins) & (origins[self.first["stream"]] != 0)
-        return self.related() | (both & self._timed)
+        return self._judged.comparable.copy()
 
     def latencies_ns(self) -> Ints:
         """Return the differences of the stamped times, and 0 where one has no time."""
-        return np.where(self._timed, self.second["time_ns"] - self.first["time_ns"], 0)
+        return self._judged.latencies_ns.copy()
 
     def received_ns(self) -> Ints:
         """Return the second events' times, or for a coarse stamp the end of its tick."""
-        rests_ns = self.clocks.rests_ns[self.second["stream"]]
-        return later(self.second["time_ns"], rests_ns + self.slack_ns)
-
-    @cached_property
-    def _by_own_clock(self) -> Ints:
-        """Return 1 or -1 where an order needs no bounds, or else 0.
-
-        That is where the times agree with the places of two events in one stream, or with the
-        readings of the one counter that stamped both.
-        """
-        first, second, times = self.first, self.second, np.sign(self.latencies_ns())
-        places = np.sign(second["position"] - first["position"])
-        places *= (places * times >= 0) & (first["stream"] == second["stream"])
-        ticks = np.sign((second["raw_ticks"] - first["raw_ticks"]).view(np.int64))
-        ticks *= (ticks == times) & self._same(self.clocks.sources)
-        for event in (first, second):
-            ticks[self.clocks.estimated[event["stream"]]] = 0
-        order: Ints = np.where(places, places, ticks)
-        return order
+        rests_ns = self.clocks.rests_ns.take(self.second["stream"])
+        return later(self.second["time_ns"].copy(), rests_ns + self.slack_ns)
 
     def intervals_ns(self) -> tuple[Ints, Ints]:
         """Return the least and the most that each latency can be; either may be open."""
-        first, second, related = self.first, self.second, self.related()
-        closed = related & (second["earliest_ns"] != OPEN_EARLY) & (first["latest_ns"] != OPEN_LATE)
-        least = np.where(closed, second["earliest_ns"] - first["latest_ns"], OPEN_EARLY)
-        closed = related & (first["earliest_ns"] != OPEN_EARLY) & (second["latest_ns"] != OPEN_LATE)
-        most = np.where(closed, second["latest_ns"] - first["earliest_ns"], OPEN_LATE)
-        order = self._by_own_clock
-        least[(order > 0) & (least < 0)] = 0
-        most[(order < 0) & (most > 0)] = 0
-        return least, most
+        return self._judged.least_ns.copy(), self._judged.most_ns.copy()
 
     def verdicts(self) -> Ints:
         """Return each pair's `Order`."""
-        (least, most), order = self.intervals_ns(), self._by_own_clock
-        known = [(least > 0) | (order > 0), (most < 0) | (order < 0)]
-        return np.select(known, [Order.CERTAIN.value, Order.REVERSED.value], Order.UNKNOWN.value)
+        return self._judged.verdicts.copy()
 
     def place(self, event: np.void, magnitude_ns: int | None, detail: str) -> Place:
         """Return the place of one of the events."""

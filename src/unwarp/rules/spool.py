@@ -4,6 +4,7 @@ A file is mapped one window at a time, since mapped pages count as the process's
 """
 
 import mmap
+import os
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -14,7 +15,8 @@ import numpy as np
 from unwarp.errors import UnwarpError
 from unwarp.model import Ints
 
-MEMORY_BYTES = 8 << 20  # of one table, and of one window
+MEMORY_BYTES = 1 << 20  # of one table
+_WINDOW_BYTES = 8 << 20
 
 
 def grouped(groups: Ints) -> Iterator[tuple[int, Ints]]:
@@ -61,10 +63,20 @@ class Spool:
         shape = end - begin, self.width
         return np.memmap(self._file, np.int64, "r+", begin * self.width * 8, shape)
 
+    def read(self, begin: int, into: Ints) -> None:
+        """Copy consecutive rows. For a few, that costs less than mapping them."""
+        if self._file:
+            os.preadv(self._file.fileno(), [into.data], begin * self.width * 8)
+        else:
+            into[:] = self.view(begin, begin + len(into))
+
     def take(self, rows: Ints) -> Ints:
         if not self._file:
             return self.view().take(rows, 0)
-        step, found = MEMORY_BYTES // 8 // self.width, np.empty((len(rows), self.width), np.int64)
+        step = _WINDOW_BYTES // 8 // self.width
+        if len(rows) and (end := int(rows.max()) + 1) - (begin := int(rows.min())) <= step:
+            return self.view(begin, end).take(rows - begin, 0)
+        found = np.empty((len(rows), self.width), np.int64)
         for window, own in grouped(rows // step):
             is_run = own[-1] - own[0] < len(own)
             taken = self.view(window * step, (window + 1) * step).take(rows[own] % step, 0)
@@ -91,14 +103,14 @@ class Bins:
         found, done = np.empty((sum(b - a for a, b in spans), self._spool.width), np.int64), 0
         for begin, end in spans:
             if begin < end:
-                found[done : (done := done + end - begin)] = self._spool.view(begin, end)
+                self._spool.read(begin, found[done : (done := done + end - begin)])
         return found
 
 
 def copied(values: Ints) -> Ints:
     """Return a copy of a spool's whole view, and leave none of its pages in memory."""
     mapping = getattr(values, "_mmap", None)
-    copy, step = np.empty(len(values), np.int64), MEMORY_BYTES // 8
+    copy, step = np.empty(len(values), np.int64), _WINDOW_BYTES // 8
     for at in range(0, len(values), step):
         copy[at : at + step] = values[at : at + step]
         if mapping is not None:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +22,12 @@ from unwarp.clock import saved_links, stored
 from unwarp.clock.differences import Hop, Step, between, follow
 from unwarp.clock.laps import ticks_near
 from unwarp.clock.segment import Placed
-from unwarp.clock.ticks import plain_tick, ticks_ns
+from unwarp.clock.ticks import plain_tick
 from unwarp.decode.columns import Numbers, by_class, columns
 from unwarp.errors import UnwarpError
 from unwarp.model import Ints, Mask, Records, Request, Stream, later
 from unwarp.output import SIDE_FOLDER
+from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import find_field
 from unwarp.rules.pairs import Order, Pairs
 from unwarp.time import OPEN_EARLY, OPEN_LATE, SECOND
@@ -154,6 +156,10 @@ class Folders:
         return Source(folder, stamps, tuple(route), fields) if is_sound else None
 
 
+#: The parts of a rule's pairs have the same clocks, and need the same maps.
+_FOLDERS = WeakKeyDictionary[Clocks, Folders]()
+
+
 def _links(folder: Path) -> dict[tuple[str, str], Hop]:
     with suppress(*_DAMAGE):
         return {link[:2]: Hop("", *link[2:]) for link in saved_links.load(folder)}
@@ -203,10 +209,11 @@ def _counter(stream: Stream, fields: tuple[tuple[str, str], ...]) -> NDArray[np.
 
 def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
     """Return the intervals of pairs, as far as what their ends share narrows them."""
-    (least_ns, most_ns), streams, folders = pairs.intervals_ns(), pairs.clocks.streams, Folders()
+    (least_ns, most_ns), streams = pairs.intervals_ns(), pairs.clocks.streams
+    folders = _FOLDERS.setdefault(pairs.clocks, Folders())
     is_moved = np.array([stream.has_bounds for stream in streams])
     if not pairs.clocks.sources.any() and not is_moved.all():  # else the bounds cover the ticks
-        rests_ns, verdicts = np.array(ticks_ns(streams)) - 1, pairs.verdicts()
+        rests_ns, verdicts = pairs.clocks.ticks_ns - 1, pairs.verdicts()
         least_ns = later(least_ns, -rests_ns[pairs.first["stream"]])
         most_ns = later(most_ns, rests_ns[pairs.second["stream"]])
         least_ns[(verdicts == Order.CERTAIN) & (least_ns < 0)] = 0
@@ -233,7 +240,7 @@ def narrowed(pairs: Pairs) -> tuple[Ints, Ints]:
 def _blocks(pairs: Pairs, is_moved: Mask) -> Iterator[Ints]:
     """Yield the rows of pairs between the same two streams, both of which were moved."""
     firsts, seconds = pairs.first["stream"], pairs.second["stream"]
-    rows = np.flatnonzero(is_moved[firsts] & is_moved[seconds] & pairs.related())
+    rows = np.flatnonzero(is_moved.take(firsts) & is_moved.take(seconds) & pairs.related())
     routes = firsts[rows].astype(np.int64) * len(is_moved) + seconds[rows]
     order = np.argsort(routes, kind="stable")
     for own in np.split(rows[order], np.flatnonzero(np.diff(routes[order])) + 1):
