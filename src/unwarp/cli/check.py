@@ -6,11 +6,12 @@ from unwarp.cli import options
 from unwarp.cli.terminal import show, show_json
 
 
-@click.command("check", short_help="Say whether the timestamps can be trusted, and why.")
+@options.command("check", "Say whether the timestamps can be trusted, and why.")
 @options.paths
 @options.rules
 @options.counter
 @options.cluster
+@options.verbose
 @options.as_json
 @options.html
 @click.option("--begin", metavar="T", help="The report holds the events from here, as in dump.")
@@ -22,6 +23,7 @@ def command(
     rules: tuple[str, ...],
     counter: str | None,
     cluster: str | None,
+    verbose: bool,
     as_json: bool,
     html: str | None,
     begin: str | None,
@@ -58,5 +60,5 @@ def command(
     if as_json:
         show_json(report_json(report))
     else:
-        show(report_text(report))
+        show(report_text(report, verbose))
     return int(bool(report.findings) if strict else not report.ok)

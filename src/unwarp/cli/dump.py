@@ -8,7 +8,7 @@ from unwarp.cli import options
 from unwarp.cli.terminal import warn
 
 
-@click.command("dump", short_help="Print the events in time order.")
+@options.command("dump", "Print the events in time order.")
 @options.paths
 @click.option(
     "--format",

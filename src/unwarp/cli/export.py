@@ -8,7 +8,7 @@ from unwarp.cli import options
 from unwarp.cli.terminal import show, warn
 
 
-@click.command("export", short_help="Write Parquet tables, a Perfetto trace or CTF.")
+@options.command("export", "Write Parquet tables, a Perfetto trace or CTF.")
 @options.paths
 @click.option(
     "-o",

@@ -11,30 +11,30 @@ if TYPE_CHECKING:
     from unwarp.api.fix import Repair
 
 
-def _text(repair: "Repair", output: str) -> str:
-    from unwarp.report.text import counted, report_text
+def _text(repair: "Repair", output: str, verbose: bool) -> str:
+    from unwarp.report.text import counted, listed, report_head, with_findings
 
-    lines = [
-        f"found  {finding.verdict}  {finding.code}: {finding.summary.rstrip('.')} "
-        f"({counted(finding.count, 'place')})"
-        for finding in repair.before.findings
-    ]
     actions = ", ".join(f"{number:,} {action}" for action, number in repair.edits.items())
     edits = counted(sum(repair.edits.values()), "edit")
-    lines.append(
+    lines = [
         f"Wrote {output} with {edits} ({actions}), listed in {repair.log}."
         if repair.edits
-        else f"Wrote {output}: nothing needed an edit."
-    )
+        else f"Wrote {output}: nothing needed an edit.",
+        f"Checked it. {report_head(repair.after)}",
+    ]
     if repair.guesses:
         lines.append(
             f"GUESS: {counted(repair.guesses, 'edit')} rest on an estimate, not on proof. The log "
-            'marks them "guess": true; `unwarp check` on the input says what would decide.'
+            'marks them "guess": true;\n`unwarp check` on the input says what would decide.'
         )
-    return "\n".join([*lines, "", f"Checking {output}:", report_text(repair.after)])
+    parts = ["\n".join(lines)]
+    if repair.before.findings:
+        parts.append(listed(repair.before.findings, verbose, "found  "))
+    parts += [f"Still in {output}:"] * bool(repair.after.findings)
+    return with_findings(parts, repair.after.findings, verbose)
 
 
-@click.command("fix", short_help="Write a repaired copy that other tools can read.")
+@options.command("fix", "Write a repaired copy that other tools can read.")
 @options.paths
 @click.option("-o", "--output", metavar="OUT", required=True, help="Where the copy goes.")
 @click.option(
@@ -45,6 +45,7 @@ def _text(repair: "Repair", output: str) -> str:
 )
 @options.counter
 @options.force
+@options.verbose
 @options.as_json
 @options.html
 def command(
@@ -53,6 +54,7 @@ def command(
     match: tuple[str, ...],
     counter: str | None,
     force: bool,
+    verbose: bool,
     as_json: bool,
     html: str | None,
 ) -> int:
@@ -76,5 +78,5 @@ def command(
         done = {"edits": repair.edits, "guesses": repair.guesses, "log": str(repair.log)}
         show_json(report_json(repair.after) | {"input_findings": found, **done})
     else:
-        show(_text(repair, output))
+        show(_text(repair, output, verbose))
     return int(not repair.ok)

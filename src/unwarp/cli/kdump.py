@@ -38,7 +38,7 @@ def _warn(finding: Finding) -> None:
         warn(f"{finding.code}: {more:,} more places like these")
 
 
-@click.command("kdump", short_help="List a BSD ktrace file, as kdump does.")
+@options.command("kdump", "List a BSD ktrace file, as kdump does.")
 @click.argument("path", metavar="[FILE]", required=False, type=click.Path(allow_dash=True))
 @click.option(
     "-f", "file", type=click.Path(allow_dash=True), metavar="FILE", help="Instead of ktrace.out."

@@ -37,7 +37,7 @@ def _device_options(command: Callable[..., int]) -> Callable[..., int]:
     return command
 
 
-@click.command("merge", short_help="Put several hosts and devices on one timeline.")
+@options.command("merge", "Put several hosts and devices on one timeline.")
 @options.paths
 @click.option("-o", "--output", metavar="OUT", help="The folder to write.")
 @click.option(
@@ -72,6 +72,7 @@ def _device_options(command: Callable[..., int]) -> Callable[..., int]:
     help="A followed file that no program holds open has ended after so long.  [default: 10s]",
 )
 @limit_options
+@options.verbose
 @options.as_json
 @options.html
 @options.cluster
@@ -91,6 +92,7 @@ def command(
     delay: str | None,
     idle: str | None,
     limits: Limits | None,
+    verbose: bool,
     as_json: bool,
     html: str | None,
     cluster: str | None,
@@ -165,5 +167,5 @@ def command(
     if as_json:
         show_json(result_json(result))
     else:
-        show(result_text(result))
+        show(result_text(result, verbose))
     return int(not result.ok)

@@ -6,8 +6,14 @@ from typing import Any
 import click
 
 from unwarp import formats
+from unwarp.cli.sections import Sectioned
 
 _Command = Callable[..., Any]
+
+
+def command(name: str, short_help: str) -> Callable[[_Command], click.Command]:
+    """Make a command that has rare flags."""
+    return click.command(name, Sectioned, short_help=short_help)
 
 
 def _state(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> None:
@@ -83,6 +89,9 @@ counter = click.option(
     "--counter", metavar="BITS@HZ", help="The hardware counter's width and rate, such as 32@48e6."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, help="Print in full what the summary shortens to fit a screen."
+)
 html = click.option(
     "--html", metavar="FILE", type=click.Path(), help="Also write a report that opens offline."
 )

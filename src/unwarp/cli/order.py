@@ -1,14 +1,35 @@
 """`unwarp order`: which of two events came first?"""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 
 from unwarp.cli import options
 from unwarp.cli.terminal import show, show_json, warn
 
+if TYPE_CHECKING:
+    from unwarp.api.order import OrderResult
 
-@click.command("order", short_help="Say which of two events came first, and how sure that is.")
+
+def _answer(result: "OrderResult") -> str:
+    from unwarp.report.text import counted
+    from unwarp.time import format_duration
+
+    pairs = counted(result.pairs, "pair")
+    if result.reversed:
+        answer = f"The order is broken in {result.reversed:,} of {pairs}."
+    elif result.unknown:
+        answer = f"The order is unknown in {result.unknown:,} of {pairs}, and broken in none."
+    else:
+        answer = f"The order is certain in {result.certain:,} of {pairs}."
+    if result.budget_ns is None:
+        return answer
+    verdict = "met" if result.ok else "exceeded" if result.over else "not proved"
+    return f"The budget of {format_duration(result.budget_ns)} is {verdict}. {answer}"
+
+
+@options.command("order", "Say which of two events came first, and how sure that is.")
 @click.argument("words", metavar="PATH... RULE", nargs=-1, required=True, type=click.Path())
 @click.option("--budget", metavar="T", help="Exit with 1 unless every pair is proved this quick.")
 @click.option("--worst", metavar="N", default=0, help="List the N slowest pairs, with their keys.")
@@ -56,5 +77,6 @@ def command(
         for caveat in result.caveats:
             warn(caveat)
     else:
-        show("\n\n".join("\n  ".join([link.rule, *link.lines()]) for link in result.links))
+        texts = ("\n  ".join([link.rule, *link.lines()]) for link in result.links)
+        show("\n\n".join([_answer(result), *texts]))
     return int(not result.ok)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from unwarp.model import Ints
 
 
-@click.command("sync", short_help="Map one clock onto another, with bounds.")
+@options.command("sync", "Map one clock onto another, with bounds.")
 @click.argument("evidence", metavar="EVIDENCE...", nargs=-1, required=True)
 @click.option("--hz", type=FREQUENCY, help="The counter's nominal rate: 125e6.  [default: found]")
 @limit_options

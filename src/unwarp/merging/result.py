@@ -13,7 +13,7 @@ from unwarp.clock.map import ClockMap
 from unwarp.clock.summary import describe, figures, notes
 from unwarp.clock.widths import Widths
 from unwarp.report.json import report_json
-from unwarp.report.text import counted, finding_text
+from unwarp.report.text import counted, tally, with_findings
 from unwarp.rules.ordering import Ordering
 from unwarp.time import format_duration
 
@@ -96,29 +96,30 @@ def _clock_text(clock: MergedClock) -> str:
     return "\n".join([title, *(indent(line, "  ") for line in lines)])
 
 
+def _width(clock: MergedClock) -> float:
+    median_ns = clock.widths.median_width_ns if clock.widths else 0
+    return math.inf if median_ns is None else median_ns
+
+
+def _shown(clock: MergedClock) -> str:
+    return "open" if math.isinf(_width(clock)) else format_duration(int(_width(clock)))
+
+
 def _clocks_text(clocks: Sequence[MergedClock]) -> str:
     """Return one entry for many clocks."""
-
-    def width(clock: MergedClock) -> float:
-        median_ns = clock.widths.median_width_ns if clock.widths else 0
-        return math.inf if median_ns is None else median_ns
-
-    def shown(clock: MergedClock) -> str:
-        return "open" if math.isinf(width(clock)) else format_duration(int(width(clock)))
-
-    placed = sorted((clock for clock in clocks[1:] if clock.is_related), key=width)
+    placed = sorted((clock for clock in clocks[1:] if clock.is_related), key=_width)
     apart = f"{counted(len(clocks) - 1 - len(placed), 'clock')}: not related to {clocks[0].name}"
     if not placed:
         return apart
     maps = [clock.map for clock in placed if clock.map]
     links = len(maps) + sum(clock.other_links for clock in (clocks[0], *placed)) // 2
-    widest = ", ".join(f"{clock.name} {shown(clock)}" for clock in placed[: -_WIDEST - 1 : -1])
+    widest = ", ".join(f"{clock.name} {_shown(clock)}" for clock in placed[: -_WIDEST - 1 : -1])
     remarks = Counter(note for clock in placed for note in clock.notes)
     remarks.update(note for clock in placed if clock.map for note in notes(clock.map, clock.widths))
     lines = [
         f"{len(placed):,} clocks: {counted(sum(c.placed_events for c in placed), 'event')} placed "
-        f"on {clocks[0].name}, by {links:,} links; --json has each clock",
-        f"bounds:   {shown(placed[len(placed) // 2])} for the median clock; the widest: {widest}",
+        f"on {clocks[0].name}, by {links:,} links; --verbose has each clock",
+        f"bounds:   {_shown(placed[len(placed) // 2])} for the median clock; the widest: {widest}",
         f"cuts:     {sum(len(each.cuts) for each in maps) or 'none'}",
     ]
     for label, texts in (
@@ -140,16 +141,17 @@ def _rule_text(outcome: RuleOutcome) -> str:
     return "\n  ".join([title, *lines])
 
 
-def result_text(result: MergeResult) -> str:
+def result_text(result: MergeResult, verbose: bool = False) -> str:
     summary = f"Wrote {counted(result.events, 'event')}"
     if result.first_ns is not None and result.last_ns is not None:
         summary += f" over {format_duration(result.last_ns - result.first_ns)}"
-    summary += f" to {result.output}."
-    if not result.ok:
-        summary += "\nDo not rely on it before reading the findings above."
-    clocks, is_long = result.clocks, len(result.clocks) > MANY
+    verdict = "No fault was found" if result.ok else "Do not rely on it before reading the findings"
+    summary += f" to {result.output}.\n{verdict}{tally(result)}."
+    if _width(widest := max(result.clocks, key=_width)):
+        summary += f" The widest bounds are those of {widest.name}: {_shown(widest)} at the median."
+    clocks, is_long = result.clocks, len(result.clocks) > MANY and not verbose
     parts = (
         [_clock_text(clocks[0]), _clocks_text(clocks)] if is_long else [*map(_clock_text, clocks)]
     )
     parts += [*map(_rule_text, result.rules)]
-    return "\n\n".join([*parts, *map(finding_text, result.findings), summary])
+    return with_findings([summary, *parts], result.findings, verbose)

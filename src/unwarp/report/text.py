@@ -1,6 +1,7 @@
 """Results as text for people: the verdict, evidence anyone can verify, and the consequence."""
 
 from collections import Counter
+from collections.abc import Sequence
 from textwrap import fill
 
 from unwarp.checks.diagnose import Report
@@ -9,6 +10,7 @@ from unwarp.time import format_duration, format_seconds
 
 _WIDTH = 100
 _PLACES_SHOWN = 3
+_SCREEN_LINES, _LISTED = 50, 6
 
 
 def counted(count: int, noun: str) -> str:
@@ -43,9 +45,39 @@ def finding_text(finding: Finding) -> str:
     return "\n".join(lines)
 
 
+def listed(findings: Sequence[Finding], verbose: bool, label: str = "") -> str:
+    """Return a line for each finding, or for the first few and one that counts the others."""
+    shown = findings if verbose or len(findings) <= _LISTED + 1 else findings[:_LISTED]
+    lines = [
+        f"{label}{each.verdict}  {each.code}: {each.summary.rstrip('.')} "
+        f"({counted(each.count, 'place')})"
+        for each in shown
+    ]
+    if rest := findings[len(shown) :]:
+        lines.append(f"and {len(rest):,} more{_tally(rest)}, which --verbose lists")
+    return "\n".join(lines)
+
+
+def with_findings(parts: Sequence[str], findings: Sequence[Finding], verbose: bool) -> str:
+    """Join the parts, the worst finding, those that still fit a screen, and a list of the rest."""
+    text = "\n\n".join(parts)
+    for done, finding in enumerate(findings):
+        longer, rest = f"{text}\n\n{finding_text(finding)}", findings[done:]
+        lines = longer.count("\n") + 3 + min(len(rest) - 1, _LISTED + 1)
+        if done and lines > _SCREEN_LINES and not verbose:
+            title = f"{counted(len(rest), 'more finding')}; --verbose gives places and causes:"
+            return f"{text}\n\n{title}\n{listed(rest, verbose)}"
+        text = longer
+    return text
+
+
 def tally(report: Report) -> str:
     """Return the end of a sentence: the number of findings with each verdict, in brackets."""
-    verdicts = Counter(finding.verdict for finding in report.findings)
+    return _tally(report.findings)
+
+
+def _tally(findings: Sequence[Finding]) -> str:
+    verdicts = Counter(finding.verdict for finding in findings)
     counts = ", ".join(
         counted(count, "fault") if verdict == Verdict.FAULT else f"{count} {verdict}"
         for verdict in Verdict
@@ -68,7 +100,8 @@ def verdict_sentence(report: Report) -> str:
     return f"No fault was found in these timestamps{tally(report)}."
 
 
-def report_text(report: Report) -> str:
+def report_head(report: Report) -> str:
+    """Return the verdict, and what it is about."""
     extent = counted(report.events, "event")
     if report.first_ns is not None and report.last_ns is not None:
         duration = format_duration(report.last_ns - report.first_ns)
@@ -76,5 +109,8 @@ def report_text(report: Report) -> str:
     if report.discarded_events or report.discarded_packets:
         extent += f"; the tracer lost {counted(report.discarded_events, 'event')}"
         extent += f" and {counted(report.discarded_packets, 'packet')}"
-    summary = f"{extent}.\n{verdict_sentence(report)}"
-    return "\n\n".join([*map(finding_text, report.findings), summary])
+    return f"{verdict_sentence(report)}\n{extent}."
+
+
+def report_text(report: Report, verbose: bool = False) -> str:
+    return with_findings([report_head(report)], report.findings, verbose)
