@@ -56,12 +56,16 @@ def find_field(event_class: EventClass, names: Sequence[str]) -> Location | None
     return next(exact, None) or next(loose, None)
 
 
+def _field_names(event_class: EventClass) -> list[str]:
+    return [*payload_fields(event_class), *context_fields(event_class)]
+
+
 def find_fields(
     classes: Iterable[EventClass], fields: Sequence[Sequence[str]], place: str
 ) -> dict[EventClass, list[Location]]:
     """Return where the fields are, for the classes that have all. One of them must."""
     found, lacking = {}, None
-    for event_class in sorted(classes, key=lambda each: (each.name, each.id)):
+    for event_class in sorted(classes, key=lambda each: (each.name, each.id, _field_names(each))):
         locations = [find_field(event_class, names) for names in fields]
         if all(locations):
             found[event_class] = [at for at in locations if at]
@@ -69,9 +73,8 @@ def find_fields(
             lacking = event_class, fields[locations.index(None)]
     if lacking and not found:
         event_class, names = lacking
-        known = [*payload_fields(event_class), *context_fields(event_class)]
         cause = f'"{event_class.name}" has no field "{"=".join(names)}"'
-        raise UnwarpError(place, cause, suggestion(names[0], known, "fields"))
+        raise UnwarpError(place, cause, suggestion(names[0], _field_names(event_class), "fields"))
     return found
 
 
@@ -90,7 +93,9 @@ def find_keys(
 def _mention(event_class: EventClass, names: Sequence[str]) -> Mention | None:
     fields = payload_fields(event_class).values()
     texts = tuple(at for at in fields if isinstance(event_class.member(at), String))
-    spelled = "|".join(map(re.escape, names))
+    escaped = list(map(re.escape, names))
+    # Each choice starts with a letter of its own, which the search can skip to.
+    bare = (rf"{name}(?<![\w.-]{name})=" for name in escaped)
+    key = "|".join([*bare, rf'"(?:{"|".join(escaped)})"\s*:\s*'])
     value = r"""(?:"([^"]*)"|'([^']*)'|([^\s,;|&)\]}]*[^\s,;|&)\]}.:]))"""
-    key = rf"""(?:(?<![\w.-])(?:{spelled})=|"(?:{spelled})"\s*:\s*)"""
-    return Mention(re.compile(key + value), texts) if texts else None
+    return Mention(re.compile(f"(?:{key}){value}"), texts) if texts else None

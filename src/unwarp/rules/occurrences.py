@@ -1,8 +1,10 @@
 """Collect where and when some kinds of event occur, with their keys, in one pass."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from unwarp.decode.columns import Column, Numbers, by_class, columns
 from unwarp.errors import UnwarpError
 from unwarp.guesses.tables import DECIMAL_KEYS, HEX_LETTER_SHARE
-from unwarp.model import Batch, Ints, Records, Request, concatenated, later
+from unwarp.model import Batch, Bytes, Ints, Records, Request, concatenated, later
 from unwarp.progress import Task
 from unwarp.rules.clocks import Clocks
 from unwarp.rules.fields import Mention
@@ -38,8 +40,14 @@ Selection = Mapping[EventClass, KeyReader]
 
 # Keys that are not integers are numbered from here, far from any id or address.
 _FIRST_WORD = 0xA5C3_96E1 << 32
-_DIGITS = {10: re.compile(r"([0-9]{1,19})(?:\.0)?"), 16: re.compile(r"([0-9a-fA-F]{1,16})")}
-_PREFIXED = re.compile(r"0[xX]([0-9a-fA-F]{1,16})")
+_HEX = "([0-9a-fA-F]{1,16})"
+_NUMBERS = {
+    10: re.compile(rf"0[xX]{_HEX}|([0-9]{{1,19}})(?:\.0)?"),
+    16: re.compile(f"0[xX]{_HEX}|{_HEX}"),
+}
+#: What a text that could be a hexadecimal number looks like: a group for each form.
+_FORMS = re.compile(f"([0-9]{{1,16}})|{_HEX}|0[xX]{_HEX}")
+_DIGITS, _LETTERED, _PREFIXED = 1, 2, 3
 
 
 @frozen
@@ -57,7 +65,8 @@ class Words:
     """Stands a number in for each text or list, so that every key is a number."""
 
     def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
+        self._numbers = defaultdict[str, int](count(_FIRST_WORD).__next__)
+        self._spelled: dict[int, Keys] = {}
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -78,8 +87,6 @@ class Words:
         return self._numbered(list(map(str, column.to_list())))
 
     def _numbered(self, words: list[str]) -> NDArray[np.uint64]:
-        for word in dict.fromkeys(words):
-            self._numbers.setdefault(word, _FIRST_WORD + len(self._numbers))
         return np.fromiter(map(self._numbers.__getitem__, words), np.uint64, len(words))
 
     def settle(self, sides: Sequence[Keys], place: str) -> None:
@@ -87,29 +94,45 @@ class Words:
 
         One side may have an id as text, or as a float. A side's texts all have one base.
         """
-        words, found = list(self._numbers), []
+        found, has_letters, has_numbers = [], False, False
         for keys in sides:
-            rows = np.flatnonzero(keys - np.uint64(_FIRST_WORD) < len(words))
-            own, codes = np.unique(keys[rows], return_inverse=True)
-            texts = [words[number - _FIRST_WORD] for number in own.tolist()]
-            bare = list(filter(_DIGITS[16].fullmatch, texts))
-            lettered = [text for text in bare if not text.isdigit()]
-            is_plain = len(rows) < len(keys) or (not lettered and len(bare) >= DECIMAL_KEYS)
-            is_plain |= any(map(_PREFIXED.fullmatch, texts))
-            found.append((keys, rows, own, codes, texts, bare, lettered, is_plain))
-        if any(each[-2] for each in found) and not any(each[-1] for each in found):
+            rows = np.flatnonzero(keys - np.uint64(_FIRST_WORD) < len(self))
+            words = keys[rows] - np.uint64(_FIRST_WORD)
+            own = np.flatnonzero(np.bincount(words.view(np.int64)))
+            forms = self._forms[own]
+            bare, lettered = own[np.isin(forms, (_DIGITS, _LETTERED))], own[forms == _LETTERED]
+            has_letters |= bool(len(lettered))
+            has_numbers |= len(rows) < len(keys) or _PREFIXED in forms
+            has_numbers |= not len(lettered) and len(bare) >= DECIMAL_KEYS
+            found.append((keys, rows, words, bare, lettered))
+        if has_letters and not has_numbers:
             return  # text is compared with text
-        for keys, rows, own, codes, texts, bare, lettered, _ in found:
+        for keys, rows, words, bare, lettered in found:
             base = 16 if len(lettered) > HEX_LETTER_SHARE * len(bare) else 10
-            if lettered and base == 10 and any(int(text, 16) > 15 for text in bare):
-                cause = f'a key may be decimal or hexadecimal: "{lettered[0]}" is among its values'
+            if len(lettered) and base == 10 and (self._in_base(16)[bare] > 15).any():
+                text = list(self._numbers)[lettered[0]]
+                cause = f'a key may be decimal or hexadecimal: "{text}" is among its values'
                 raise UnwarpError(
                     place, cause, "Write 0x before hexadecimal ones, or mend that one."
                 )
-            for at, text in enumerate(texts):
-                if digits := _PREFIXED.fullmatch(text) or _DIGITS[base].fullmatch(text):
-                    own[at] = int(digits[1], 16 if digits.re is _PREFIXED else base)
-            keys[rows] = own[codes]
+            keys[rows] = self._in_base(base)[words]
+
+    @cached_property
+    def _forms(self) -> Bytes:
+        found = map(_FORMS.fullmatch, self._numbers)
+        return np.array([each.lastindex if each else 0 for each in found], np.uint8)
+
+    def _in_base(self, base: int) -> Keys:
+        """Return the number that each text spells, or else the one that stands in for it."""
+        if base not in self._spelled:
+            values = (
+                (int(each[1], 16) if each[1] else int(each[2], base)) if each else number
+                for number, each in enumerate(
+                    map(_NUMBERS[base].fullmatch, self._numbers), _FIRST_WORD
+                )
+            )
+            self._spelled[base] = np.fromiter(values, np.uint64, len(self))
+        return self._spelled[base]
 
     @cached_property
     def _words(self) -> dict[int, str]:
