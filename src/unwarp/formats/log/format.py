@@ -31,7 +31,7 @@ def _own(head: bytes, options: Options) -> Dialect | None:
     import numpy as np
 
     from unwarp.formats.log.lines import cut_out
-    from unwarp.formats.log.text import matched
+    from unwarp.formats.log.matches import matched
     from unwarp.spelling.dates import are_dates
     from unwarp.spelling.decimals import Decimals
     from unwarp.spelling.spans import Spans

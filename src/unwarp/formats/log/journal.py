@@ -15,7 +15,7 @@ from unwarp.finding import Finding, Place
 from unwarp.formats.log import diagnoses
 from unwarp.formats.log.dialects import FIRST_WORD
 from unwarp.formats.log.lines import WINDOW_BYTES, Field, Lines, Source, coded, cut_out
-from unwarp.formats.log.text import matched
+from unwarp.formats.log.matches import matched
 from unwarp.formats.pasting import ESCAPE
 from unwarp.guesses.logs import JOURNAL_STEP_NS
 from unwarp.jsonscan import Chunk, Kind, Patterns, Position, Values, scan

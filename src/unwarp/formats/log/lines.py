@@ -1,7 +1,7 @@
 """What the readers of text and of the journal's JSON both yield."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Lines:
     fields: Mapping[str, Field]
     hosts: pa.Array | None = None  # whose clock stamped each, where the lines say so
     twins: Spans | None = None  # a second stamp of that clock; empty where there is none
-    findings: Sequence[Finding] = ()
+    findings: Iterable[Finding] = ()  # found when they are asked for, which is once
     holes: Sequence[tuple[int, int]] = ()  # what a copy leaves out
 
     def __len__(self) -> int:

@@ -37,10 +37,10 @@ def kinds_in(lines: Lines, guesses_names: bool) -> tuple[list[Kind], Ints]:
     bits = np.zeros(len(lines), np.int64)
     for bit, (name, each) in enumerate(lines.fields.items()):
         bits |= (each.is_present | (name == "message")).astype(np.int64) << bit
-    masks, numbers = np.unique(bits, return_inverse=True)
-    keys, rows = np.unique(codes * len(masks) + numbers, return_inverse=True)
+    masks = np.unique(bits)
+    keys = np.unique(both := codes * len(masks) + masks.searchsorted(bits))
     pairs = (divmod(key, len(masks)) for key in keys.tolist())
-    return [(names[code], int(masks[number])) for code, number in pairs], rows
+    return [(names[code], int(masks[number])) for code, number in pairs], keys.searchsorted(both)
 
 
 @dataclass

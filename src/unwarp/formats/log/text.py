@@ -1,8 +1,10 @@
-"""Find the records of a text log. RE2 matches a window of lines at a time, through Arrow."""
+"""Find the records of a text log, a window of lines at a time."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,7 @@ from unwarp.finding import Diagnosis, Finding
 from unwarp.formats.log import diagnoses
 from unwarp.formats.log.dialects import Dialect
 from unwarp.formats.log.lines import Field, Lines, Source, cut_out
+from unwarp.formats.log.matches import Matches
 from unwarp.formats.pasting import place_of_line
 from unwarp.guesses import logs as guess
 from unwarp.model import Bytes, Ints, Mask
@@ -33,35 +36,10 @@ _IS_NOISE = np.isin(np.arange(256), [0, 4, 5, 6, *range(14, 27), 127, 255])
 _LOSS = r"--- (?P<a>\d{1,9}) messages dropped ---|^DROPCOUNT: dropped (?P<b>\d{1,9}) CAN"
 
 
-def matched(lines: pa.Array, pattern: str) -> dict[str, tuple[Ints, Ints]]:
-    """Return where each group starts in each line, and its size: -1 if it took no part."""
-    try:
-        found = pc.extract_regex_span(lines, pattern=pattern)
-    except pa.ArrowInvalid as error:
-        advice = "It is read by RE2, which has no look-around and no back-references."
-        raise UnwarpError("--line", str(error), advice) from None
-    groups = {}
-    for member, spans in zip(found.type, found.flatten(), strict=True):
-        numbers = np.frombuffer(spans.values.buffers()[1] or b"", np.int32, 2 * len(spans))
-        has = to_numpy(spans.is_valid())
-        groups[member.name] = numbers[::2].astype(np.int64) * has, np.where(has, numbers[1::2], -1)
-    return groups
-
-
-def _groups_of(lines: pa.Array, dialect: Dialect) -> dict[str, tuple[Ints, Ints]]:
-    groups = matched(lines, dialect.quick or dialect.pattern)
-    if dialect.quick:
-        rows = np.flatnonzero(groups["time"][1] < 0)
-        for name, spans in matched(lines.take(to_arrow(rows)), dialect.pattern).items():
-            none = np.zeros(len(lines), np.int64)
-            at, sizes = groups[name] = groups.pop(name, (none, none - 1))
-            at[rows], sizes[rows] = spans
-    return groups
-
-
 def _shown(raw: bytes, newline: int) -> Mask | None:
     """Tell which bytes a terminal shows, unless all do."""
-    if not any(each in raw for each in (b"\x1b", b"\0", _MARK, b"\r" if newline != 13 else b"\0")):
+    has_mark = _MARK[0] in raw and _MARK in raw  # one byte is found far sooner than three
+    if not (has_mark or any(byte in raw for byte in {0, 13, 27} - {newline})):
         return None
     data = np.frombuffer(raw, np.uint8)
     is_shown: Mask = ((data != 13) & (data != 0)) | (data == newline)
@@ -97,6 +75,7 @@ class Text(Source):
     dialect: Dialect
     newline: int
     has_dates: bool | None = None  # or else numbers; None: not known yet
+    matches: Matches = field(default_factory=Matches, compare=False)
 
     @property
     def numbers(self) -> frozenset[str] | None:  # type: ignore[override]
@@ -137,7 +116,7 @@ class _Window:
         self._raw_edges = edges if is_shown is None else _edges(data, source.newline)
         self.count = len(self._starts)
         self._lines = cut_out(self._text, self._starts, self._ends - self._starts)
-        self._groups = _groups_of(self._lines, dialect)
+        self._groups = source.matches.of(raw, self._lines, dialect)
         at, sizes = self._groups["time"]
         self._is_shaped, offsets = sizes > 0, self._starts + at
         if is_shown is not None:
@@ -181,7 +160,7 @@ class _Window:
         if ends_file and len(others) and others[-1] == self.count - 1 and self._is_cut(shape):
             findings.append(self._found(diagnoses.CUT, others[-1:]))
             others, holes = others[:-1], [(self._base + int(starts[-1]), end)]
-        findings += [*self._about(others, shape), *self._noise(stop)]
+        found = chain(findings, self._about(others, shape), self._noise(stop))
         filled = np.union1d(rows, others) if len(others) else rows
         lasts = filled[filled.searchsorted(np.append(rows[1:], stop)[: len(rows)]) - 1]
         data, mark = self._stamps.data, len(_MARK) * self._raw.startswith(_MARK)
@@ -199,21 +178,23 @@ class _Window:
             fields.pop("event").text() if "event" in fields else pa.nulls(len(rows), pa.binary())
         )
         where = self._stamps.rows(rows), self._base + edges[0], self._base + edges[1], end
-        return Lines(*where, names, fields, hosts, None, findings, holes)
+        return Lines(*where, names, fields, hosts, None, found, holes)
 
     def _spans(self, rows: Ints, ends: Ints) -> dict[str, tuple[Ints, Ints]]:
         """Return each field's spans. A message that ends its line takes the next ones."""
-        spans: dict[str, tuple[Ints, Ints]] = {}
+        spans, starts = dict[str, tuple[Ints, Ints]](), self._starts[rows]
         for group in sorted(self._groups, key=lambda each: each[-1].isdigit()):
-            at, sizes = (each[rows] for each in self._groups[group])
-            at, name = at + self._starts[rows], group
+            at, sizes = (each.take(rows) for each in self._groups[group])
+            at, name = at + starts, group
             if group == "message":
                 goes_on = (sizes == 0) | (at + sizes == self._ends[rows])
                 sizes = np.where(goes_on, ends - at, sizes)
             if not self._source.dialect.is_own:
                 name = group.rstrip("123")
-            old_at, old = spans.get(name, (at, sizes))
-            spans[name] = np.where(old > 0, old_at, at), np.where(old > 0, old, sizes).clip(min=0)
+            if name in spans:
+                old_at, old = spans[name]
+                at, sizes = np.where(old > 0, old_at, at), np.where(old > 0, old, sizes)
+            spans[name] = at, np.maximum(sizes, 0)
         del spans["time"]
         return dict(sorted(spans.items(), key=lambda each: each[0] == "message"))
 
