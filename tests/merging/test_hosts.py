@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import unwarp
+from support import captures
 from support.babeltrace import babeltrace_events
 from support.command import dumped, run
 from support.needs import FPGA_JOB, shared
@@ -136,6 +137,32 @@ def test_an_idle_trace_is_left_out_unless_it_is_the_reference(tmp_path):
     assert "idle holds no events" in run("merge", busy, idle, "-o", tmp_path / "out").stdout
     assert len(babeltrace_events(tmp_path / "out")) == 1
     assert "holds no events" in run("merge", idle, busy, "-o", tmp_path / "no", status=2).stderr
+
+
+def _capture(path):
+    path.write_bytes(captures.pcap([(10**18, captures.Packet("192.0.2.1", "192.0.2.2").framed())]))
+    return path
+
+
+def _ctf(path):
+    return max(write_host(path, [(10**9, 0, 0, 0)]).iterdir(), key=lambda f: f.name != "metadata")
+
+
+@pytest.mark.parametrize("in_one_folder", [False, True])
+@pytest.mark.parametrize(("write", "kept_bytes"), [(_capture, 30), (_ctf, 3)])
+def test_a_trace_cut_before_its_first_event_is_a_fault(tmp_path, write, kept_bytes, in_one_folder):
+    (folder := tmp_path / "in").mkdir()
+    write(good := folder / "good")
+    file = write(cut := folder / "cut")
+    file.write_bytes(file.read_bytes()[:kept_bytes])
+
+    result = unwarp.merge(*[folder] if in_one_folder else [good, cut], output=tmp_path / "out")
+
+    assert (result.events, result.ok) == (1, False)
+    assert [(f.code, f.places[0].file) for f in result.findings] == [("truncated", str(file))]
+    assert result.clocks[0].notes == (f"{cut} holds no events, and was left out.",)
+    with pytest.raises(unwarp.UnwarpError, match=re.escape(result.findings[0].summary)):
+        unwarp.merge(cut, good, output=tmp_path / "no")
 
 
 def test_a_triangle_whose_maps_disagree_reverses_no_message(tmp_path):

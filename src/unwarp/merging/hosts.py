@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from unwarp.checks.counters import Counter
+from unwarp.checks.diagnose import diagnose
 from unwarp.errors import UnwarpError
 from unwarp.finding import Diagnosis, Finding, Place, Verdict
 from unwarp.formats import MARKERS, named, root_of
@@ -52,6 +53,7 @@ class Hosts:
     nodes: list[Node] = field(default_factory=list)
     by_folder: dict[str, Node] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    idle: list[Path] = field(default_factory=list)  # the traces without a stream
 
     @property
     def inputs(self) -> list[Trace]:
@@ -93,8 +95,9 @@ def _named(host: Host, traces: list[Trace], taken: Collection[str]) -> tuple[str
             if not stream.clock:
                 raise UnwarpError(trace.path, "its events have no time, so it cannot be merged")
     if not any(trace.streams for trace in traces) and (not taken or host.samples is not None):
-        raise UnwarpError(root, "holds no events")
-    return folder, [trace for trace in traces if trace.streams]
+        faults = (each.summary for each in diagnose(traces)[0].findings if each.verdict.is_bad)
+        raise UnwarpError(root, "holds no events", next(faults, ""))
+    return folder, traces
 
 
 def clones(hosts: Sequence[Host], found: Hosts, links: Sequence[Joined]) -> set[str]:
@@ -145,7 +148,10 @@ def _parts(job: Job, cloned: Collection[str], found: Hosts) -> dict[str, tuple[H
     wholes: dict[str, list[Trace]] = {}
     for host, traces in zip(job.hosts, map_in_context(_traces_of, job.hosts), strict=True):
         folder, traces = _named(host, traces, wholes)
-        wholes[folder] = traces
+        wholes[folder] = [trace for trace in traces if trace.streams]
+        for trace in (trace for trace in traces if not trace.streams):
+            found.findings += diagnose([trace])[0].findings  # damage may be why it has none
+            found.idle.append(trace.path / trace.part)
     every = [trace for traces in wholes.values() for trace in traces]
     for name in dict.fromkeys(trace.format for trace in every):
         named(name).relate([trace for trace in every if trace.format == name])
@@ -203,8 +209,7 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
     for folder in folders:
         host, traces = opened[folder][0], [found.checked[t.name].trace for t in opened[folder][1]]
         if not traces:
-            found.by_folder[folder] = reference = next(iter(nodes.values()))
-            reference.notes.append(f"{host.path} holds no events, and was left out.")
+            found.by_folder[folder] = next(iter(nodes.values()))
         alone = len(set(clocks.timelines[at : at + sum(len(t.streams) for t in traces)])) == 1
         for trace in traces:
             timeline, shift_ns = int(clocks.timelines[at]), int(clocks.shifts_ns[at])
@@ -238,4 +243,5 @@ def open_hosts(job: Job, cloned: Collection[str]) -> Hosts:
             found.by_folder.setdefault(folder, node)
     found.by_folder = {folder: found.by_folder[folder] for folder in opened}
     found.nodes = list(dict.fromkeys(nodes.values()))
+    found.nodes[0].notes += [f"{path} holds no events, and was left out." for path in found.idle]
     return found
