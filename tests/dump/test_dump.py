@@ -118,6 +118,26 @@ def test_text_from_a_trace_stays_text(tmp_path):
     assert row["fields"] == '{"s": "\\u001b]0;\\"é\\\\\\n\\u009b\\\\xff", "f": "NaN"}'
 
 
+def test_each_byte_is_escaped_at_each_place_of_a_long_text(tmp_path):
+    (tmp_path / "metadata").write_text(
+        "/* CTF 1.8 */ trace { major = 1; minor = 8; byte_order = le; };"
+        'event { name = "e"; fields := struct { string s; '
+        "integer { size = 64; align = 8; base = 16; } x; }; };"
+    )
+    texts = [f"{'a' * at}{chr(code)}".ljust(17, "z") for code in range(1, 256) for at in range(10)]
+    numbers = [0xFEDCBA9876543210 >> row % 65 for row in range(len(texts))]
+    events = (
+        t.encode() + b"\0" + struct.pack("<Q", n) for t, n in zip(texts, numbers, strict=True)
+    )
+    (tmp_path / "s").write_bytes(b"".join(events))
+
+    lines = run("dump", tmp_path).stdout.split("\n")[:-1]
+
+    assert [each["fields"]["s"] for each in dumped(tmp_path)] == texts
+    assert [line.rpartition("=")[2] for line in lines] == list(map(hex, numbers))
+    assert not {chr(code) for code in (*range(32), *range(127, 160))} & set("".join(lines))
+
+
 def test_dump_into_head_ends_quietly(tmp_path):
     Trace(tmp_path).stream(packet(list(range(1, 100_000))))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -71,17 +71,6 @@ INLINE int store(void *sink, struct machine *m, const struct op *op, uint64_t va
     return op->code == PUT_COUNT ? put_offset(buffer, value) : put_text(buffer, m, op);
 }
 
-/* The rows of one class lie far apart, in the table of events and in the data. */
-enum { AHEAD = 8 };
-
-INLINE void prefetch_fields(const struct event *event, const struct packet *packets, int64_t count)
-{
-    if (event->packet < count) {
-        __builtin_prefetch(byte_at(packets[event->packet].data, event->start));
-        __builtin_prefetch(byte_at(packets[event->packet].data, event->start + event->size_bits));
-    }
-}
-
 /* Decode the given rows, all of one class. `done` receives how many were finished. */
 int64_t unwarp_columns(const struct op *ops, uint64_t *registers, const struct event *events,
                        int64_t event_count, const struct packet *packets, int64_t packet_count,

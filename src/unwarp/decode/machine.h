@@ -243,6 +243,17 @@ INLINE int run(struct machine *m, int64_t entry, void *sink, sink_function emit,
     }
 }
 
+/* The next events may lie far apart in the data: they are of one class, or of many streams. */
+enum { AHEAD = 8 };
+
+INLINE void prefetch_fields(const struct event *event, const struct packet *packets, int64_t count)
+{
+    if (event->packet < count) {
+        __builtin_prefetch(byte_at(packets[event->packet].data, event->start));
+        __builtin_prefetch(byte_at(packets[event->packet].data, event->start + event->size_bits));
+    }
+}
+
 /* Make `event` the current one, for programs that begin with OP_ENTER_*. */
 INLINE bool select_event(struct machine *m, const struct event *event,
                          const struct packet *packets, int64_t packet_count)

@@ -24,9 +24,18 @@ INLINE uint64_t eight_digits(uint64_t value)
     return tens | (twos - 10 * tens) << 8;
 }
 
+/* The same for 32 bits in hexadecimal. A digit over 9 is as far from 0 as its letter from '0'. */
+INLINE uint64_t eight_hex_digits(uint64_t value)
+{
+    value = (value | value << 16) & 0x0000ffff0000ffff;
+    value = (value | value << 8) & 0x00ff00ff00ff00ff;
+    value = __builtin_bswap64((value | value << 4) & 0x0f0f0f0f0f0f0f0f);
+    return value + ((value + 0x0606060606060606) >> 4 & 0x0101010101010101) * ('a' - '0' - 10);
+}
+
 INLINE uint8_t *put_digits(uint8_t *out, uint64_t digits, unsigned count)
 {
-    digits = (digits | 0x3030303030303030) >> 8 * (8 - count);
+    digits = (digits + 0x3030303030303030) >> 8 * (8 - count);
     if (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)
         digits = __builtin_bswap64(digits);
     memcpy(out, &digits, 8);
@@ -42,6 +51,10 @@ INLINE uint8_t *put_short(uint8_t *out, uint64_t value)
 INLINE uint8_t *put_unsigned(uint8_t *out, uint64_t value)
 {
     const uint64_t base = 100000000;
+    if (value < 10) {
+        *out = (uint8_t)('0' + value);
+        return out + 1;
+    }
     if (value < base)
         return put_short(out, value);
     if (value < base * base) {
@@ -64,8 +77,14 @@ INLINE uint8_t *put_radix(uint8_t *out, uint64_t value, unsigned digit_bits)
 {
     unsigned count = (63 - (unsigned)__builtin_clzll(value | 1)) / digit_bits + 1;
     *out++ = '0', *out++ = digit_bits == 4 ? 'x' : digit_bits == 3 ? 'o' : 'b';
+    if (digit_bits == 4) {
+        value <<= 64 - 4 * count;
+        put_digits(put_digits(out, eight_hex_digits(value >> 32), 8),
+                   eight_hex_digits((uint32_t)value), 8);
+        return out + count;
+    }
     for (unsigned i = count; i--; value >>= digit_bits)
-        out[i] = (uint8_t)"0123456789abcdef"[value & low_mask(digit_bits)];
+        out[i] = (uint8_t)('0' + (value & low_mask(digit_bits)));
     return out + count;
 }
 
@@ -144,9 +163,21 @@ static inline uint8_t *put_escape(uint8_t *out, uint32_t point, int style)
     return point == '"' && style == STYLE_CSV ? put_string(out, "\"") : out;
 }
 
+/* Whether eight bytes are all printable ASCII, and none is a quote or a backslash. */
+INLINE bool is_harmless(uint64_t word)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t quotes = (word ^ '"' * ones) - ones, slashes = (word ^ '\\' * ones) - ones;
+    return !((word | (word - ' ' * ones) | (word + ones) | quotes | slashes) & ones << 7);
+}
+
 /* No control character survives, so a trace's text cannot drive a terminal or break a line. */
 INLINE uint8_t *put_text(uint8_t *out, const uint8_t *text, uint64_t left, int encoding, int style)
 {
+    for (; encoding == UTF8 && left >= 8 && is_harmless(load_word(text, false)); left -= 8) {
+        memcpy(out, text, 8);
+        out += 8, text += 8;
+    }
     for (unsigned size; left; text += size, left -= size) {
         uint32_t point = *text;
         size = 1;

@@ -4,8 +4,8 @@
 
 enum {
     PRINT_LITERAL = OP_SINK, /* a bytes at address b, which is padded by LITERAL_STEP */
-    PRINT_UNSIGNED,
-    PRINT_SIGNED,
+    PRINT_UNSIGNED,          /* after such a literal, which spares most fields an instruction */
+    PRINT_SIGNED,            /* likewise */
     PRINT_RADIX,  /* the bits of value in mask b, a bits a digit */
     PRINT_FLOAT,  /* of b bits, in style a */
     PRINT_TEXT,   /* in encoding b and style a */
@@ -32,7 +32,7 @@ struct page {
 INLINE int put_literal(struct page *page, const uint8_t *text, uint64_t size)
 {
     uint8_t *out = page->next;
-    if (unlikely(size + LITERAL_STEP > (uint64_t)(page->end - out)))
+    if (unlikely(size + NUMBER_ROOM > (uint64_t)(page->end - out)))
         return STATUS_FULL;
     page->next += size;
     memcpy(out, text, LITERAL_STEP);
@@ -44,19 +44,20 @@ INLINE int put_literal(struct page *page, const uint8_t *text, uint64_t size)
 INLINE int print(void *sink, struct machine *m, const struct op *op, uint64_t value)
 {
     struct page *page = sink;
-    if (op->code == PRINT_LITERAL)
-        return put_literal(page, (const uint8_t *)(uintptr_t)op->b, (uint64_t)op->a);
+    if (op->code <= PRINT_SIGNED) {
+        int status = put_literal(page, (const uint8_t *)(uintptr_t)op->b, (uint64_t)op->a);
+        if (status || op->code == PRINT_LITERAL)
+            return status;
+        bool negative = (op->code == PRINT_SIGNED) & ((int64_t)value < 0);
+        *page->next = '-';
+        page->next = put_unsigned(page->next + negative, negative ? -value : value);
+        return STATUS_OK;
+    }
     uint8_t *out = page->next;
     uint64_t room = (uint64_t)(page->end - out);
     if (unlikely(room < NUMBER_ROOM))
         return STATUS_FULL;
     switch (op->code) {
-    case PRINT_UNSIGNED:
-        out = put_unsigned(out, value);
-        break;
-    case PRINT_SIGNED:
-        out = put_signed(out, (int64_t)value);
-        break;
     case PRINT_RADIX:
         value &= (uint64_t)op->b;
         out = op->a == 4 ? put_radix(out, value, 4) : put_radix(out, value, (unsigned)op->a);
@@ -139,6 +140,8 @@ int64_t unwarp_print_events(const struct op *const *programs, uint64_t class_cou
     for (; page.row < count; page.row++) {
         const struct event *event = &events[page.row];
         uint8_t *line = page.next;
+        if (page.row + AHEAD < count)
+            prefetch_fields(event + AHEAD, packets, packet_count);
         if (event->class_id >= class_count || !select_event(&m, event, packets, packet_count))
             status = STATUS_OVERRUN;
         else if (!(m.ops = programs[event->class_id]))

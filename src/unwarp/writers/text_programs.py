@@ -67,7 +67,8 @@ class LinePrinter(Compiler):
         self.emit(Op.END)
         self._pool = np.frombuffer(self._literals + LITERAL_PADDING, np.uint8)
         self.ops = self.instructions()
-        self.ops["b"][self.ops["code"] == _LITERAL] += np.uint64(address_of(self._pool))
+        literals = (self.ops["code"] >= _LITERAL) & (self.ops["code"] <= _SIGNED)
+        self.ops["b"][literals] += np.uint64(address_of(self._pool))
 
     def _say(self, text: str) -> None:
         self._unsaid += text
@@ -75,11 +76,15 @@ class LinePrinter(Compiler):
     def _say_json(self, text: str) -> None:
         self._say(text.replace('"', '""') if self._style == Style.CSV else text)
 
+    def _take_unsaid(self) -> tuple[int, int]:
+        """Return the size of the text that is still to be printed, and its place in the pool."""
+        text, self._unsaid = self._unsaid.encode(), ""
+        self._literals += text
+        return len(text), len(self._literals) - len(text)
+
     def here(self) -> int:
         if self._unsaid:
-            text, self._unsaid = self._unsaid.encode(), ""
-            self.code.append([_LITERAL, len(text), len(self._literals)])
-            self._literals += text
+            self.code.append([_LITERAL, *self._take_unsaid()])
         return super().here()
 
     def _stream(self) -> None:
@@ -167,6 +172,12 @@ class LinePrinter(Compiler):
         self._say("}")
 
     def _integer(self, field: Integer, location: Location) -> None:
+        adorned = self._for_people and (field.labels or field.base in _DIGIT_BITS)
+        if field.kind == "integer" and not adorned:
+            before = self._take_unsaid()
+            self.read(field, location)
+            self.emit(_SIGNED if field.signed else _UNSIGNED, *before)
+            return
         self.read(field, location)
         if field.kind == "boolean":
             false = self.cases(((0, 0),))
