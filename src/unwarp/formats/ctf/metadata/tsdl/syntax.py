@@ -4,8 +4,6 @@ This is the grammar of CTF 1.8, appendix C, by recursive descent. Type names are
 C. What the blocks mean is left to `tsdl.read`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from unwarp.formats.ctf.metadata.draft import (
@@ -30,6 +28,7 @@ _DECLARATIONS = frozenset(("typedef", "typealias", "struct", "variant", "enum"))
 _C_WORDS = frozenset(
     ("const", "char", "double", "float", "int", "long", "short", "signed", "unsigned", "void")
 ) | {"_Bool", "_Complex", "_Imaginary"}
+_REPEATED_TOKENS = 32  # a longer structure is not looked for again
 
 #: A declared name: its spelling, its true name if a comment gave one, and its type.
 Declared = tuple[str, str | None, Draft]
@@ -42,6 +41,7 @@ class Parser:
         self._tokens, self._native, self._notes = tokens, native, notes
         self._scopes: list[dict[str, Draft]] = [{}]
         self._integers: dict[str, Draft] = {}
+        self._structs: dict[tuple[object, ...], Draft] = {}
         self._environment: dict[str, int | str] = {}
 
     def blocks(self) -> list[Block]:
@@ -71,33 +71,33 @@ class Parser:
                 break
         return blocks
 
-    @contextmanager
-    def _scope(self) -> Iterator[None]:
+    def _enter_scope(self) -> None:
         check_depth(self._tokens.position, len(self._scopes) - 1)
         self._scopes.append({})
-        yield
-        self._scopes.pop()
 
     def _block(self, kind: str, tokens: Tokens) -> Block:
-        block = Block(kind, tokens.position)
+        block, items, has_types = Block(kind, tokens.position), tokens.items, kind in _BLOCKS
         tokens.expect("{")
-        with self._scope():
-            while not tokens.accept("}"):
-                if tokens.peek() in _DECLARATIONS and kind in _BLOCKS and kind != "env":
-                    self._declaration()
-                    continue
-                at, name = tokens.position, tokens.path()
-                if (true_name := tokens.true_name()) is not None:
-                    name = true_name
-                if name in block.places and kind != "env":
-                    raise MetadataError(at, f'this {kind} sets "{name}" twice')
-                block.places[name] = at
-                if kind in _BLOCKS and tokens.accept(":="):
-                    block.types[name] = self._specified(self._specifier(declares=False))
-                else:
-                    tokens.expect("=")
-                    block.values[name] = tokens.value()
-                tokens.expect(";")
+        self._enter_scope()
+        while (token := items[at := tokens.position]) != "}":
+            if token in _DECLARATIONS and has_types and kind != "env":
+                self._declaration()
+                continue
+            name = tokens.path()
+            if items[tokens.position] != "=" and (true_name := tokens.true_name()) is not None:
+                name = true_name
+            if name in block.places and kind != "env":
+                raise MetadataError(at, f'this {kind} sets "{name}" twice')
+            block.places[name] = at
+            if has_types and items[tokens.position] == ":=":
+                tokens.position += 1
+                block.types[name] = self._specified(self._specifier(declares=False))
+            else:
+                tokens.expect("=")
+                block.values[name] = tokens.value()
+            tokens.expect(";")
+        tokens.position += 1
+        self._scopes.pop()
         return block
 
     def _declaration(self) -> None:
@@ -251,12 +251,12 @@ class Parser:
         if name and tokens.peek() not in ("{", ":"):
             draft = self._named(name)
         else:
-            draft = self._enumeration() if keyword == "enum" else self._compound(keyword)
             if keyword == "variant":
                 # A variant may be declared without a tag, but not used without one.
-                draft = draft._replace(reference=tag or Reference(at, ()), unresolved=True)
-            elif keyword == "struct":
-                draft = self._aligned(draft)
+                reference = tag or Reference(at, ())
+                draft = self._compound(keyword)._replace(reference=reference, unresolved=True)
+            else:
+                draft = self._enumeration() if keyword == "enum" else self._aligned(self._struct())
             if name:
                 self._define(name, draft)
         if keyword == "struct":
@@ -274,19 +274,36 @@ class Parser:
             raise MetadataError(tokens.position, "only a structure can have align()")
         return draft._replace(type=Struct(draft.type.members, alignment))
 
+    def _struct(self) -> Draft:
+        """Read a structure's members. A kernel repeats the same ones in hundreds of events."""
+        tokens, at = self._tokens, self._tokens.position
+        ahead = tokens.items[at : at + _REPEATED_TOKENS]
+        if "}" not in ahead or any(self._scopes[1:]):
+            return self._compound("struct")
+        text = ahead[: ahead.index("}") + 1]
+        key = (len(self._scopes), len(self._scopes[0]), *text)  # names are only ever added
+        if key in self._structs:
+            tokens.position += len(text)
+            return self._structs[key]
+        draft = self._compound("struct")
+        if tokens.position == at + len(text) and not draft.unresolved and "env" not in text:
+            self._structs[key] = draft
+        return draft
+
     def _compound(self, keyword: str) -> Draft:
         tokens, at = self._tokens, self._tokens.position
         declared: list[Declared] = []
         tokens.expect("{")
-        with self._scope():
-            while not tokens.accept("}"):
-                if tokens.peek() in ("typedef", "typealias"):
-                    self._declaration()
-                    continue
-                specifier = self._specifier(declares=True)
-                if isinstance(specifier, str) or tokens.peek() != ";":
-                    declared += self._declarators(specifier)
-                tokens.expect(";")
+        self._enter_scope()
+        while not tokens.accept("}"):
+            if tokens.peek() in ("typedef", "typealias"):
+                self._declaration()
+                continue
+            specifier = self._specifier(declares=True)
+            if isinstance(specifier, str) or tokens.peek() != ";":
+                declared += self._declarators(specifier)
+            tokens.expect(";")
+        self._scopes.pop()
         spellings = [spelling for spelling, _, _ in declared]
         drafts = [draft for _, _, draft in declared]
         if len({spelling.removeprefix("_") for spelling in spellings}) < len(spellings):
@@ -302,8 +319,9 @@ class Parser:
 
     def _enumeration(self) -> Draft:
         tokens, at = self._tokens, self._tokens.position
-        with self._scope():
-            container = self._specified(self._specifier(False) if tokens.accept(":") else "int")
+        self._enter_scope()
+        container = self._specified(self._specifier(False) if tokens.accept(":") else "int")
+        self._scopes.pop()
         if not isinstance(container.type, Integer):
             raise MetadataError(at, "an enumeration must be based on an integer type")
         labels: dict[str, list[tuple[int, int]]] = {}

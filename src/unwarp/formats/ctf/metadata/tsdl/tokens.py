@@ -46,12 +46,12 @@ class Tokens:
     def __init__(self, text: str) -> None:
         self._text = text
         self._lines: list[int] = []
-        matches = islice(_TOKEN.finditer(text), limits.METADATA_TOKENS + 1)
-        found = [match[1] or match[2] for match in matches]
+        most = limits.METADATA_TOKENS
+        if len(text) > most and next(islice(_TOKEN.finditer(text), most, None), None):
+            raise over_limit(0, f"the metadata has more than {most:,} tokens")
+        found = [token or stray for token, stray in _TOKEN.findall(text)]
         self.items: list[str] = [*filter(None, found), END, END]
         self.position = 0
-        if len(found) > limits.METADATA_TOKENS:
-            raise over_limit(0, f"the metadata has more than {limits.METADATA_TOKENS:,} tokens")
 
     def line_of(self, position: int) -> int:
         if not self._lines:
