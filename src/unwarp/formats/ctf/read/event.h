@@ -20,16 +20,13 @@ struct scan {
 INLINE int64_t to_ns(const struct scanner *s, uint64_t ticks)
 {
     uint64_t frequency = s->frequency;
-    __int128 ns = s->offset_ns;
-    if (frequency == SECOND) {
-        ns += (__int128)ticks + s->offset_ticks;
-    } else if (!frequency) {
+    if (frequency == SECOND && ticks < s->most_ticks) /* so the sum fits */
+        return (int64_t)((uint64_t)s->offset_ns + s->offset_ticks + ticks);
+    if (!frequency)
         return NO_TIME;
-    } else {
-        __uint128_t scaled = ((__uint128_t)(ticks % frequency) + s->offset_ticks) * SECOND;
-        ns += (__int128)(ticks / frequency) * SECOND;
-        ns += scaled >> 64 ? (uint64_t)(scaled / frequency) : (uint64_t)scaled / frequency;
-    }
+    __uint128_t scaled = ((__uint128_t)(ticks % frequency) + s->offset_ticks) * SECOND;
+    __int128 ns = s->offset_ns + (__int128)(ticks / frequency) * SECOND;
+    ns += scaled >> 64 ? (uint64_t)(scaled / frequency) : (uint64_t)scaled / frequency;
     return ns < INT64_MAX ? (int64_t)ns : INT64_MAX - 1;
 }
 
