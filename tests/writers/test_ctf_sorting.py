@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.ctf import Trace, packet
 from support.needs import shared
 from support.rewrite import decoded
+from unwarp.checks.survey import survey
 from unwarp.formats.find import open_traces
 from unwarp.model import Request
-from unwarp.timeline.sorting import sorted_batches
+from unwarp.timeline.sorting import dips_in, sorted_batches
 
 
 def disturbed(stream, seed, spread_ns, step_ns=1):
@@ -53,9 +55,9 @@ def test_the_sort_is_stable_and_loses_nothing(
     def batches():
         return disturbed(stream, seed, spread_ns, step_ns)
 
-    preview = batches() if previewed else None
+    dips = dips_in(batches()) if previewed else None
 
-    result = list(sorted_batches(batches(), None, preview, memory_bytes))
+    result = list(sorted_batches(batches(), None, dips, memory_bytes))
 
     assert repr(decoded(result)) == repr(sorted(decoded(batches()), key=lambda event: event[0]))
     assert events_per_packet(result) == events_per_packet(batches())
@@ -70,7 +72,7 @@ def long_stream():
 def test_local_disorder_needs_no_file(long_stream, tmp_path):
     batches, preview = (disturbed(long_stream, 1, 10**4) for _ in range(2))
 
-    result = list(sorted_batches(batches, tmp_path / "no such folder", preview, 1 << 18))
+    result = list(sorted_batches(batches, tmp_path / "no such folder", dips_in(preview), 1 << 18))
 
     times = np.concatenate([batch.events["time_ns"] for batch in result])
     expected = np.concatenate([b.events["time_ns"] for b in disturbed(long_stream, 1, 10**4)])
@@ -92,3 +94,21 @@ def test_many_runs_are_merged_with_few_files_open(long_stream, tmp_path):
     assert before < most < before + 50
     assert open_files() == before
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_dips_of_a_survey_in_parts_sort_the_whole_stream(tmp_path, seed):
+    random, times = np.random.default_rng(seed), np.arange(1000, 13_000) * 10
+    times[random.integers(0, 12, 2) * 1000] -= random.integers(20, 9000, 2)  # where parts join
+    times[random.integers(0, len(times), 2)] -= random.integers(20, 9000, 2)
+    Trace(tmp_path).stream(*map(packet, times.reshape(-1, 1000).tolist()))
+    (stream,) = open_traces([tmp_path])[0].streams
+    found, *rest = map(survey, stream.split(1))
+    for each in rest:
+        found.join(each)
+
+    result = sorted_batches(stream.batches(Request(window_bytes=4096)), None, found.dips)
+
+    assert len(rest) == 11
+    assert len(found.dips) <= 4
+    assert np.concatenate([b.events["ticks"] for b in result]).tolist() == sorted(times)

@@ -145,8 +145,8 @@ def judge_order(
     order, windows, unseen = Disorder(), 0, list(shared)
     has_laps = False
     unwrapped = np.array([s.first for s in shifts if s.cause == FALSE_WRAP.id], np.int64)
-    for rows, first, stop in times.windows(shifts, _MARGIN):
-        ticks, first, windows = rows["ticks"].copy(), max(first, 1), windows + 1
+    for window in times.windows(shifts, _MARGIN):
+        ticks, first, stop, windows = window.ticks, max(window.first, 1), window.stop, windows + 1
         order.first, order.last = order.first if windows > 1 else int(ticks[0]), int(ticks[-1])
         order.lowest = int(ticks.min(initial=order.lowest))
         order.highest = int(ticks.max(initial=order.highest))
@@ -154,6 +154,7 @@ def judge_order(
         steps = every[(every >= first) & (every < stop)]
         if not len(steps):
             continue
+        rows = window.rows()
         order.packets.update(np.unique(rows["packet"][np.append(steps, steps - 1)]).tolist())
         sides, gap = sides_of(ticks, steps), usual_gap(ticks)
         sizes = sides["start"] - sides["end"]

@@ -35,6 +35,7 @@ class Survey:
     def __init__(self, stream: Stream) -> None:
         self.state = np.zeros((), _STATE)
         self.findings = Findings()  # the reader's
+        self._dips: list[tuple[int, int]] = []
         self._packets: list[bytes] = []
         self._tallies: list[bytes] = []
         self._excuse = Excuser(stream)
@@ -58,6 +59,8 @@ class Survey:
     def add(self, batch: Batch) -> None:
         packets, tallies = self.tally(batch)
         self.findings.extend(batch.findings)
+        if self.state["backward_row"] >= 0:
+            self._dips.append((self.events, int(batch.events["time_ns"].min())))
         if len(packets):
             self._packets.append(packets.tobytes())
             self._tallies.append(tallies.tobytes())
@@ -67,6 +70,8 @@ class Survey:
         own, other = self.state, later.state
         falls = NO_TIME < int(other["first_ns"]) < int(own["previous_ns"])
         own["backward"] += falls
+        self._dips += [(self.events + 1, int(other["first_ns"]))] * falls
+        self._dips += [(self.events + end, time_ns) for end, time_ns in later._dips]
         for name in _COUNTS:
             own[name] += other[name]
         own["earliest_ns"] = min(own["earliest_ns"], other["earliest_ns"])
@@ -100,6 +105,11 @@ class Survey:
     def is_sorted(self) -> bool:
         """Whether time never steps back, not even as the stream's format allows."""
         return not (self.steps_back or self.state["excused"])
+
+    @property
+    def dips(self) -> Sequence[tuple[int, int]] | None:
+        """Its `sorting.Dips`, unless steps were excused, or damage may be salvaged otherwise."""
+        return None if self.state["excused"] or self.findings.worst_first() else self._dips
 
     def tables(self) -> tuple[Records, Records]:
         """Return the stream's packets, and a tally for each."""

@@ -10,12 +10,12 @@ import numpy as np
 
 from unwarp import native
 from unwarp.finding import Place
-from unwarp.model import EXCUSED, Batch, Ints, Records, Request, Stream, concatenated
+from unwarp.model import Batch, Ints, Records, Request, Stream, concatenated
 from unwarp.schema import Clock
 from unwarp.time import NO_TIME, SECOND
 from unwarp.values import frozen
 
-TIME = np.dtype(
+TIME = np.dtype(  # `times.c` mirrors it
     [
         ("ticks", "i8"),  # shifted
         ("time_ns", "i8"),  # as the trace has it
@@ -69,6 +69,20 @@ class Excuser:
         return batch
 
 
+@frozen(eq=False)
+class Window:
+    """Consecutive events, of which those from `first` up to `stop` are in no other's range."""
+
+    ticks: Ints
+    first: int
+    stop: int
+    runs: Sequence[Records]  # which end with its rows
+
+    def rows(self) -> Records:
+        """Return it as a table of TIME. That is a large copy, which most windows never need."""
+        return concatenated(self.runs, TIME)[-len(self.ticks) :]
+
+
 class Times:
     """Reads one stream again and again. Excused events are left out."""
 
@@ -96,39 +110,32 @@ class Times:
         edges, sums = total_shift(shifts)
         done = 0
         for batch in map(Excuser(self.stream), filter(len, self.stream.batches(TIMES_ONLY))):
-            events, rows = batch.events, np.empty(len(batch), TIME)
-            ticks = events["ticks"].view(np.int64) if self._by_ticks else events["time_ns"]
-            rows["ordinal"] = ordinals = np.arange(done, done + len(batch))
-            rows["ticks"] = np.clip(ticks, -FARTHEST, FARTHEST)
-            if shifts:
-                rows["ticks"] += sums[edges.searchsorted(ordinals, "right")]
-            for name in ("time_ns", "offset", "class_id"):
-                rows[name] = events[name]
-            rows["bits"] = events["timestamp_bits"]
-            single = len(batch.packets) == 1
-            for name, column in (("packet", "number"), ("file", "file")):
-                rows[name] = batch.packets[column][0 if single else events["packet"]]
-            done += len(batch)
-            excused = events["flags"] & EXCUSED > 0
-            if not excused.all():
-                yield rows[~excused] if excused.any() else rows
+            events, packets = map(np.ascontiguousarray, (batch.events, batch.packets))
+            first, done, rows = done, done + len(events), np.empty(len(events), TIME)
+            added = sums[edges.searchsorted(np.arange(first, done), "right")] if shifts else None
+            tables = events, len(events), packets, len(packets)
+            count = native.call("unwarp_time_rows", *tables, self._by_ticks, first, added, rows)
+            if count < 0:
+                raise ValueError("an event's packet is not in its batch")
+            if count:
+                yield rows[:count]
 
-    def windows(self, shifts: Sequence[Shift], margin: int) -> Iterator[tuple[Records, int, int]]:
-        """Yield tables, each with the range of rows that is new and has `margin` rows around it.
-
-        Only at the ends of the stream is the margin shorter.
-        """
-        pending: list[Records] = []
+    def windows(self, shifts: Sequence[Shift], margin: int) -> Iterator[Window]:
+        """Yield windows whose new rows have `margin` rows around them, but at the stream's ends."""
+        runs: list[Records] = []
+        ticks: list[Ints] = []
         first = size = 0
         for rows in self.runs(shifts):
-            pending.append(rows)
+            runs.append(rows)
+            ticks.append(rows["ticks"])
             size += len(rows)
             if size >= first + 4 * margin:
-                window = concatenated(pending, TIME)
-                yield window, first, size - margin
-                pending, first, size = [window[-2 * margin :].copy()], margin, 2 * margin
+                yield (window := Window(np.concatenate(ticks), first, size - margin, tuple(runs)))
+                ticks, first, size = [window.ticks[-2 * margin :]], margin, 2 * margin
+                behind = np.cumsum([len(run) for run in reversed(runs)])
+                del runs[: -1 - behind.searchsorted(size)]
         if size > first:
-            yield concatenated(pending, TIME), first, size
+            yield Window(np.concatenate(ticks), first, size, runs)
 
 
 def usual_gap(ticks: Ints, share: float = 0.9) -> int:

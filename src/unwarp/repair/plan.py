@@ -154,7 +154,8 @@ def _mended(found: StreamDiagnosis, form: Format, scratch: Path, log: Log) -> St
     # A step back that is benign, but was worth reporting, is worth sorting too.
     harmless = [each for each in found.findings.worst_first() if each.verdict == Verdict.BENIGN]
     if found.order.needs_sorting or any(each.code == "backward-step" for each in harmless):
-        stream = stream.retimed(Sorted(scratch, log, found.order.guessed > 0))
+        dips = found.survey.dips if stream is found.stream else None
+        stream = stream.retimed(Sorted(scratch, log, found.order.guessed > 0, dips))
     return stream
 
 

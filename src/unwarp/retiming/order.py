@@ -8,7 +8,7 @@ import numpy as np
 
 from unwarp.model import Batch, Request, Retiming, Stream
 from unwarp.retiming.log import Log
-from unwarp.timeline.sorting import sorted_batches
+from unwarp.timeline.sorting import Dips, dips_in, sorted_batches
 from unwarp.values import frozen
 
 
@@ -22,16 +22,17 @@ class Sorted(Retiming):
     scratch: Path  # a folder for what does not fit in memory
     log: Log | None = None
     is_guess: bool = False
+    dips: Dips | None = None  # if known, they save a reading
     in_ticks = True
 
     def apply(self, stream: Stream, request: Request) -> Iterator[Batch]:
         batches, done = stream.batches(request), 0
         batches = _numbered(batches, stream.spare_column) if self.log else batches
-        preview = stream.batches(replace(request, fields=False))
-        for batch in sorted_batches(batches, self.scratch, preview):
+        dips = self.dips or dips_in(stream.batches(replace(request, fields=False)))
+        for batch in sorted_batches(batches, self.scratch, dips):
             if self.log:
                 old = batch.events[stream.spare_column].astype(np.int64)
-                starts = np.flatnonzero(np.diff(old, prepend=-2) != 1)
+                starts = np.append(0, np.flatnonzero(old[1:] != old[:-1] + 1) + 1)[: len(old)]
                 lengths = np.diff(starts, append=len(batch))
                 runs = np.column_stack([old[starts], done + starts, lengths])
                 moved = runs[runs[:, 0] != runs[:, 1]].tolist()
@@ -43,7 +44,7 @@ class Sorted(Retiming):
 def _numbered(batches: Iterator[Batch], column: str) -> Iterator[Batch]:
     done = 0
     for batch in batches:
-        batch.events[column] = np.arange(done, done := done + len(batch))
+        batch.events[column] = np.arange(done, done := done + len(batch), dtype=np.uint64)
         yield batch
 
 

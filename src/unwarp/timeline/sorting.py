@@ -2,7 +2,7 @@
 
 Events wait in memory until nothing earlier can still come. When too many wait, they go to a
 file as a sorted run, and the runs are merged on the way out. Knowing what can still come
-takes a preview of the times; with one, local disorder never reaches the disk.
+takes the stream's dips; with those, local disorder never reaches the disk.
 
 Each packet of the result holds as many events as it did before, so the packets' bounds and
 loss counters stay where they were in the stream.
@@ -27,25 +27,28 @@ _BATCH_EVENTS = 1 << 15
 #: What an event needs from its own packet in order to be decoded and located.
 _SOURCE_COLUMNS = ("data", "first_bit", "end_bit", "preamble", "preamble_bits", "file")
 
+#: Runs of a stream's events that hold all its steps back: where each ends, and its earliest time.
+Dips = Sequence[tuple[int, int]]
+
 
 def sorted_batches(
     batches: Iterable[Batch],
     scratch: Path | None = None,
-    preview: Iterable[Batch] | None = None,
+    dips: Dips | None = None,
     memory_bytes: int = 16 << 20,
 ) -> Iterator[Batch]:
     """Yield the events of one stream's batches in order of `time_ns`, with their findings.
 
-    `preview` is a second reading of the same events with the same times, and is consumed
-    first. Nameless temporary files go in the folder `scratch`. About `memory_bytes` of events
-    wait in memory; sorting them takes a few times that.
+    Nameless temporary files go in the folder `scratch`. About `memory_bytes` of events wait in
+    memory; sorting them takes a few times that.
     """
-    ends, floors = _floors(preview)
-    seen = 0
+    ends, floors = _floors(dips)
+    seen, last_ns = 0, OPEN_EARLY
     pool, slots = _Pool(scratch, memory_bytes), _Slots()
     for batch in batches:
-        seen += len(batch)
-        floor, times = int(floors[ends.searchsorted(seen, "right")]), batch.events["time_ns"]
+        seen, times = seen + len(batch), batch.events["time_ns"]
+        last_ns = int(times[-1]) if len(times) else last_ns
+        floor = min(int(floors[ends.searchsorted(seen, "right")]), last_ns)
         if slots.is_empty and (times[1:] >= times[:-1]).all() and (times[-1:] <= floor).all():
             yield batch
             continue
@@ -57,16 +60,23 @@ def sorted_batches(
     yield from slots.vacant()
 
 
-def _floors(preview: Iterable[Batch] | None) -> tuple[Ints, Ints]:
-    """Return where each batch ends, and the earliest time from each batch's start onwards."""
-    if preview is None:
+def dips_in(batches: Iterable[Batch]) -> Dips:
+    """Return the dips of a stream, from a reading of its own."""
+    dips, seen, last_ns = [], 0, OPEN_EARLY
+    for batch in filter(len, batches):
+        seen, times = seen + len(batch), batch.events["time_ns"]
+        if times[0] < last_ns or (times[1:] < times[:-1]).any():
+            dips.append((seen, int(times.min())))
+        last_ns = int(times[-1])
+    return dips
+
+
+def _floors(dips: Dips | None) -> tuple[Ints, Ints]:
+    """Return where each dip ends, and the earliest time in it or in any later one."""
+    if dips is None:
         return np.zeros(0, np.int64), np.array([OPEN_EARLY])
-    counts, earliest = [], []
-    for batch in preview:
-        counts.append(len(batch))
-        earliest.append(batch.events["time_ns"].min(initial=OPEN_LATE))
-    floors = np.minimum.accumulate(np.array([*earliest, OPEN_LATE], np.int64)[::-1])[::-1]
-    return np.cumsum(counts, dtype=np.int64), floors
+    ends, earliest = np.array([*dips, (OPEN_LATE, OPEN_LATE)], np.int64).T
+    return ends, np.minimum.accumulate(earliest[::-1])[::-1]
 
 
 def _in_order(batches: Sequence[Batch]) -> Batch:

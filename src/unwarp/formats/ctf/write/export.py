@@ -24,7 +24,7 @@ from unwarp.threads import map_in_order, thread_count
 from unwarp.time import NO_TIME
 from unwarp.timeline.pieces import Reader, Reading
 from unwarp.timeline.selection import Selection
-from unwarp.timeline.sorting import sorted_batches
+from unwarp.timeline.sorting import dips_in, sorted_batches
 from unwarp.values import frozen
 
 
@@ -65,8 +65,8 @@ def _write_stream(job: _Job) -> tuple[int, bool, list[Finding]]:
 
     batches = watched(chosen())
     if job.scratch:
-        preview = watched(selection.read(stream, Request(fields=False)))
-        batches = watched(sorted_batches(batches, job.scratch, preview))
+        dips = dips_in(watched(selection.read(stream, Request(fields=False))))
+        batches = watched(sorted_batches(batches, job.scratch, dips))
     job.writer.write_stream(stream.name, batches)
     return count, moved, findings
 
