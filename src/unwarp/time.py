@@ -27,6 +27,8 @@ def format_duration(ns: int) -> str:
     """Return a duration for people: exact below a millisecond, else to six digits."""
     if abs(ns) < 10**6:
         return f"{ns:,} ns"
+    if abs(ns) >= 10**5 * SECOND:  # six digits would soon need an exponent
+        return f"{ns / SECOND:,.0f} s"
     return f"{ns / 10**6:.6g} ms" if abs(ns) < SECOND else f"{ns / SECOND:,.6g} s"
 
 

@@ -24,8 +24,8 @@ def _text(repair: "Repair", output: str, verbose: bool) -> str:
     ]
     if repair.guesses:
         lines.append(
-            f"GUESS: {counted(repair.guesses, 'edit')} rest on an estimate, not on proof. The log "
-            'marks them "guess": true;\n`unwarp check` on the input says what would decide.'
+            f"GUESS: an estimate, not a proof, is behind {counted(repair.guesses, 'edit')}. The "
+            'log marks each "guess": true.\n`unwarp check` on the input says what would decide.'
         )
     parts = ["\n".join(lines)]
     if repair.before.findings:

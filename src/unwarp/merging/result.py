@@ -147,7 +147,9 @@ def result_text(result: MergeResult, verbose: bool = False) -> str:
         summary += f" over {format_duration(result.last_ns - result.first_ns)}"
     verdict = "No fault was found" if result.ok else "Do not rely on it before reading the findings"
     summary += f" to {result.output}.\n{verdict}{tally(result)}."
-    if _width(widest := max(result.clocks, key=_width)):
+    if math.isinf(_width(widest := max(result.clocks, key=_width))):
+        summary += f" The bounds of {widest.name} have an open side."
+    elif _width(widest):
         summary += f" The widest bounds are those of {widest.name}: {_shown(widest)} at the median."
     clocks, is_long = result.clocks, len(result.clocks) > MANY and not verbose
     parts = (
