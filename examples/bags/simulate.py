@@ -1,4 +1,4 @@
-"""Write rover.mcap and drone.mcap, as two robots that hear each other would record them.
+"""Remake rover.mcap and drone.mcap, as two robots that hear each other would record them.
 
 The drone's clock is 3 s ahead of the rover's, and gains 25 ppm. The rover also has a lidar that
 counts from its own boot, and a camera whose stamps are right but 40 ms old when they arrive.
@@ -44,7 +44,7 @@ for topic, clock, latencies in TOPICS:
             heard[name].append((CLOCKS[name](arrival_ns), topic, payload))
 
 for name, messages in heard.items():
-    with Path(f"{name}.mcap").open("wb") as file:
+    with Path(__file__).with_name(f"{name}.mcap").open("wb") as file:
         writer, channels = Writer(file), {}
         writer.start("ros2")
         schema = writer.register_schema("example/msg/Sample", "ros2msg", DEFINITION.encode())
