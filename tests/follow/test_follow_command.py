@@ -4,6 +4,7 @@ import json
 import signal
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -26,19 +27,21 @@ def files_of(folder):
 
 def test_sigint_loses_nothing_and_leaves_what_an_offline_merge_would(tmp_path):
     bench, live, offline = Bench(tmp_path), tmp_path / "live", tmp_path / "offline"
-    command = unwarp_command(*flags(bench, "--follow", "--delay", "0.1s", "-o", live))
+    command = unwarp_command(*flags(bench, "--follow", "--delay", "2s", "-o", live))
     rows = bench.log.read_text()
     with subprocess.Popen(command, bufsize=0, **PIPES) as process:
         process.stdin.write(rows.encode())
         for step in range(20):
             packet, more = bench.next()
-            bench.write(packet)
+            bench.write(packet * (step < 19))
             process.stdin.write(more.encode())
             rows += more
             if not step:
                 first = process.stdout.readline()
         process.stdin.write(b"629")
         process.send_signal(signal.SIGINT)
+        time.sleep(0.1)
+        bench.write(packet)  # the tracer still held it
         lines = [json.loads(line) for line in (first + process.stdout.read()).splitlines()]
         errors = process.stderr.read().decode()
         assert process.wait() == 0, errors

@@ -82,6 +82,14 @@ def test_an_event_waits_for_its_declaration(tmp_path):
     assert (reader.read(), reader.findings) == ([5, 6], [])
 
 
+def test_a_trace_that_is_first_seen_as_it_rotates_is_not_named_after_that(tmp_path, whole):
+    (metadata, packets), folder = whole, tmp_path / "live" / ".tmp_old_chunk" / "ust"
+    append(folder / "metadata", metadata)
+    append(folder / "chan_0", packets[0])
+    (batch,) = Reader(tmp_path / "live").source.read().batches
+    assert batch.streams[0].trace_name == "host/ust"
+
+
 def test_a_rotation_loses_and_repeats_nothing(tmp_path, whole):
     (metadata, packets), live = whole, tmp_path / "live"
     metadata = metadata.replace(b"major", b'uuid = "2a6422d0-6cee-11e0-8c08-cb07d7b3a564"; major')

@@ -1,5 +1,6 @@
 """`unwarp merge --follow`: events to standard output, and all else to standard error."""
 
+import re
 import sys
 import time
 from collections import deque
@@ -20,9 +21,13 @@ from unwarp.merging.result import MergeResult, result_text
 from unwarp.output import check_target
 from unwarp.report.html.target import Target
 from unwarp.report.text import counted, finding_text
+from unwarp.time import SECOND
 
 _REPEAT_S = 1.0
 _PAGES_AHEAD = 8
+#: After a signal, tracers get --delay to write what they hold, but no more than this. LTTng's
+#: default live timer is 1 s.
+_LINGER_NS = 2 * SECOND
 
 
 class _Warner:
@@ -51,7 +56,7 @@ def follow(job: Job, delay_ns: int, idle_ns: int, html: str | None, force: bool)
         Target.checked(html, force, job.files, job.output)
     with closing(session := Session(job, delay_ns, idle_ns, _Warner())):
         try:
-            _print_events(session)
+            _print_events(session, min(delay_ns, _LINGER_NS))
             _sum_up(session)
             if job.output:
                 _say(f"\n{result_text(_merged(session.follower.job, html, force))}")
@@ -62,7 +67,7 @@ def follow(job: Job, delay_ns: int, idle_ns: int, html: str | None, force: bool)
     return 0
 
 
-def _print_events(session: Session) -> None:
+def _print_events(session: Session, linger_ns: int) -> None:
     """Another thread writes, so that reading goes on while the reader of a pipe catches up."""
 
     def write(page: bytes | memoryview) -> None:
@@ -75,7 +80,7 @@ def _print_events(session: Session) -> None:
             if not isinstance(error, BrokenPipeError):
                 raise
 
-    with stopping(session.stop), ThreadPoolExecutor(1) as writer:
+    with stopping(lambda: session.stop(linger_ns)), ThreadPoolExecutor(1) as writer:
         pending = deque[Future[None]]()
         for page in json_pages(session.outputs()):
             pending.append(writer.submit(write, page))
@@ -88,8 +93,9 @@ def _print_events(session: Session) -> None:
 def _sum_up(session: Session) -> None:
     for error in session.follower.unknown_names():
         warn(str(error))
-    texts = map(finding_text, session.findings.worst_first())
+    whole = map(finding_text, session.findings.worst_first())
     why = "it was stopped" if session.is_stopped else "its sources had ended"
+    texts = (re.sub(r" \(--json lists .*", "", text) for text in whole)  # it has no --json
     _say("\n\n".join([*texts, f"Followed {counted(session.events, 'event')}, until {why}."]))
 
 

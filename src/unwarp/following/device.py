@@ -42,7 +42,8 @@ _NO_EVIDENCE = Diagnosis(
     Verdict.UNEXPLAINED,
     "Nothing has tied a device's counter to the trace yet, so its events wait.",
     "No sample, arrival or pair has been read. The tracer may not have written its buffers.",
-    "Check the event's name. LTTng writes promptly with --live, or a channel's --switch-timer.",
+    "Check the event's name. LTTng writes promptly with --live, or with a --switch-timer on both "
+    "the events' channel and the channel `metadata`.",
 )
 
 

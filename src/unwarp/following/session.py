@@ -11,7 +11,7 @@ from unwarp.finding import Finding, Findings
 from unwarp.following.run import Follower, Output
 from unwarp.merging.job import Job
 from unwarp.model import Batch, Bytes
-from unwarp.time import NO_TIME, SECOND
+from unwarp.time import NO_TIME, OPEN_LATE, SECOND
 from unwarp.writers.text import Lines
 from unwarp.writers.text_programs import Style
 
@@ -32,17 +32,22 @@ class Session:
         except BaseException:
             self._discard()
             raise
-        self.is_stopped, self.events = False, 0
+        self._stop_ns, self.events = OPEN_LATE, 0
 
-    def stop(self) -> None:
-        """End once all that has been written so far is out."""
-        self.is_stopped = True
+    @property
+    def is_stopped(self) -> bool:
+        return self._stop_ns != OPEN_LATE
+
+    def stop(self, after_ns: int = 0) -> None:
+        """End once all is out that has been written by then."""
+        self._stop_ns = min(self._stop_ns, time.monotonic_ns() + after_ns)
 
     def outputs(self) -> Iterator[Output]:
         follower = self.follower
         try:
             while not follower.is_done:
-                yield from self._told(follower.step(now_ns := time.monotonic_ns(), self.is_stopped))
+                now_ns = time.monotonic_ns()
+                yield from self._told(follower.step(now_ns, now_ns >= self._stop_ns))
                 if not (follower.is_behind or follower.is_done):
                     time.sleep(max(now_ns + _POLL_NS - time.monotonic_ns(), 0) / SECOND)
         except UnwarpError:

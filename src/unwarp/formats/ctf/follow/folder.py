@@ -30,6 +30,8 @@ from unwarp.time import OPEN_EARLY, SECOND
 #: A tracer may write an event before its declaration. After so long, it is taken for damage.
 _METADATA_LAG_NS = 10 * SECOND
 _LISTING_SHARE = 20  # of the time goes to listing the folder, at most
+#: Where LTTng keeps a chunk for the moment that it rotates.
+_ROTATING = (".tmp_old_chunk", ".tmp_new_chunk")
 
 _Version = tuple[int, int, int]
 
@@ -153,7 +155,8 @@ class GrowingFolder(Growing):
                     _refuse_other_trace(path)
 
     def _name_of(self, folder: Path) -> str:
-        return "/".join((self._name, *folder.relative_to(self.path).parts))
+        parts = folder.relative_to(self.path).parts
+        return "/".join((self._name, *(part for part in parts if part not in _ROTATING)))
 
     def _describe(self, path: Path, news: News, is_last: bool) -> bool:
         """Take in a metadata file, unless it is half written. Each chunk repeats it."""

@@ -160,7 +160,7 @@ class Mirror:
     def _note_break(self, error: ConnectionError) -> None:
         if not self.broken_ns:
             self.broken_ns = time.monotonic_ns()
-            self.findings.append(_BROKEN.at(Place(self._place, detail=f"Why: {_reason(error)}.")))
+            self.findings.append(_BROKEN.at(Place(self._place, detail=f"Cause: {_reason(error)}.")))
 
     def _reconnect(self) -> bool:
         while not self.stopping.wait(_RETRY_S):
