@@ -26,9 +26,12 @@ def load_target(name):
 
 
 def attempt(target, data, folder):
-    """Run one input. A refusal is a correct answer."""
-    with contextlib.suppress(UnwarpError):
+    """Run one input, and return whether it was read. A refusal is a correct answer too."""
+    try:
         target.run(data, folder)
+    except UnwarpError:
+        return False
+    return True
 
 
 def read_fully(trace):

@@ -19,12 +19,13 @@ def damaged(data, chance):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_damaged_seeds_are_read_or_refused(name, tmp_path, monkeypatch):
+def test_seeds_are_read_and_damaged_ones_are_read_or_refused(name, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "fuzz")
     harness = importlib.import_module("harness")
     target, chance = harness.load_target(name), random.Random(name)
     seeds = list(target.seeds())
 
-    target.run(seeds[0], tmp_path)  # a seed that is refused would fuzz nothing
-    for _ in range(50):
-        harness.attempt(target, damaged(chance.choice(seeds), chance), tmp_path)
+    for seed in seeds:
+        target.run(seed, tmp_path)  # a seed that is refused would fuzz little
+    inputs = (damaged(chance.choice(seeds), chance) for _ in range(50))
+    assert any([harness.attempt(target, data, tmp_path) for data in inputs])  # noqa: C419

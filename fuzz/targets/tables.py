@@ -31,8 +31,8 @@ def seeds():
         yield ("# a title\n" + rows.replace(",", separator)).encode()
     yield rows.encode("utf-16")
     yield b"ticks,before_ns,after_ns\nRadix - HEX,UNSIGNED,UNSIGNED\n1f,5,9\n2f,15,19"
-    yield b"direction;send;receive\nto_device;1.000.000;2.000.000\nto_host;3;4\n"
-    yield b'{"ticks": 1, "event": "a", "x": 1.5}\n// so\n{"ticks": 2, "y": "\\u00e9", "z": null}\n'
+    yield b"direction;send;receive;ticks\nto_device;1.000.000;2.000.000;1\nto_host;3;4;2\n"
+    yield b'{"ticks": 1, "event": "a", "x": 1.5}\n// so\n{"ticks":2,"event":"\\u00e9","z":null}\n'
     yield b'[{"ticks": "0x10", "deep": {"a": [1, 2.0]}},\n {"ticks": 17,\n "host_ns": 5}]'
     yield LAYOUT + b">ticks:u44,kind:i4,name:char[3],_:u8,x:f32\n" + bytes(range(30))
 

@@ -142,6 +142,15 @@ def test_links_lead_to_a_file_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
+@each_of(PAGES)
+def test_the_files_of_the_checkout_that_a_page_names_exist(page):
+    pattern = r"(?:`|python )((?:src|bench|tests|scripts|fuzz|examples)/[\w./-]*)"
+
+    assert [
+        name for name in re.findall(pattern, page.read_text()) if not (ROOT / name).exists()
+    ] == []
+
+
 def test_every_finding_is_in_the_reference():
     listed = re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M)
 

@@ -74,7 +74,7 @@ def test_babeltrace_prints_the_same_after_tsdl_goes_to_ctf_2_and_back(name, tmp_
             assert printed(rewritten) == (0, text)
 
 
-@pytest.mark.parametrize("name", [n for n in VALID if "ctf2" in n])
+@pytest.mark.parametrize("name", [n for n in VALID if "ctf2" in n] or VALID)
 def test_babeltrace_reads_ctf_2_streams_with_our_tsdl(name, tmp_path):
     source = shared(name).parent
     original = load_metadata(source / "metadata")

@@ -9,6 +9,7 @@ import unwarp
 from support.needs import shared
 from support.perfetto import Parsed
 from support.plain_ctf import kernel_like, plain_trace
+from support.trace_processor import query
 
 USER = "i32 vpid; i32 vtid; string procname;"
 CALLS = [("app:call_entry", "u32 id; u32 n;"), ("app:call_exit", "u32 id; u32 n;"), ("note", "")]
@@ -237,6 +238,38 @@ def test_many_threads_and_lost_exits_leave_every_event_once(tmp_path, export):
         for cpu, e in parsed.scheduling
         if e.HasField("sched_switch")
     ]
+
+
+@pytest.mark.parametrize("kind", ["kernel", "job"])
+def test_perfettos_trace_processor_finds_what_our_copy_of_its_rules_does(
+    tmp_path, export, merged_job, kind
+):
+    kernel_like(tmp_path / "t", 3000)
+    rules = ["app:submit < dma_start < dma_done < app:complete by id"]
+    parsed = (
+        export(tmp_path / "t") if kind == "kernel" else export(merged_job, rules=rules, end="+1s")
+    )
+
+    errors, slices, [(flows,)], switches = query(
+        tmp_path / "out.pftrace",
+        "select name from stats where value > 0 and severity != 'info'",
+        "select name, ts, dur from slice",
+        "select count() from flow",
+        "select ts, cpu, tid from sched join thread using(utid)",
+    )
+
+    assert set(errors) <= {("mismatched_sched_switch_tids",)}  # the generator draws them at random
+    assert len(slices) > 1000
+    assert Counter(slices) == Counter(
+        (item.name, item.begin, (item.end or item.begin) - item.begin) for item in parsed.items
+    )
+    assert flows == len({flow for item in parsed.items for flow in item.flows})
+    assert Counter(switches) == Counter(
+        (event.timestamp, cpu, event.sched_switch.next_pid)
+        for cpu, event in parsed.scheduling
+        if event.HasField("sched_switch")
+    )
+    assert flows if kind == "job" else switches
 
 
 def test_ktrace_calls_are_slices_named_after_the_call(export):

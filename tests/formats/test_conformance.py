@@ -2,6 +2,7 @@
 
 import gzip
 import importlib
+import pickle
 import pkgutil
 import tomllib
 from collections import Counter
@@ -20,6 +21,7 @@ from unwarp.formats import REGISTRY
 from unwarp.formats.base import HEAD_BYTES, Rewrite
 from unwarp.formats.copies import write_copy
 from unwarp.formats.find import claimant, open_traces
+from unwarp.model import Request
 from unwarp.retiming.shifts import Offset
 
 TIMES = [T0 + 1000 * (1000 * n + n * n % 89) for n in range(400)]
@@ -98,6 +100,16 @@ def test_no_other_format_claims_it_as_firmly(sample, path):
     firmest = max(other.claim(head) for other in others for head in heads)
     assert firmest == 0 or firmest < claimant(path).format.claim(heads[0])
     assert not any(other.claims_folder(path) for other in others)
+
+
+def test_its_streams_can_be_sent_to_another_process(path):
+    (trace,) = open_traces([path])
+
+    def times(streams):
+        return [t for s in streams for b in s.batches(Request()) for t in b.events["time_ns"]]
+
+    sent = pickle.loads(pickle.dumps(list(trace.retimed(Offset(D_NS)).streams)))
+    assert times(sent) == [time + D_NS for time in times(trace.streams)] != []
 
 
 def test_no_retiming_gives_the_same_bytes(path):

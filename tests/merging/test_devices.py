@@ -190,7 +190,13 @@ def test_matched_rows_decide_laps_unless_a_stray_one_is_next_to_a_silence(
     result = unwarp.merge(TRACE, devices=[device], match=RULE, output=tmp_path / "out")
 
     assert {f.code for f in result.findings if f.verdict != "benign"} == codes
-    assert assert_placed(tmp_path / "out", true_ns[kept], worst_ns=10**11) < 50_000 or codes
+    if not codes:
+        assert assert_placed(tmp_path / "out", true_ns[kept], worst_ns=300) < 5000
+        return
+    # The bounds cover the laps in doubt, but not the whole recording. Most estimates are right.
+    lap_ns, span_ns = 2**26 * 8, int(np.ptp(true_ns))
+    assert lap_ns < assert_placed(tmp_path / "out", true_ns[kept], worst_ns=span_ns) < span_ns
+    assert np.median(abs(placed_events(tmp_path / "out")[0] - true_ns[kept])) < 10_000
 
 
 def test_a_counter_is_not_taken_for_a_time_to_retime_by(tmp_path):

@@ -110,4 +110,5 @@ def test_damaged_files_give_a_trace_or_a_clear_error(tmp_path_factory, name, ran
     except unwarp.UnwarpError as error:
         assert error.place  # noqa: PT017
     else:
-        assert result.events == 42 or name == "unfinished"
+        is_told = any(finding.verdict != "benign" for finding in result.findings)
+        assert result.events == 42 or (name == "unfinished" and result.events < 42 and is_told)

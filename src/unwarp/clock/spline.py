@@ -1,4 +1,4 @@
-"""A smooth curve through noisy points, with nothing to tune.
+"""A smooth curve through noisy points, as stiff as they make likely.
 
 The curve is the spline of `record/spline.h`, as straight pieces. It is a guess: it proves nothing.
 """

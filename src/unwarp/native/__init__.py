@@ -1,4 +1,4 @@
-"""Calls into the C core. This is the only module that uses ctypes.
+"""Calls into the C core. Only this package uses ctypes.
 
 Every C function that Python calls takes only pointers, `int64_t` (or `uint64_t`) and
 `double`, and returns `int64_t`. Python owns the buffers. The GIL is released during a call.
