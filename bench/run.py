@@ -18,8 +18,25 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 REAL_TRACES = HERE.parents[1] / "shared" / "traces" / "ctf"
-REAL_NAMES = ("tc-memory", "tc-many-threads", "tc-ros2")
-PARTS = ("speed", "real", "scale")
+REAL_NAMES = {
+    "tc-bug446190": "kernel",
+    "tc-ros2": "ROS 2",
+    "tc-many-threads": "kernel",
+    "tc-memory": "malloc",
+}
+#: A generated trace of 20 MB stands beside them, since no real one at hand is so large.
+MIDDLE_EVENTS = 645_000
+#: The other formats' own benchmarks, at sizes that take a minute or so.
+FORMATS = (
+    "ftrace.py --events 1000000 --runs 2",
+    "captures.py",
+    "tables.py",
+    "logs.py --lines 500000",
+    "spans.py --speed 200000",
+    "profiles.py --ranks 8 --bytes 20e6",
+    "bags.py",
+)
+PARTS = ("speed", "real", "scale", "formats")
 UNWARP, READERS = (sys.executable, "-m", "unwarp"), HERE / "readers.py"
 SYSTEM_PYTHON = "/usr/bin/python3"
 #: The Python peers are too slow for a whole trace. They get this many events, and are scaled.
@@ -34,24 +51,18 @@ class Row:
     title: str
     ours: str  # {t} is the trace, {o} an output, {end} a time near the trace's end
     peer: str
-    least: int
-    aim: int | None = None
 
 
 ROWS = {
-    "check": Row("`check`", "check {t}", "{t} -o dummy", 15, 35),
-    "dump": Row("`dump` as text", "dump {t}", "{t}", 5, 15),
-    "seek": Row(
-        "`dump --begin` near the end", "dump {t} --begin {end}", "{t} --begin {end}", 20, 50
-    ),
-    "tables": Row("`.tables()`", "tables {t}", "bt2", 200, 700),
-    "parquet": Row("`export --to parquet`", "export {t} -o {o} --to parquet", "bt2", 100, 250),
-    "iterate": Row("`for event in timeline`, all fields", "iterate {t}", "bt2", 15, 60),
-    "perfetto": Row(
-        "`export --to perfetto`", "export {t} -o {o} --to perfetto", "messages", 10, 30
-    ),
-    "fix": Row("`fix`, healthy", "fix {t} -o {o}", "{t} -o ctf -w {o}", 5),
-    "repair": Row("`fix`, a fault in every stream", "fix {faulty} -o {o}", "{t} -o ctf -w {o}", 5),
+    "check": Row("`check`", "check {t}", "{t} -o dummy"),
+    "dump": Row("`dump` as text", "dump {t}", "{t}"),
+    "seek": Row("`dump --begin` near the end", "dump {t} --begin {end}", "{t} --begin {end}"),
+    "tables": Row("`.tables()`", "tables {t}", "bt2"),
+    "parquet": Row("`export --to parquet`", "export {t} -o {o} --to parquet", "bt2"),
+    "iterate": Row("`for event in timeline`, all fields", "iterate {t}", "bt2"),
+    "perfetto": Row("`export --to perfetto`", "export {t} -o {o} --to perfetto", "messages"),
+    "fix": Row("`fix`, healthy", "fix {t} -o {o}", "{t} -o ctf -w {o}"),
+    "repair": Row("`fix`, a fault in every stream", "fix {faulty} -o {o}", "{t} -o ctf -w {o}"),
 }
 #: Of the rows that scale, `tables` is absent because it holds every event.
 STREAMED = ("check", "dump", "parquet", "perfetto", "fix")
@@ -181,22 +192,11 @@ def table(head, lines):
 
 
 def speed(bench, rows, events):
-    head = [
-        f"On {events:,} events",
-        "Time, s",
-        "CPU, s",
-        "Peer",
-        "Its time, s",
-        "Ratio",
-        "At least",
-        "Aim",
-    ]
+    head = [f"On {events:,} events", "Time, s", "CPU, s", "Peer", "Its time, s", "Ratio"]
     lines = [
         [
             *(row.title, f"{run.seconds:.2f}", f"{run.cpu_seconds:.2f}", peer_title(row)),
-            f"{peer:.1f}",
-            f"**{peer / run.seconds:.1f}x**" + " (short)" * (peer / run.seconds < row.least),
-            *(f"{row.least}x", f"{row.aim}x" if row.aim else ""),
+            *(f"{peer:.1f}", f"**{peer / run.seconds:.1f}x**"),
         ]
         for row, run, peer in bench.compare(rows, bench.generated(events))
     ]
@@ -204,20 +204,33 @@ def speed(bench, rows, events):
 
 
 def real(bench, rows):
-    rows = [row for row in rows if "faulty" not in row.ours]
+    rows, traces = [row for row in rows if "faulty" not in row.ours], []
     if not REAL_TRACES.is_dir():
         note(f"no real traces: {REAL_TRACES} is absent")
         return
-    head, columns = ["Real trace: our time in s (ratio)"], []
-    for name in REAL_NAMES:
+    for name, kind in REAL_NAMES.items():
         report = json.loads(output_of(*UNWARP, "check", "--json", REAL_TRACES / name))
-        trace = Trace(REAL_TRACES / name, report["events"], report["last_ns"])
-        head.append(f"{name}, {trace.events:,} events")
-        results = bench.compare(rows, trace, whole=True)
+        traces.append((kind, Trace(REAL_TRACES / name, report["events"], report["last_ns"])))
+    head, columns = ["Our time in s (ratio)"], []
+    for kind, trace in [*traces, ("generated", bench.generated(MIDDLE_EVENTS))]:
+        size = sum(file.stat().st_size for file in trace.path.rglob("*") if file.is_file())
+        head.append(f"{size / 1e6:.0f} MB, {kind}")
+        results = bench.compare(rows, trace, whole=kind != "generated")
         columns.append(
             [f"{run.seconds:.2f} ({peer / run.seconds:.1f}x)" for _, run, peer in results]
         )
     table(head, [[row.title, *cells] for row, *cells in zip(rows, *columns, strict=True)])
+    floor = "env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-c", "import click, numpy"
+    seconds = min(bench.run(*floor) for _ in range(3 * bench.rounds)).seconds
+    print(f"Python takes {seconds:.3f} s to import click and NumPy, and do nothing.\n", flush=True)
+
+
+def formats():
+    for line in FORMATS:
+        script, *flags = line.split()
+        print(f"$ python bench/{line}", flush=True)
+        subprocess.run([sys.executable, HERE / script, *flags], check=False)
+        print(flush=True)
 
 
 def scale(bench, rows, sizes, streams):
@@ -279,6 +292,8 @@ def main():
         if "scale" in options.parts:
             streamed = [ROWS[name] for name in options.rows if name in STREAMED]
             scale(bench, streamed, (options.small, options.events, options.large), options.streams)
+    if "formats" in options.parts:
+        formats()
 
 
 if __name__ == "__main__":
