@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 
 from unwarp.clock.ticks import plain_tick
 from unwarp.decode.arrays import to_numpy
+from unwarp.decode.columns import number_dtype
 from unwarp.decode.rows import batch_of
 from unwarp.errors import UnwarpError
 from unwarp.guesses.tables import MOST_NAMES, NAME_COLUMNS
 from unwarp.model import EVENT, Batch, Catalog, Ints, Records, Request, Stream
-from unwarp.schema import Clock, EventClass, StreamClass, String, Struct
+from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
 from unwarp.tables.binary import BinaryTable
 from unwarp.tables.cells import WHOLE, distinct, is_filled, numbers, spelled, strings
 from unwarp.tables.edges import Edges, edges_of
@@ -154,6 +155,7 @@ class DeviceStream(Stream):
             present = tuple((texts[name] | np.array(filled, bool)).tolist())
             self._class_ids[name, filled] = classes.setdefault((name, present), len(classes))
         self._members = members = list(zip(self._field_names(), self._types, strict=True))
+        self._record = _record_of(members) if all(all(has) for _, has in classes) else None
         shared = StreamClass(clock=self.clock)
         self.catalog = Catalog(
             [
@@ -222,17 +224,34 @@ class DeviceStream(Stream):
             events = np.zeros(len(block), EVENT)
             self._stamp(events, ticks)
             events["offset"], events["timestamp_bits"] = block.offsets, 64
-            events["class_id"] = np.array([self._class_ids[shape] for shape in shapes])[codes]
+            events["class_id"] = np.take([self._class_ids[shape] for shape in shapes], codes)
             if not request.fields:
                 yield Batch.of_records(self, events, _NO_BYTES)
                 continue
             fields, read = zip(self._members, self._columns, strict=True), self._fields.values
             columns = {name: read(block.columns[at], kind) for (name, kind), at in fields}
-            yield batch_of(self, events, columns)
+            if self._record is None:
+                yield batch_of(self, events, columns)
+                continue
+            records, size_bits = np.empty(len(block), self._record), 8 * self._record.itemsize
+            for name, column in columns.items():
+                records[name] = to_numpy(column)
+            events["start"], events["size_bits"] = np.arange(len(block)) * size_bits, size_bits
+            yield Batch.of_records(self, events, records.view(np.uint8))
 
     def _stamp(self, events: Records, ticks: Ints) -> None:
         events["time_ns"] = events["earliest_ns"] = events["latest_ns"] = NO_TIME
         events["ticks"] = ticks
+
+
+def _record_of(members: Sequence[tuple[str, FieldType]]) -> np.dtype[np.void] | None:
+    """Return the layout of a payload that is only numbers, which NumPy packs sooner than Arrow."""
+    fixed = [(name, kind) for name, kind in members if isinstance(kind, Integer | Float)]
+    if not fixed or len(fixed) < len(members):
+        return None
+    return np.dtype(
+        [(name, number_dtype(kind).newbyteorder(kind.byte_order)) for name, kind in fixed]
+    )
 
 
 def stem_of(path: str | PathLike[str]) -> str:
