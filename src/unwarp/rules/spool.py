@@ -73,10 +73,12 @@ class Spool:
     def take(self, rows: Ints) -> Ints:
         if not self._file:
             return self.view().take(rows, 0)
-        step = _WINDOW_BYTES // 8 // self.width
+        step, found = _WINDOW_BYTES // 8 // self.width, np.empty((len(rows), self.width), np.int64)
         if len(rows) and (end := int(rows.max()) + 1) - (begin := int(rows.min())) <= step:
+            if end - begin == len(rows) and (rows[1:] > rows[:-1]).all():
+                self.read(begin, found)
+                return found
             return self.view(begin, end).take(rows - begin, 0)
-        found = np.empty((len(rows), self.width), np.int64)
         for window, own in grouped(rows // step):
             is_run = own[-1] - own[0] < len(own)
             taken = self.view(window * step, (window + 1) * step).take(rows[own] % step, 0)
