@@ -1,8 +1,9 @@
 """Write the placed traces, and the maps beside them."""
 
+import concurrent.futures
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
 
@@ -145,7 +146,7 @@ def write(
     timeline = str(timeline or derived_identity(first.name, earliest_ns, events))
     counted = Counted(Task("writing", events))
     placed = defaultdict[Trace, list[tuple[Placing, Stream]]](list)
-    if isinstance(executor, ProcessPoolExecutor):
+    if executor and isinstance(executor, concurrent.futures.ProcessPoolExecutor):
         executor = None  # writing is mostly C, so threads do as well and need no copy of the maps
     here, away = list[_Part | _Copy](), list[_Part | _Copy]()
     for placing in placings:
