@@ -20,6 +20,11 @@ class UnwarpError(Exception):
         return f"{text}\n  {self.advice}" if self.advice else text
 
 
+def changed(place: str | PathLike[str]) -> UnwarpError:
+    """Return the error for a file that a later reading does not find as an earlier one did."""
+    return UnwarpError(place, "changed while it was read", "Stop its writer, or read a copy.")
+
+
 class TraceWarning(UserWarning):
     """Something about a trace that its reader should know, such as a fault in its times."""
 

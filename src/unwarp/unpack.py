@@ -4,8 +4,10 @@ Readers seek and read again, so each process unpacks the file to a temporary one
 """
 
 import atexit
+import mmap
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path, PosixPath
 from typing import NamedTuple
@@ -67,6 +69,12 @@ def head_of(path: Path, size: int) -> bytes:
             parts.append(part)
             size -= len(part)
     return b"".join(parts)
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[mmap.mmap]:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data
 
 
 def pack(path: Path) -> None:

@@ -4,7 +4,7 @@ A sample of an analyser in which no chosen signal changes has no event. It keeps
 between its neighbours that have one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -64,12 +64,7 @@ def stamps_at(times_ns: Ints, tick_ns: Fraction, label: str) -> Ints:
     return -scaled(-times_ns - 1, 1 / tick_ns) - 1  # a tick's time is rounded down
 
 
-def removals(holes: Sequence[tuple[int, int]]) -> Iterator[Edits]:
-    begins, ends = np.array(holes, np.int64).reshape(-1, 2).T
-    yield Edits(begins, ends - begins, np.zeros(0, np.uint8), 0 * begins, 0 * begins)
-
-
-def replacing(parts: Sequence[tuple[Ints, Ints, pa.Array]], text: Text) -> Edits:
+def new_cells(parts: Sequence[tuple[Ints, Ints, pa.Array]], text: Text) -> Edits:
     """Return the edits that put cells of ASCII in place of some spans, in a text's encoding."""
     starts, ends = np.hstack([each[:2] for each in parts])
     data, begins, sizes = spans_of(pa.concat_arrays([cells for *_, cells in parts]))

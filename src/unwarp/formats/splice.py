@@ -33,6 +33,12 @@ def replacing(start: int, end: int, data: bytes) -> Edits:
     return Edits(offsets, sizes, np.frombuffer(data, np.uint8), starts, lengths)
 
 
+def removals(holes: Sequence[tuple[int, int]]) -> Iterator[Edits]:
+    """Yield the edits that leave some spans out."""
+    begins, ends = np.array(holes, np.int64).reshape(-1, 2).T
+    yield Edits(begins, ends - begins, np.zeros(0, np.uint8), 0 * begins, 0 * begins)
+
+
 class Queue:
     def __init__(self, edits: Iterable[Edits]) -> None:
         self._rest = (each for each in edits if len(each.offsets))

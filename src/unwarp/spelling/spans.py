@@ -1,7 +1,7 @@
 """Where stamps stand in some bytes, and what every spelling of them can do."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from unwarp.errors import UnwarpError
 from unwarp.model import Bytes, Ints, Mask
 from unwarp.native import call
 from unwarp.time import NO_TIME, OPEN_LATE, format_seconds
+
+if TYPE_CHECKING:
+    from unwarp.jsonscan.values import Values
 
 _MOST_GROWTH = 64  # as in digits.h
 
@@ -21,6 +24,11 @@ class Spans(NamedTuple):
     sizes: Ints
     base: int = 0  # where `data` begins in its file
     places: Ints | None = None  # where each lies in its file, if `data` is no part of that
+
+    @classmethod
+    def of_json(cls, values: "Values") -> "Spans":
+        starts, ends = values.spans()
+        return cls(values.data, starts, ends - starts, values.offset)
 
     @property
     def positions(self) -> Ints:

@@ -18,7 +18,7 @@ from unwarp.clock.ticks import plain_tick
 from unwarp.decode.arrays import to_numpy
 from unwarp.decode.columns import number_dtype
 from unwarp.decode.rows import batch_of
-from unwarp.errors import UnwarpError
+from unwarp.errors import UnwarpError, changed
 from unwarp.guesses.tables import MOST_NAMES, NAME_COLUMNS
 from unwarp.model import EVENT, Batch, Catalog, Ints, Records, Request, Stream
 from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
@@ -220,7 +220,7 @@ class DeviceStream(Stream):
         for block, ticks in self.stamped():
             codes, shapes = self._shapes(block)
             if not self._class_ids.keys() >= set(shapes):
-                raise UnwarpError(self.table.source.label, "changed while it was being read")
+                raise changed(self.table.source.label)
             events = np.zeros(len(block), EVENT)
             self._stamp(events, ticks)
             events["offset"], events["timestamp_bits"] = block.offsets, 64

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from unwarp.decode.arrays import texts, to_numpy
-from unwarp.errors import UnwarpError
+from unwarp.errors import changed
 from unwarp.finding import Diagnosis, Finding, Findings, Place, Remedy, Verdict
 from unwarp.formats.base import HEAD_BYTES
 from unwarp.jsonscan import Chunk, Hole, Kind, Patterns, Values, scan, scan_bytes
@@ -123,10 +123,6 @@ def _is_any(phases: Ints, letters: str) -> Mask:
     return is_wanted[phases]
 
 
-def changed(path: Path) -> UnwarpError:
-    return UnwarpError(path, "has changed since it was opened", "Work on a copy.")
-
-
 def fetched(path: Path, starts: Ints, sizes: Ints, keys: Sequence[str]) -> list[Values]:
     """Return some members of the records at some places."""
     sizes = sizes.astype(np.int64)
@@ -157,11 +153,6 @@ def _chunks(path: Path) -> Iterator[tuple[Chunk, Values, dict[str, Values]]]:
         yield chunk, records, dict(zip(_MEMBERS, members, strict=True))
 
 
-def _spans(values: Values) -> Spans:
-    starts, ends = values.spans()
-    return Spans(values.data, starts, ends - starts, values.offset)
-
-
 def _microseconds(spans: Spans) -> Times:
     times = MICROSECONDS.read(spans)
     times.resolution_ns[(abs(times.ns) > _FARTHEST_NS) | (spans.sizes > _LONGEST_NUMBER)] = 0
@@ -175,7 +166,7 @@ def _words(parts: list[pa.Array]) -> Words:
 
 def _columns(records: Values, member: dict[str, Values]) -> dict[str, Any]:
     """Return the numbers of some records, under the names that `Records` has for them."""
-    stamps, lengths = _spans(member["ts"]), _spans(member["dur"])
+    stamps, lengths = Spans.of_json(member["ts"]), Spans.of_json(member["dur"])
     ts, dur, sizes = _microseconds(stamps), _microseconds(lengths), records.ends - records.starts
     phase = records.data[member["ph"].spans()[0]] * (member["ph"].kinds == Kind.STRING.value)
     phase[(phase == ord("f")) & (member["bp"].kinds == Kind.ABSENT.value)] = ord("W")
@@ -195,7 +186,7 @@ def _columns(records: Values, member: dict[str, Values]) -> dict[str, Any]:
         "dur_ns": np.where(has_dur & is_timed, dur.ns, -1),
         "dur_offset": lengths.positions,
         "dur_size": lengths.sizes.astype(np.uint8),
-        "correlation": _WHOLE.read(_spans(member["args.correlation"])).ns,
+        "correlation": _WHOLE.read(Spans.of_json(member["args.correlation"])).ns,
     }
 
 

@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 
 from unwarp.decode.arrays import texts, to_arrow
 from unwarp.decode.rows import batch_of
+from unwarp.errors import changed
 from unwarp.formats.chrome.evidence import ASSUMED, COLLECTIVE, LAUNCH, TOGETHER, digest
 from unwarp.formats.chrome.index import Part, Profile, Rows, index
-from unwarp.formats.chrome.records import changed, fetched
+from unwarp.formats.chrome.records import fetched
 from unwarp.model import EVENT, MACHINE_KEY, Batch, Catalog, Records, Request, Trace
 from unwarp.rules.ties import Ends, Tie, Tied
 from unwarp.schema import Clock, EventClass, Integer, StreamClass, String, Struct, derived_identity

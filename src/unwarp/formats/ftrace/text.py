@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from unwarp.errors import UnwarpError
+from unwarp.errors import UnwarpError, changed
 from unwarp.finding import Finding
 from unwarp.formats.ftrace.cpus import CpuStream
 from unwarp.formats.ftrace.sources import Source, Windows, find_source, is_html, lines_of, readable
@@ -67,9 +67,7 @@ class TextStream(CpuStream):
                 "unwarp_ftrace_extract", text, len(text), windows.is_last, *choice, *room
             )
             if consumed < 0:
-                raise UnwarpError(
-                    self.files[0], "the file changed while it was read", "Read a copy of it."
-                )
+                raise changed(self.files[0])
             count, used = done.tolist()
             is_full = count == len(events)
             passed, ahead = np.split(

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from unwarp.errors import UnwarpError
+from unwarp.errors import changed
 from unwarp.formats.ftrace.clocks import require_fit
 from unwarp.formats.ftrace.compression import Extent
 from unwarp.formats.ftrace.sources import Source, Windows
@@ -58,7 +58,7 @@ def restamped(source: Source, streams: Sequence[Stream], folder: Path) -> Iterat
         text[start:end] = 0
     rows, times_ns = _new_order(streams)
     if len(rows) - len(spans) not in (0, 1):  # the last may be cut
-        raise UnwarpError(source.extent.path, "the file changed while it was read")
+        raise changed(source.extent.path)
     rows, times_ns = rows[rows < len(spans)], times_ns[rows < len(spans)]
     ends = np.append(0, spans[:, 2])
     gaps = np.where(rows == 0, rows[:1], rows)  # the header stays in front

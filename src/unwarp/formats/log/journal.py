@@ -49,11 +49,6 @@ def open_journal(path: Path) -> "Journal":
     return Journal(path, tuple(sorted(chosen, key=lambda name: (name[0] == "_", name))))
 
 
-def _spans(values: Values) -> Spans:
-    starts, ends = values.spans()
-    return Spans(values.data, starts, ends - starts, values.offset)
-
-
 def _text(values: Values) -> pa.Array:
     """A value that is not plain text is written as a list of bytes, as one with colours is."""
     text = values.text().cast(pa.binary())
@@ -87,7 +82,7 @@ class Journal(Source):
 
     def _lines(self, chunk: Chunk) -> Lines:
         every = chunk[""]
-        is_timed = ~MICROSECONDS.read(_spans(chunk[_WALL].per(every))).is_bad
+        is_timed = ~MICROSECONDS.read(Spans.of_json(chunk[_WALL].per(every))).is_bad
         entries = every[is_timed]
 
         def member(key: str) -> Values:
@@ -109,9 +104,16 @@ class Journal(Source):
             for start, _, is_cut in sorted(holes)
         ]
         return Lines(
-            *(_spans(member(_WALL)), entries.starts, entries.ends, chunk.end.offset, names, fields),
+            *(
+                Spans.of_json(member(_WALL)),
+                entries.starts,
+                entries.ends,
+                chunk.end.offset,
+                names,
+                fields,
+            ),
             hosts=_text(member(_MACHINE)),
-            twins=_spans(member(_SENT)),
+            twins=Spans.of_json(member(_SENT)),
             findings=findings,
             holes=sorted(hole[:2] for hole in holes),
         )
@@ -122,7 +124,7 @@ class Journal(Source):
         for chunk in scan(self.path, self._patterns, window_bytes=WINDOW_BYTES):
             entries = chunk[""]
             wall, steady = (
-                MICROSECONDS.read(_spans(chunk[k].per(entries))) for k in (_WALL, _STEADY)
+                MICROSECONDS.read(Spans.of_json(chunk[k].per(entries))) for k in (_WALL, _STEADY)
             )
             boots, codes = coded(_text(chunk[_BOOT].per(entries)))
             for code, boot in enumerate(boots):

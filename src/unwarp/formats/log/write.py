@@ -11,7 +11,7 @@ from unwarp.checks.times import TIMES_ONLY
 from unwarp.formats.log.lines import WINDOW_BYTES
 from unwarp.formats.log.stream import LogStream
 from unwarp.formats.log.wide import codec_of, recode
-from unwarp.formats.splice import Edits, splice
+from unwarp.formats.splice import Edits, removals, splice
 from unwarp.model import Ints
 from unwarp.retiming.order import sorting_of
 from unwarp.unpack import head_of, unpacked
@@ -27,12 +27,10 @@ def write_log(
         shutil.copyfile(unpacked(path)[0], target)
         return
     source, codec = streams[0].source.path, codec_of(head_of(path, 40))
-    begins, ends = np.array(holes, np.int64).reshape(-1, 2).T
-    removals = [Edits(begins, ends - begins, np.zeros(0, np.uint8), 0 * begins, 0 * begins)]
     edits = [_sorted(each) if sorting_of(each) else _in_place(each) for each in moved]
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         narrow = Path(folder, "narrow") if codec else target
-        splice(source, narrow, [removals, *edits])
+        splice(source, narrow, [removals(holes), *edits])
         if codec:
             recode(narrow, target, "utf-8", codec)
 

@@ -9,9 +9,8 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from io import BytesIO
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import lz4.frame
@@ -91,12 +90,6 @@ def parsed(data: Data, span: Span) -> Any:
         return _KINDS[opcode].read(ReadDataStream(BytesIO(data[begin:end])))
     except (McapError, struct.error, OverflowError) as error:
         raise ValueError from error
-
-
-@contextmanager
-def mapped(path: Path) -> Iterator[mmap.mmap]:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield data
 
 
 def _span(data: Data, at: int) -> Span | None:

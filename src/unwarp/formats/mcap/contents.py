@@ -21,7 +21,6 @@ from unwarp.formats.mcap.container import (
     Block,
     blocks,
     check_sum,
-    mapped,
     parsed,
     summary,
 )
@@ -30,6 +29,7 @@ from unwarp.formats.mcap.idl import as_msg
 from unwarp.formats.mcap.payloads import SCHEMAS, Reader, Stamp, stamps_in
 from unwarp.guesses.bags import MOST_LABELS
 from unwarp.model import Ints
+from unwarp.unpack import mapped
 
 #: An inner stamp, such as a pose's in a path, may be long past or planned. So it is no evidence,
 #: and only follows the first stamp of its message.

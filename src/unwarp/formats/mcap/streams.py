@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from unwarp.finding import Findings
-from unwarp.formats.mcap.container import MESSAGE, blocks, mapped
+from unwarp.formats.mcap.container import MESSAGE, blocks
 from unwarp.formats.mcap.contents import Contents, Origin, Topic, digest, messages_in
 from unwarp.formats.mcap.payloads import Reader, fields_of, flattened
 from unwarp.model import EVENT, Batch, Catalog, Ints, Records, Request
 from unwarp.rules.ties import Ends, Tie, Tied
 from unwarp.schema import Clock, EventClass, FieldType, Float, Integer, StreamClass, String, Struct
 from unwarp.time import OPEN_LATE
+from unwarp.unpack import mapped
 
 ARRIVAL = Tie(("a message's stamp", "its arrival"), (("stamp",),), "arrival")
 SERVICE = Tie(("a call's sending", "its receipt"), (("call",),), "service")

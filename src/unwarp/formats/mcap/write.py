@@ -17,11 +17,12 @@ from mcap.opcode import Opcode
 from mcap import records
 from unwarp.errors import UnwarpError
 from unwarp.finding import Findings
-from unwarp.formats.mcap.container import FRAME, MAGIC, MESSAGE, Block, blocks, mapped, parsed
+from unwarp.formats.mcap.container import FRAME, MAGIC, MESSAGE, Block, blocks, parsed
 from unwarp.formats.mcap.contents import Contents, messages_in
 from unwarp.formats.mcap.payloads import order_of
 from unwarp.model import Ints
 from unwarp.time import SECOND, format_seconds
+from unwarp.unpack import mapped
 from unwarp.values import frozen
 
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {

@@ -11,7 +11,7 @@ from unwarp.checks.times import TIMES_ONLY
 from unwarp.errors import UnwarpError
 from unwarp.formats.pcap.layout import Section
 from unwarp.formats.pcap.stream import PacketStream, rescaled
-from unwarp.formats.splice import Edits, Queue, splice
+from unwarp.formats.splice import Edits, Queue, removals, splice
 from unwarp.model import Bytes, Ints
 from unwarp.retiming.order import sorting_of
 from unwarp.time import OPEN_LATE, SECOND, format_seconds
@@ -31,8 +31,7 @@ def _removals(section: Section) -> Iterator[Edits]:
     """Leave the damage out. A section's length, if it has one, then becomes "unknown"."""
     if not section.form.pcap_rate and section.holes[0][0] > section.offset:
         yield _overwriting(np.array([section.offset + _SECTION_LENGTH_AT]), np.full(8, 255, "u1"))
-    begins, ends = np.array(section.holes).T
-    yield Edits(begins, ends - begins, np.zeros(0, np.uint8), 0 * begins, 0 * begins)
+    yield from removals(section.holes)
 
 
 def _overwriting(offsets: Ints, data: Bytes) -> Edits:

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from unwarp.errors import UnwarpError
-from unwarp.formats.restamping import new_times, removals, replacing, stamps_at
-from unwarp.formats.splice import Edits, splice
+from unwarp.errors import UnwarpError, changed
+from unwarp.formats.restamping import new_cells, new_times, stamps_at
+from unwarp.formats.splice import Edits, removals, splice
 from unwarp.formats.tabular import opened
 from unwarp.model import Ints, Stream
 from unwarp.retiming.order import sorting_of
@@ -45,7 +45,7 @@ def _changes(timing: Timing, offsets: Ints, stamps: Ints) -> Iterator[Change]:
     for block, old in timing.blocks() if len(offsets) else ():
         rows = slice(done, done := done + len(block))
         if not np.array_equal(offsets[rows], block.offsets):
-            raise UnwarpError(timing.table.source.label, "changed while it was being read")
+            raise changed(timing.table.source.label)
         if (moved := stamps[rows] != old).any():
             block = block.only(moved)
             yield block, timing.cells(block, stamps[rows][moved])
@@ -54,7 +54,7 @@ def _changes(timing: Timing, offsets: Ints, stamps: Ints) -> Iterator[Change]:
 def _edits(table: TextTable, changes: Iterator[Change]) -> Iterator[Edits]:
     for block, columns in changes:
         parts = [(*table.spans(block, at), cells) for at, cells in columns.items()]
-        yield replacing(parts, table.text)
+        yield new_cells(parts, table.text)
 
 
 def _sort(path: Path, timing: Timing, order: Ints) -> None:

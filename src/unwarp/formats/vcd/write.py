@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from unwarp.decode.arrays import texts, to_arrow
 from unwarp.errors import UnwarpError
-from unwarp.formats.restamping import new_times, removals, replacing, stamps_at
-from unwarp.formats.splice import Edits, splice
+from unwarp.formats.restamping import new_cells, new_times, stamps_at
+from unwarp.formats.splice import Edits, removals, splice
 from unwarp.model import Ints, Stream
 from unwarp.retiming.order import sorting_of
 from unwarp.tables.device import DeviceStream
@@ -46,11 +46,11 @@ def write_vcd(stream: Stream, target: Path) -> None:
 def _command(table: VcdTable, keyword: str, words: str) -> Iterator[Edits]:
     text = f"${keyword} {words} $end" + "\n" * (keyword not in table.commands)
     start, end = table.commands.get(keyword, table.commands["enddefinitions"][:1] * 2)
-    yield replacing([(np.array([start]), np.array([end]), texts([text]))], table.text)
+    yield new_cells([(np.array([start]), np.array([end]), texts([text]))], table.text)
 
 
 def _times(table: VcdTable, stamps: Ints) -> Iterator[Edits]:
     done = 0
     for block in table.blocks():
         cells = to_arrow(stamps[done : (done := done + len(block))]).cast(pa.string())
-        yield replacing([(*table.spans(block, 0), cells)], table.text)
+        yield new_cells([(*table.spans(block, 0), cells)], table.text)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from unwarp import native
-from unwarp.errors import UnwarpError
+from unwarp.errors import changed
 from unwarp.formats.ctf.read.scanner import Scanner, Stop
 from unwarp.model import Bytes
 
@@ -39,20 +39,17 @@ class Cursor:
                 self._registers = np.zeros(2 * compiled.register_count, np.uint64)
             status = native.call(function, compiled.struct, self._registers, *arguments)
             if status == Stop.UNREADABLE:
-                raise self._changed()
+                raise changed(self.path)
             if status != Stop.UNCOMPILED:
                 return status
             self._scanner.compile_class(int(self.state[ID]))
-
-    def _changed(self) -> UnwarpError:
-        return UnwarpError(self.path, "changed while it was read", "Stop tracing, or read a copy.")
 
     def _read(self, begin: int, end: int) -> Bytes:
         data = np.empty(end - begin, np.uint8)
         fd = os.open(self.path, os.O_RDONLY)
         try:
             if os.preadv(fd, [data.data], begin) != len(data):
-                raise self._changed()
+                raise changed(self.path)
         finally:
             os.close(fd)
         return data

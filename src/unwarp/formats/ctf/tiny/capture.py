@@ -1,9 +1,7 @@
 """Open a firmware's capture as CTF traces, one for each run, and write those as CTF folders."""
 
-import mmap
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +19,7 @@ from unwarp.formats.ctf.tiny.packets import HEADER_BYTES, Contents, Packet
 from unwarp.model import PACKET, Catalog, Records
 from unwarp.schema import derived_identity
 from unwarp.time import SECOND
+from unwarp.unpack import mapped
 
 _STREAM = "firmware"
 _VERSIONED = (rb"\xc1\x1f\xfc\xc1uwp(.)", rb"uwr(.).{8}uwd\1")
@@ -41,23 +40,17 @@ class Capture(CtfTrace):
     def copy_to(self, folder: Path) -> None:
         """Write the metadata, and the whole packets in order, as the firmware would send them."""
         folder.mkdir(parents=True, exist_ok=True)
-        with _mapped(self.streams[0].files[0]) as data, (folder / _STREAM).open("xb") as file:
+        with mapped(self.streams[0].files[0]) as data, (folder / _STREAM).open("xb") as file:
             for packet in self.packets:
                 padding = max(packet.packet_bits - packet.content_bits, 0) // 8
                 file.write(packet.closed(data) + self.description.stored[:padding])
         (folder / METADATA).write_text(self.text, "utf-8")
 
 
-@contextmanager
-def _mapped(path: Path) -> Iterator[mmap.mmap]:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield data
-
-
 def open_capture(path: Path) -> list[Capture]:
     """Return the runs in a file that is not empty: none if it has no sign of the firmware."""
     contents = Contents(str(path))
-    with _mapped(path) as data:
+    with mapped(path) as data:
         contents.read(data)
         marks = (re.search(each, data, re.DOTALL) for each in _VERSIONED if not contents.runs)
         version = max((mark[1][0] for mark in marks if mark), default=0)
