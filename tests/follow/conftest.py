@@ -22,7 +22,7 @@ class Stepped:
         new = []
         while True:
             for page in json_pages(self.follower.step(self.now_ns, stop)):
-                new += map(json.loads, bytes(page).splitlines())
+                new += map(json.loads, b"".join(page()).splitlines())
             if self.follower.is_done or not (stop or self.follower.is_behind):
                 self.lines += new
                 return new

@@ -14,7 +14,7 @@ from unwarp.cli.signals import stopping
 from unwarp.cli.terminal import discard_output, printable, warn
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding
-from unwarp.following.session import Session, json_pages
+from unwarp.following.session import Page, Session, json_pages
 from unwarp.formats.earlier import stranger_in
 from unwarp.merging.job import Job
 from unwarp.merging.result import MergeResult, result_text
@@ -68,11 +68,11 @@ def follow(job: Job, delay_ns: int, idle_ns: int, html: str | None, force: bool)
 
 
 def _print_events(session: Session, linger_ns: int) -> None:
-    """Another thread writes, so that reading goes on while the reader of a pipe catches up."""
+    """Another thread spells and writes, so that reading goes on meanwhile."""
 
-    def write(page: bytes | memoryview) -> None:
+    def write(page: Page) -> None:
         try:
-            sys.stdout.buffer.write(page)
+            sys.stdout.buffer.writelines(page())
             sys.stdout.buffer.flush()
         except OSError as error:
             discard_output()
@@ -84,7 +84,7 @@ def _print_events(session: Session, linger_ns: int) -> None:
         pending = deque[Future[None]]()
         for page in json_pages(session.outputs()):
             pending.append(writer.submit(write, page))
-            if len(pending) > _PAGES_AHEAD:
+            while pending and (pending[0].done() or len(pending) > _PAGES_AHEAD):
                 pending.popleft().result()
         for each in pending:
             each.result()

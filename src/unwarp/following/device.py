@@ -250,7 +250,7 @@ class LiveDevice:
             else:
                 is_due = self._stamp(held, printed_ns) <= limit_ns
                 if is_due.any():
-                    taken.append(held.batch.take(is_due))
+                    taken.append(held.batch if is_due.all() else held.batch.take(is_due))
                     self._passing(held, int(np.flatnonzero(is_due)[-1]))
                 if is_due.all():
                     continue

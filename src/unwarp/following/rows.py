@@ -131,12 +131,13 @@ class DeviceRows:
 def _with_ticks(batch: Batch) -> Batch:
     """Put each event's ticks before its fields, where a merged trace has them."""
     events, (data, _) = batch.events, batch.buffers
-    order = np.lexsort((events["size_bits"], events["start"]))
+    is_in_order = (events["start"][1:] > events["start"][:-1]).all()  # as if all have one layout
+    order = slice(None) if is_in_order else np.lexsort((events["size_bits"], events["start"]))
     starts = np.append(events["start"][order] // 8, len(data)).astype(np.int64)  # type: ignore[arg-type]
     steps = np.arange(0, 8 * len(starts), 8)
     ticks, fields = (
         pa.Array.from_buffers(pa.large_binary(), len(events), [None, *map(pa.py_buffer, buffers)])
-        for buffers in ((steps, events["ticks"][order]), (starts, data))
+        for buffers in ((steps, np.ascontiguousarray(events["ticks"][order])), (starts, data))
     )
     joined = pc.binary_join_element_wise(ticks, fields, _NOTHING)
     events["start"][order] = 8 * (starts + steps)[:-1]

@@ -3,20 +3,23 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings
 from unwarp.following.run import Follower, Output
 from unwarp.merging.job import Job
-from unwarp.model import Batch, Bytes
+from unwarp.model import Batch
 from unwarp.time import NO_TIME, OPEN_LATE, SECOND
 from unwarp.writers.text import Lines
 from unwarp.writers.text_programs import Style
 
 _POLL_NS = 15_000_000
 _PAGE_EVENTS = 1 << 14
+
+Page = Callable[[], Sequence[bytes | memoryview]]
 
 
 class Session:
@@ -80,18 +83,21 @@ class Session:
         self._discard()
 
 
-def json_pages(outputs: Iterable[Output]) -> Iterator[bytes | memoryview]:
-    """Yield lines as `dump` prints them. A late event has one more key."""
+def json_pages(outputs: Iterable[Output]) -> Iterator[Page]:
+    """Yield what spells each page of lines as `dump` does, for any thread to call."""
     lines, known = None, None
-
-    def pages(batch: Batch) -> Iterator[Bytes]:
-        assert lines
-        for at in range(0, len(batch), _PAGE_EVENTS):
-            yield from lines.of(batch.take(slice(at, at + _PAGE_EVENTS)), 0, NO_TIME, NO_TIME)
-
     for batch, late in outputs:
         if known != (known := (len(batch.streams), len(batch.catalog))):
             lines = Lines(batch.streams, batch.catalog, Style.JSONL)
-        for page in pages(batch.take(slice(late))):
-            yield page.tobytes().replace(b"}\n", b', "late": true}\n')
-        yield from (page.data for page in pages(batch.take(slice(late, None))))
+        assert lines
+        for begin, end in ((0, late), (late, len(batch))):
+            for at in range(begin, end, _PAGE_EVENTS):
+                own = batch.take(slice(at, min(at + _PAGE_EVENTS, end)))
+                yield partial(_spelled, lines, own, at < late)
+
+
+def _spelled(lines: Lines, batch: Batch, is_late: bool) -> Sequence[bytes | memoryview]:
+    pages = lines.of(batch, 0, NO_TIME, NO_TIME)
+    if is_late:
+        return [page.tobytes().replace(b"}\n", b', "late": true}\n') for page in pages]
+    return [page.data for page in pages]
