@@ -8,7 +8,7 @@ import pytest
 
 import network
 from support.command import run
-from support.needs import FPGA_JOB
+from support.needs import FPGA_JOB, ROOT
 from unwarp.cli.sections import SECTIONS
 from unwarp.finding import Diagnosis, Place, Verdict
 from unwarp.report.text import with_findings
@@ -85,3 +85,13 @@ def test_order_starts_with_its_answer(rule, budget, answer):
     done = run("order", FPGA_JOB / "trace", rule, *budget, status=None)
 
     assert answer in done.stdout.splitlines()[0]
+
+
+def test_unmerged_captures_are_not_called_sound(tmp_path):
+    captures = ROOT / "examples/captures"  # the server is 35 ms behind
+
+    ordered = run("order", captures, "tcp").stdout
+    fixed = run("fix", captures, "--match", "tcp", "-o", tmp_path / "out", status=1).stdout
+
+    assert "unknown in 200 of 200 pairs; 100 are backwards" in ordered.splitlines()[0]
+    assert "cannot mend" in fixed.splitlines()[0]

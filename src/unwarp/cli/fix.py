@@ -16,12 +16,10 @@ def _text(repair: "Repair", output: str, verbose: bool) -> str:
 
     actions = ", ".join(f"{number:,} {action}" for action, number in repair.edits.items())
     edits = counted(sum(repair.edits.values()), "edit")
-    lines = [
-        f"Wrote {output} with {edits} ({actions}), listed in {repair.log}."
-        if repair.edits
-        else f"Wrote {output}: nothing needed an edit.",
-        f"Checked it. {report_head(repair.after)}",
-    ]
+    done = f" with {edits} ({actions}), listed in {repair.log}"
+    if not repair.edits:
+        done = ": nothing needed an edit" if repair.ok else " with no edit: fix cannot mend this"
+    lines = [f"Wrote {output}{done}.", f"Checked it. {report_head(repair.after)}"]
     if repair.guesses:
         lines.append(
             f"GUESS: an estimate, not a proof, is behind {counted(repair.guesses, 'edit')}. The "

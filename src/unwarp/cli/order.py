@@ -20,7 +20,9 @@ def _answer(result: "OrderResult") -> str:
     if result.reversed:
         answer = f"The order is broken in {result.reversed:,} of {pairs}."
     elif result.unknown:
-        answer = f"The order is unknown in {result.unknown:,} of {pairs}, and broken in none."
+        answer = f"The order is unknown in {result.unknown:,} of {pairs}"
+        backwards = sum(link.backwards for link in result.links)
+        answer += f"; {backwards:,} are backwards as stamped." if backwards else "."
     else:
         answer = f"The order is certain in {result.certain:,} of {pairs}."
     if result.budget_ns is None:

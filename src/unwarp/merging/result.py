@@ -17,8 +17,9 @@ from unwarp.report.text import counted, tally, with_findings
 from unwarp.rules.ordering import Ordering
 from unwarp.time import format_duration
 
-#: With more clocks than this, the text has one entry for all, and latencies are left to `order`.
+#: With more clocks than this, narrowing the latencies is left to `order`.
 MANY = 8
+_FIT_A_SCREEN = 4  # with more clocks, the text has one entry for all
 _WIDEST = 3
 
 
@@ -151,7 +152,7 @@ def result_text(result: MergeResult, verbose: bool = False) -> str:
         summary += f" The bounds of {widest.name} have an open side."
     elif _width(widest):
         summary += f" The widest bounds are those of {widest.name}: {_shown(widest)} at the median."
-    clocks, is_long = result.clocks, len(result.clocks) > MANY and not verbose
+    clocks, is_long = result.clocks, len(result.clocks) > _FIT_A_SCREEN and not verbose
     parts = (
         [_clock_text(clocks[0]), _clocks_text(clocks)] if is_long else [*map(_clock_text, clocks)]
     )
