@@ -1,5 +1,6 @@
 """The Python interface: its names are documented, and its arguments agree."""
 
+import inspect
 import re
 
 import unwarp
@@ -35,3 +36,13 @@ def test_a_lone_device_and_a_lone_retime_reach_the_report_whole(tmp_path):
 
     assert "clock_sample(before_ns)" in report.read_text()
     assert "--retime a " not in report.read_text()
+
+
+def test_the_manual_gives_every_keyword_of_a_function():
+    listed = re.findall(r"^\| `(\w+)\((.*?)\)` \|", (ROOT / "docs/python.md").read_text(), re.M)
+
+    assert len(listed) > 10
+    for name, words in listed:
+        parameters = inspect.signature(getattr(unwarp, name)).parameters.values()
+        wanted = {each.name for each in parameters if each.kind != each.VAR_KEYWORD}
+        assert wanted <= set(re.findall(r"\w+", words)), name
