@@ -126,7 +126,8 @@ def _tracks(records: Records, examples: Ints, rank: int | None) -> list[Track]:
         process = (
             f"rank {rank}: " * (rank is not None) + (name or pid) + f" ({label})" * bool(label)
         )
-        numbers = (int(each) if _NUMBER.fullmatch(each) else 0 for each in (pid, tid))
+        wholes = (each.removesuffix(".0") for each in (pid, tid))
+        numbers = (int(each) if _NUMBER.fullmatch(each) else 0 for each in wholes)
         tracks.append(
             Track(next(numbers), next(numbers), process, names.get((kinds[2], pid, tid)) or tid)
         )

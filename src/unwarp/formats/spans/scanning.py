@@ -49,7 +49,8 @@ class SpanKind(IntEnum):
     CONSUMER = 5
 
 
-_KINDS = texts([text for k in SpanKind for text in (str(k.value), k.name, f"SPAN_KIND_{k.name}")])
+_KIND_FORMS = ("{0.value}", "{0.value}.0", "{0.name}", "SPAN_KIND_{0.name}")
+_KINDS = texts([form.format(kind) for kind in SpanKind for form in _KIND_FORMS])
 
 
 @dataclass
@@ -159,7 +160,7 @@ class _Reader:
         counts = np.bincount(tags.owners, minlength=len(spans))
         rows["tag_count"] = np.where(tags.whole.kinds >= Kind.ARRAY, counts, -1)
         kinds = pc.coalesce(member("kind").text(), tags.named(["span.kind"])["span.kind"])
-        rows["kind"] = to_numpy(pc.index_in(pc.ascii_upper(kinds), _KINDS)) // 3
+        rows["kind"] = to_numpy(pc.index_in(pc.ascii_upper(kinds), _KINDS)) // len(_KIND_FORMS)
         rows["is_shared"] = member("shared").kinds == Kind.TRUE
         if own.warnings:
             warnings = chunk[joined(own.spans, own.warnings)]
