@@ -1,6 +1,7 @@
 """Order, waiting and bounds of a live merge, against a simulated clock and in simulated time."""
 
 import gc
+import sys
 import tracemalloc
 
 import numpy as np
@@ -271,12 +272,15 @@ def test_a_second_trace_needs_the_same_clock(tmp_path, following):
 def test_memory_is_flat_over_a_day(bench, start, monkeypatch):
     monkeypatch.setattr("unwarp.following.keys.KEY_WINDOW", 100)
     live, sizes = start(bench, rules=[RULE]), []
+    # Python keeps up to 4,096 names that C code has looked up.
+    forget_names = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
     for hour in range(24):
-        if hour == 14:
+        if hour == 11:  # what is held at 16 was then all traced
             tracemalloc.start()
         bench.run(live, 1, 3600, requests=300, samples=60)
         for taken in (bench.truth, live.lines, live.follower.findings):
             taken.clear()
+        forget_names()
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
