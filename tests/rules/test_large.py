@@ -89,6 +89,19 @@ def test_a_skew_is_found_from_all_the_parts():
     assert skew.places[0].values == {"min_shift_ns": 2000 - (seen - sent).min()}
 
 
+def test_doubtful_events_are_counted_once_among_many_parts():
+    """Both answers to key 0 come before both its uses; every other key is used once."""
+    _, sent, seen = requests()
+    ids = np.arange(COUNT) + 1
+    a = events("a", [*sent, 30, 40], [*ids, 0, 0])
+    b = events("b", [*seen, 10, 20], [*ids, 0, 0])
+
+    (link,) = join([memory_trace("t", a=a, b=b)], [RULE])
+
+    assert len(link) == COUNT
+    assert [at for part in link for at in part.doubtful["time_ns"].tolist()] == [10, 20]
+
+
 def test_thinned_evidence_has_the_quickest_pair_and_one_in_a_silence(monkeypatch):
     monkeypatch.setattr(joining, "MOST_EVIDENCE", 100)
     _, sent, seen = requests()
