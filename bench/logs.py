@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-EPOCH_US, OFFSET_US, DRIFT, CHUNK = 1_800_000_000 * 10**6, -1_500_000, 40e-6, 50_000
+EPOCH_US, OFFSET_US, DRIFT, CHUNK = 1_800_000_000 * 10**6, -1_500_000, 40e-6, 5000
 UNWARP = (sys.executable, "-m", "unwarp")
 LINE = r"(?P<time>\S+) (?P<level>\w+) app: (?P<event>\w+)"
 LOOP = f"""
