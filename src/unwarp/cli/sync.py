@@ -78,7 +78,7 @@ def command(
     from unwarp.api.sync import mapped, sync
     from unwarp.clock.summary import figures
     from unwarp.clock.widths import Gauge
-    from unwarp.following.applying import FileRows, RowGauge, is_piped, piped_rows
+    from unwarp.following.applying import FileRows, is_piped, piped_rows
     from unwarp.merging.landing import far_rows
     from unwarp.report.html.target import Target
     from unwarp.rules.spool import Spool
@@ -101,7 +101,7 @@ def command(
     source = whole or piped_rows(clock_map, bool(start), formats.stated(), tell)
     clock_map, rows = source.suited(clock_map), source.rows
     label = rows.table.source.label
-    facts, gauge, far, times = figures(clock_map), RowGauge(), Findings(), Spool(4)
+    facts, gauge, far, times = figures(clock_map), Gauge(), Findings(), Spool(4)
     span_ns = facts["first_ns"], facts["last_ns"]
     start_ns = parse_instant(start, span_ns[0]) if start else None
 

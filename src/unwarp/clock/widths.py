@@ -30,7 +30,8 @@ class Gauge:
         _, earliest_ns, latest_ns = placed
         is_open = (earliest_ns == OPEN_EARLY) | (latest_ns == OPEN_LATE)
         widths = np.where(is_open, np.inf, (latest_ns - earliest_ns).view(np.uint64))
-        self._kept.append(widths[-self._seen % self._stride :: self._stride].copy())
+        if len(chosen := widths[-self._seen % self._stride :: self._stride]):
+            self._kept.append(chosen.copy())
         self._seen, self._widest = self._seen + len(widths), widths.max(initial=self._widest)
         while self._seen > _MOST_KEPT * self._stride:
             self._kept, self._stride = [np.concatenate(self._kept)[::2].copy()], 2 * self._stride

@@ -20,9 +20,7 @@ from typing import Any
 
 from unwarp import progress
 from unwarp.clock.map import ClockMap
-from unwarp.clock.segment import Placed
 from unwarp.clock.settings import Readings, log_bits
-from unwarp.clock.widths import Gauge
 from unwarp.errors import UnwarpError
 from unwarp.finding import Finding, Findings
 from unwarp.formats.growing import READ_BYTES
@@ -38,8 +36,6 @@ from unwarp.time import SECOND
 _LABEL, _TO_END = "standard input", "until it ends: "
 _NO_CSV = _TO_END + "only sound CSV in UTF-8, with a column of whole ticks, is placed as it comes."
 _NARROW = "until they show that they have all the counter's bits. If they do, give --bits 64."
-#: A log that holds only a counter's low bits mostly holds so many. Rows that might are held.
-_USUAL_BITS = 32
 
 
 def is_piped(path: str) -> bool:
@@ -48,15 +44,6 @@ def is_piped(path: str) -> bool:
 
 def _spans(clock_map: ClockMap) -> list[tuple[int, int]]:
     return [(e.origin + e.first, e.origin + e.last) for e in clock_map.epochs]
-
-
-class RowGauge(Gauge):
-    """Rows may come one at a time, and then most leave nothing to keep."""
-
-    def add(self, placed: Placed) -> None:
-        super().add(placed)
-        if not len(self._kept[-1]):
-            self._kept.pop()
 
 
 class FileRows:
@@ -208,7 +195,7 @@ def _has_all_bits(log: Readings, clock_map: ClockMap) -> bool:
     width = min(limits.bits, max(lasts).bit_length())
     if limits.states_bits:
         return True
-    is_among = log.most >= min(firsts) and not log.width <= _USUAL_BITS < width
+    is_among = log.most >= min(firsts) and not log.width <= guess.USUAL_BITS < width
     return (log.width >= width or is_among) and not (log.wraps and log.width < limits.bits)
 
 

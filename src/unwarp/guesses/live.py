@@ -18,3 +18,5 @@ KEY_WINDOW = 1 << 14
 REUSE_NS = 200_000_000
 #: A recorder's device hands its events in sooner than this, as a rule.
 HANDED_IN_NS = 10_000_000
+#: A log that holds only a counter's low bits mostly holds so many. Piped rows that might are held.
+USUAL_BITS = 32
