@@ -104,7 +104,7 @@ def command_lines(script):
 def parse(name, *words):
     command = unwarp.get_command(None, name)
     assert command, f"unwarp has no command {name}"
-    command.make_context(name, list(words)).close()
+    command.make_context(name, list(words), **unwarp.context_settings).close()
 
 
 @each_of(PAGES)
