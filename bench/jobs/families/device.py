@@ -259,6 +259,8 @@ def draw_merge(random, folder):
     table = random.choice((tables.Csv, tables.JsonLines, tables.Binary))(random)
     log = scene.write_log(folder, table)
     is_path = not table.flags and random.random() < 0.5  # then it keeps its format
+    if is_path and scene.fault == "swap":  # and the order of its rows, which is then reported
+        job.blame(scene.fault, ("backward-step",))
     flags += [log] if is_path else ["--device", log, *table.flags]
     if scene.fault == "wrong --layout" and table.flags:
         flags[flags.index("--layout") + 1] = table.mistaken_layout()

@@ -41,9 +41,11 @@ def draw(random, folder):
     calls = [s for s in spans if s.parent in kept and s.parent.machine != s.machine]
     early_ns = [(s.parent.stamps[0] - s.stamps[0], own[s.machine].tick_ns) for s in calls]
     if any(ns > 0 for ns, _ in early_ns) and not is_merge:
-        job.blame("skew", ("causality",))
+        job.blame("skew", ("causality", "clock-mismatch"))
         job.must_alarm = any(ns > tick_ns + unit_ns for ns, tick_ns in early_ns)
         job.times, job.readers[None] = {}, lambda _: 0  # bench/spans.py scores the new times
+    elif not is_merge and any(abs(own[span.machine].start_ns) >= MS for span in spans):
+        job.blame("a clock that is off, but reverses no call", ("clock-mismatch",))
     if is_merge:
         job.commands = [["merge", *paths, "--reference", names[0], "-o", "out"]]
         if {span.machine for span in spans} - _linked(names[0], calls):
