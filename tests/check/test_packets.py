@@ -129,3 +129,20 @@ def test_lost_packets_are_the_gaps_in_the_sequence(tmp_path):
 
     assert (report.discarded_packets, report.ok) == (4, True)
     assert [place.values["count"] for place in report.findings[0].places] == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("header", "has_next", "is_guess"),
+    [("compact", False, True), ("compact", True, False), ("full", False, False)],
+)
+def test_a_reversed_end_is_mended_as_a_guess_if_narrow_stamps_could_hide_a_fall(
+    tmp_path, header, has_next, is_guess
+):
+    packets = [packet(list(range(9_000, 9_500, 10)), end=700), packet([9_600, 9_700])]
+    (tmp_path / "in").mkdir()
+    Trace(tmp_path / "in", header).stream(*packets[: 1 + has_next])
+
+    repair = unwarp.fix(tmp_path / "in", output=tmp_path / "out")
+
+    assert ("bad-packet-bounds", "fault") in kinds(repair.before)
+    assert (repair.guesses > 0) == is_guess

@@ -20,6 +20,7 @@ from unwarp.finding import Finding, Place, Verdict
 from unwarp.formats.base import Rewrite
 from unwarp.formats.copies import copy_files
 from unwarp.formats.ctf.checks.loss import in_sequence, steady
+from unwarp.formats.ctf.checks.packets import may_have_fallen
 from unwarp.formats.ctf.metadata.content import Metadata
 from unwarp.formats.ctf.metadata.encode import metadata_bytes
 from unwarp.formats.ctf.read import damage
@@ -177,6 +178,7 @@ def _log_packets(log: Log, stream: CtfStream, written: Records, guess: bool) -> 
     if len(ends) and (begins < ends).all() and not stream.is_moved:
         # Where events leave sound bounds by more than the stream lasts, a stamp may be to blame.
         guess |= int(written["end_ticks"].max()) > 2 * int(ends.max()) - int(begins.min())
+    guess |= not stream.is_moved and bool(may_have_fallen(stream, stream.packets).any())
     for column, (name, width) in _LOGGED.items():
         stated = stream.packets[width] > 0
         added = (written[width] > 0) & ~stated & name.startswith("timestamp")

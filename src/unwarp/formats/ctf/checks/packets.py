@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from unwarp.checks.framing import Framed
 from unwarp.finding import Diagnosis, Finding, Place, Remedy, Verdict
 from unwarp.formats.ctf.checks.quirks import Environment, known_cause
 from unwarp.guesses import steps as guess
-from unwarp.model import Mask, Records, Stream
+from unwarp.model import Mask, Records
 from unwarp.time import SECOND
 
 _MEND = "`unwarp fix` mends the bounds and changes no event's time."
@@ -42,6 +43,14 @@ REVERSED = Diagnosis(
     "One of its two bounds is wrong, and no step in its events accounts for that.",
     f"Readers may refuse the trace. {_MEND}",
     (Remedy.FIX,),
+)
+MAYBE_FELL = replace(
+    REVERSED,
+    id="bad-packet-bounds/maybe-fell",
+    cause="One of its two bounds is wrong, or the clock fell inside it, which its narrow stamps "
+    "would not show. No later packet says which.",
+    advice="If the clock fell, times after that are wrong. `unwarp fix` mends the bounds as a "
+    "guess, and changes no event's time.",
 )
 BEGIN_FALLS = Diagnosis(
     "bad-packet-bounds/begin-falls",
@@ -83,10 +92,19 @@ def plainly_sound(packets: Records, tallies: Records) -> bool:
     return bool(rising and not (tallies["early"] | tallies["late"]).any())
 
 
+def may_have_fallen(stream: Framed, packets: Records) -> Mask:
+    """Return which packets end before they begin, with nothing to show that the end is wrong."""
+    begin, end = packets["begin_ticks"], packets["end_ticks"]
+    goes_on = np.append(begin[1:] > begin[:-1], False)[: len(packets)]
+    is_full = (packets["begin_bits"] == 64) & (packets["end_bits"] == 64)
+    fallen: Mask = is_full & (end > 0) & (end < begin) & ~goes_on & (stream.stamp_bits < 64)
+    return fallen
+
+
 class PacketCheck:
     """The bounds of one stream's packets, against each other and against their events."""
 
-    def __init__(self, stream: Stream, packets: Records, tallies: Records) -> None:
+    def __init__(self, stream: Framed, packets: Records, tallies: Records) -> None:
         self._stream, self._packets, self._tallies = stream, packets, tallies
         self._begin, self._end = packets["begin_ticks"], packets["end_ticks"]
         self._frequency = stream.clock.frequency if stream.clock else SECOND
@@ -144,7 +162,9 @@ class PacketCheck:
 
         open_end = _excuse(ZERO_END, known("zero-end", zero), "only the end is missing")
         yield from self._found(open_end, zero, None, bounds)
-        yield from self._found(REVERSED, backwards & calm, begin - end, bounds)
+        fallen = may_have_fallen(self._stream, packets)
+        yield from self._found(REVERSED, backwards & calm & ~fallen, begin - end, bounds)
+        yield from self._found(MAYBE_FELL, backwards & calm & fallen, begin - end, bounds)
         previous = self._against_previous("begin", begin)
         yield from self._found(
             BEGIN_FALLS, falls & calm & np.roll(calm, 1), begin_before - begin, previous
