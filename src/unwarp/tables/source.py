@@ -110,9 +110,7 @@ class Text:
         used = source.used_size() if b"\n" in head or b"\r" in head else source.size
         whole = -(-used // 4) * 4 if 0 in head[:used][:8] else used  # its characters may be wide
         telling = (chunk for chunk, _ in source.chunks(_SAMPLE_BYTES, whole) if not chunk.isascii())
-        sample = next(telling, head[: min(whole, _SAMPLE_BYTES)])
-        is_plain = sample.isascii() and 0 not in sample  # which spares loading the detector
-        self.encoding, self._start = ("utf-8", 0) if is_plain else encoding_of(sample)
+        self.encoding, self._start = encoding_of(next(telling, head[: min(whole, _SAMPLE_BYTES)]))
         self.unit = len("e".encode(self.encoding))
         self.size = min(-(-used // self.unit) * self.unit, source.size)
         self.head = head[self._start : self.size].decode(self.encoding, "replace")

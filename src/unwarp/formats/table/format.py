@@ -25,8 +25,7 @@ _DIGIT = re.compile(r"\d")
 
 def _text(head: bytes) -> str:
     """Return nothing for what is no text."""
-    is_plain = head.isascii() and b"\0" not in head
-    encoding, start = ("ascii", 0) if is_plain else encoding_of(head)
+    encoding, start = encoding_of(head)
     text = head[start:].decode(encoding, "replace").rstrip("\0")
     return text if is_text(text) else ""
 
