@@ -92,6 +92,8 @@ def main() -> NoReturn:
     """Run the command line and exit."""
     # BLAS starts a thread for each core when NumPy is imported; nothing here gains from them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator holds up to 50 MiB more, and is no faster on our batches.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     gc.set_threshold(50_000)  # imports and metadata make many objects, and few cycles
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed: the next file to be opened would take its place

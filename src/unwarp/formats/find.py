@@ -95,6 +95,8 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
             continue
         head = head_of(path, HEAD_BYTES)
         first_head = head if first_head is None else first_head
+        if SIDE_FILE.match(head):
+            continue
         unread = unread or foreign.refusal(path, head)
         for each in REGISTRY:
             if refusal := each.format.explain(path, head):
