@@ -25,11 +25,17 @@ def to_arrow(values: NDArray[Any], present: Mask | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, data])
 
 
+def dtype_of(kind: pa.DataType) -> np.dtype[Any]:
+    """Return NumPy's type for one of Arrow's. Its own method needs pandas before version 26."""
+    letter = "f" if pa.types.is_floating(kind) else "iu"[pa.types.is_unsigned_integer(kind)]
+    return np.dtype(f"{letter}{kind.bit_width // 8}")
+
+
 def to_numpy(array: pa.Array) -> NDArray[Any]:
     """Return numbers or booleans, read-only. A null becomes zero."""
     is_mask = pa.types.is_boolean(array.type)
     array = array.cast(pa.uint8()) if is_mask else array
-    dtype = np.dtype(bool if is_mask else array.type.to_pandas_dtype())
+    dtype = np.dtype(bool) if is_mask else dtype_of(array.type)
     values = np.frombuffer(
         array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize
     )

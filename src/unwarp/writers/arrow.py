@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from unwarp.decode.arrays import texts, to_arrow
+from unwarp.decode.arrays import dtype_of, texts, to_arrow
 from unwarp.decode.columns import (
     Column,
     Lists,
@@ -79,7 +79,7 @@ def _joint_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return first
     for is_kind, kinds in ((pa.types.is_integer, "iu"), (pa.types.is_floating, "f")):
         if is_kind(first) and is_kind(second):
-            joint = np.promote_types(first.to_pandas_dtype(), second.to_pandas_dtype())
+            joint = np.promote_types(dtype_of(first), dtype_of(second))
             return pa.from_numpy_dtype(joint) if joint.kind in kinds else None
     return None
 
