@@ -185,3 +185,11 @@ def test_a_report_that_cannot_be_made_stops_the_job_before_it_writes(tmp_path):
     run("merge", TRACE, "-o", tmp_path / "out", "--html", tmp_path / "file/report.html", status=2)
 
     assert not (tmp_path / "out").exists()
+
+
+def test_tables_that_lie_beside_a_trace_are_counted_unless_they_are_named():
+    folder = ROOT / "examples" / "bench"
+
+    assert "Not read: 2 files" in run("check", folder).stderr
+    assert "Not read: 1 file," in run("check", folder, folder / "host.csv", status=None).stderr
+    assert run("check", folder / "capture.vcd").stderr == ""

@@ -3,6 +3,7 @@
 import click
 
 from unwarp.cli import options
+from unwarp.cli.passed import warning_of_passed
 from unwarp.cli.terminal import show, show_json
 
 
@@ -46,7 +47,7 @@ def command(
     from unwarp.report.json import report_json
     from unwarp.report.text import report_text
 
-    with dask_cluster(cluster) as executor:
+    with dask_cluster(cluster) as executor, warning_of_passed(paths):
         report = check(
             *paths,
             rules=rules,

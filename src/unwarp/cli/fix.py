@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from unwarp.cli import options
+from unwarp.cli.passed import warning_of_passed
 from unwarp.cli.terminal import show, show_json
 
 if TYPE_CHECKING:
@@ -70,7 +71,8 @@ def command(
     from unwarp.api.fix import fix
     from unwarp.report.json import finding_json, report_json
 
-    repair = fix(*paths, output=output, match=match, counter=counter, force=force, html=html)
+    with warning_of_passed(paths):
+        repair = fix(*paths, output=output, match=match, counter=counter, force=force, html=html)
     if as_json:
         found = [finding_json(finding) for finding in repair.before.findings]
         done = {"edits": repair.edits, "guesses": repair.guesses, "log": str(repair.log)}

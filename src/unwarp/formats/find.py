@@ -4,7 +4,8 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from unwarp import formats
@@ -18,6 +19,17 @@ from unwarp.unpack import head_of, unpacked
 #: Of the address of an LTTng live session.
 LIVE_SCHEMES = ("net", "net4", "net6")
 _SUPPORTED = f"unwarp reads {'; '.join(entry.title for entry in REGISTRY)}."
+_passed: ContextVar[set[Path]] = ContextVar("passed")
+
+
+@contextmanager
+def noting_passed() -> Iterator[set[Path]]:
+    """Collect the tables and logs that are not read in this block, as they lie beside traces."""
+    token = _passed.set(passed := set[Path]())
+    try:
+        yield passed
+    finally:
+        _passed.reset(token)
 
 
 def open_traces(paths: Iterable[AnyPath], unfinished: bool = False) -> list[Trace]:
@@ -103,6 +115,7 @@ def _find(root: Path) -> Iterator[tuple[Path, Entry | None]]:
                 raise refusal
     if unread and not found:
         raise unread
+    _passed.get(set()).update(path for path, _ in loose if found)
     if found or loose:
         yield from found or loose
     elif is_file:
