@@ -8,6 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import pyarrow as pa
+
 from unwarp.api.merge import merge
 from unwarp.checks.watch import one_line
 from unwarp.cli.signals import stopping
@@ -80,6 +82,7 @@ def _print_events(session: Session, linger_ns: int) -> None:
             if not isinstance(error, BrokenPipeError):
                 raise
 
+    pa.enable_signal_handlers(False)  # else a signal would cancel the rows that it is parsing
     with stopping(lambda: session.stop(linger_ns)), ThreadPoolExecutor(1) as writer:
         pending = deque[Future[None]]()
         for page in json_pages(session.outputs()):
