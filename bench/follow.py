@@ -74,7 +74,7 @@ def run(folder, form, seconds, rate, step_s=STEP_S, is_paced=True):
     bench, printed, counts, quarters = Bench(Path(folder)), [], [], []
     bench.zero_ns -= 10**16
     command = [sys.executable, "-m", "unwarp", "merge", bench.trace, "--device", "-", "--follow"]
-    command += ["--hz", "125e6", "--samples", SAMPLES, "--delay", f"{DELAY_S}s", "--idle", "0s"]
+    command += ["--hz", "125e6", "--samples", SAMPLES, "--delay", f"{DELAY_S}s", "--idle", ".1s"]
     command += LAYOUT * (form == "binary")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen(command, bufsize=0, **pipes)

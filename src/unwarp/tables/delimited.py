@@ -39,6 +39,11 @@ _STRAYS = Diagnosis(
 _Rows = tuple[list[pa.Array], Ints, Ints]  # the columns, and where each row starts and stops
 
 
+def _holds(data: bytes, text: bytes) -> bool:
+    """A single byte is looked for ten times as fast, and one that is absent settles it."""
+    return all(byte in data for byte in set(text)) and text in data
+
+
 class DelimitedTable(TextTable):
     """A CSV file. `expected` names the columns that may hold times."""
 
@@ -107,7 +112,7 @@ class DelimitedTable(TextTable):
         marks = ['"', *self._blanks, *filter(None, self._top)]
         if window.line < self._header.lines.stop or self._header.separator == " " or width == 1:
             return None
-        if len(edges) < 2 or any(mark.encode() in data for mark in marks):
+        if len(edges) < 2 or any(_holds(data, mark.encode()) for mark in marks):
             return None
         try:
             columns = self._parsed(pa.py_buffer(data)[: edges[-1]])
