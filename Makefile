@@ -29,7 +29,7 @@ WHEEL_TESTS := tests/table/test_tables.py tests/ftrace/test_trace_dat.py \
 # Many tests start the command; each start would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint sanitize wheel versions bench jobs library
+.PHONY: demo referees test lint sanitize wheel versions bench jobs library
 .NOTPARALLEL:
 # pip has built the library already; only a change to the sources calls for these.
 .SECONDARY: $(SOURCES:%.c=build/plain/%.o)
@@ -41,8 +41,10 @@ demo: $(VENV)/.has-base library
 	    -o merged --html report.html --force
 	@echo 'The timeline is in merged/. Open report.html to see the clocks.'
 
-test: $(VENV)/.has-test library
+referees:
 	@scripts/debian-packages $(TEST_PACKAGES)
+
+test: $(VENV)/.has-test library referees
 	$(PYTEST)
 
 lint: $(VENV)/.has-lint $(BIOME)
@@ -57,7 +59,7 @@ $(BIOME):
 	@command -v npm >/dev/null || scripts/debian-packages npm
 	npm install --silent --no-save --prefix build/biome @biomejs/biome@2.6.11
 
-sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so
+sanitize: $(VENV)/.has-test build/sanitized/libunwarp.so referees
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
 	    UNWARP_LIBRARY=$(CURDIR)/build/sanitized/libunwarp.so $(PYTEST) $(sort $(DECODER_TESTS))
 
@@ -68,7 +70,7 @@ wheel: $(VENV)/.has-wheel
 	$(BIN)/uv build -q -o build/wheel
 	PATH=$(abspath $(BIN)):$$PATH auditwheel repair -w dist build/wheel/*.whl
 
-versions: wheel
+versions: wheel referees
 	printf '%s\n' oldest newest | PATH=$(abspath $(BIN)):$$PATH \
 	    xargs -P2 -I{} scripts/try-wheel {} $(WHEEL_TESTS)
 
