@@ -135,13 +135,13 @@ class _Reader:
 
     def _stamp(self, into: Records, values: Values, unit_ns: int, may_be_zero: bool) -> None:
         """A writer leaves a time out, or gives 0, where it has none."""
-        starts, ends = values.spans()
-        times = Decimals(unit_ns).read(Spans(values.data, starts, ends - starts))
+        spans = Spans.of_json(values)
+        times = Decimals(unit_ns).read(spans)
         is_sound = ~times.is_bad & (abs(times.ns) < _LONGEST_NS)
         is_sound &= may_be_zero | (times.ns >= 0)
         self.unreadable.append(values.starts[~is_sound & (values.kinds > Kind.NULL)])
-        into["ns"], into["at"] = times.ns * is_sound, starts + values.offset
-        into["size"] = (ends - starts) * (is_sound & (may_be_zero | (times.ns > 0)))
+        into["ns"], into["at"] = times.ns * is_sound, spans.positions
+        into["size"] = spans.sizes * (is_sound & (may_be_zero | (times.ns > 0)))
 
     def add(self, chunk: Chunk) -> None:
         own = self.dialect
