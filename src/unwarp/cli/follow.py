@@ -1,6 +1,5 @@
 """`unwarp merge --follow`: events to standard output, and all else to standard error."""
 
-import re
 import sys
 import time
 from collections import deque
@@ -96,9 +95,8 @@ def _print_events(session: Session, linger_ns: int) -> None:
 def _sum_up(session: Session) -> None:
     for error in session.follower.unknown_names():
         warn(str(error))
-    whole = map(finding_text, session.findings.worst_first())
+    texts = (finding_text(each, has_json=False) for each in session.findings.worst_first())
     why = "it was stopped" if session.is_stopped else "its sources had ended"
-    texts = (re.sub(r" \(--json lists .*", "", text) for text in whole)  # it has no --json
     _say("\n\n".join([*texts, f"Followed {counted(session.events, 'event')}, until {why}."]))
 
 

@@ -31,14 +31,15 @@ def finding_facts(finding: Finding) -> str:
     return ", ".join(facts)
 
 
-def finding_text(finding: Finding) -> str:
+def finding_text(finding: Finding, has_json: bool = True) -> str:
     lines = [f"{finding.verdict}  {finding.code}  {finding_facts(finding)}"]
     lines.append(_paragraph("  ", finding.summary.rstrip(".") + "."))
     for place in finding.places[:_PLACES_SHOWN]:
         lines.append(f"    {place.file}" + f", byte {place.offset}" * (place.offset is not None))
         lines += [_paragraph("      ", place.detail)] if place.detail else []
     if finding.count > _PLACES_SHOWN:
-        lines.append(f"    and {finding.count - _PLACES_SHOWN:,} more (--json lists the first 100)")
+        hint = " (--json lists the first 100)" if has_json else ""
+        lines.append(f"    and {finding.count - _PLACES_SHOWN:,} more{hint}")
     lines.append(_paragraph("  Why:     ", finding.cause))
     lines.append(_paragraph("  Effect:  ", finding.advice))
     lines.append(f"  More:    unwarp explain {finding.code}")
